@@ -1,0 +1,1 @@
+"""Reading packages in one pass."""

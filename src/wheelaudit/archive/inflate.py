@@ -1,0 +1,172 @@
+"""A zip member as a Source: inflated once going forward, and from checkpoints going back."""
+
+import bisect
+import hashlib
+import threading
+from collections import OrderedDict
+from typing import Any, BinaryIO, NamedTuple
+
+from zlib_ng import zlib_ng
+
+from wheelaudit.archive.zip_directory import BZIP2, DEFLATED, LZMA, STORED, ZipEntry
+from wheelaudit.binary.source import BLOCK_BYTES, Source
+
+# A checkpoint costs about 45 kB, so a member of any size gets a fixed number of them.
+_CHECKPOINTS = 256
+_CACHED_BLOCKS = 12
+_INPUT_BYTES = 1 << 18
+
+
+class Corrupt(Exception):
+    """The member's stored bytes are bad. Not Malformed, which parsers take as a fault of the contents."""
+
+
+class Cancelled(Exception):
+    """The reader was told to stop."""
+
+
+class _Cursor(NamedTuple):
+    """A decoder about to produce block number `index` from input at `position`."""
+
+    index_: int
+    position: int
+    decoder: Any
+
+
+class MemberSource(Source):
+    """Hashes every block the first time that it goes by, so parsing and verifying are one pass."""
+
+    def __init__(self, file: BinaryIO, entry: ZipEntry, start: int, stop: threading.Event | None = None) -> None:
+        super().__init__()
+        self.size = entry.size
+        self._file, self._entry, self._start, self._stop = file, entry, start, stop
+        self._end = start + entry.compressed
+        self._crc, self._digest = 0, hashlib.sha256()
+        self._front = self._behind = _Cursor(0, start, _decoder(entry.method))
+        self._starts = [0]
+        self._checkpoints: list[_Cursor] = []
+        self._spacing = max(1, entry.size // BLOCK_BYTES // _CHECKPOINTS)
+        self._cache: OrderedDict[int, bytes] = OrderedDict()
+        self._recent = (0, b"")
+
+    def block(self, offset: int) -> tuple[int, bytes]:
+        start, data = self._recent
+        if start <= offset < start + len(data):
+            return self._recent
+        while offset >= self._starts[-1]:
+            self._advance()
+        index = bisect.bisect_right(self._starts, offset) - 1
+        if index not in self._cache:
+            self._replay(index)
+        self._cache.move_to_end(index)
+        self._recent = (self._starts[index], self._cache[index])
+        return self._recent
+
+    def finish(self) -> str:
+        """Read what is left, check the size and the CRC, and return the SHA-256."""
+        while self._starts[-1] < self.size:
+            self._advance()
+        if self._decode(self._front)[0]:
+            raise Corrupt(f"it unpacks to more than the {self.size:,} bytes that the directory states")
+        if self._entry.method == DEFLATED and self._entry.compressed and not self._front.decoder.eof:
+            raise Corrupt("its compressed data is cut off")
+        if self._crc != self._entry.crc:
+            raise Corrupt(f"bad CRC: the directory says {self._entry.crc:08x}, the data gives {self._crc:08x}")
+        return self._digest.hexdigest()
+
+    def _advance(self) -> None:
+        if self._stop is not None and self._stop.is_set():
+            raise Cancelled
+        index, position, decoder = self._front
+        if index and index % self._spacing == 0 and hasattr(decoder, "copy"):
+            self._checkpoints.append(_Cursor(index, position, decoder.copy()))
+        data, self._front = self._decode(self._front)
+        if not data:
+            raise Corrupt(f"it unpacks to {self._starts[-1]:,} bytes, not the {self.size:,} stated")
+        if self._starts[-1] + len(data) > self.size:
+            raise Corrupt(f"it unpacks to more than the {self.size:,} bytes that the directory states")
+        self._crc = zlib_ng.crc32(data, self._crc)
+        self._digest.update(data)
+        self._starts.append(self._starts[-1] + len(data))
+        self._remember(index, data)
+
+    def _replay(self, index: int) -> None:
+        nearest = bisect.bisect_right(self._checkpoints, index, key=lambda cursor: cursor.index_)
+        resume_at = self._checkpoints[nearest - 1].index_ if nearest else 0
+        if not (self._behind.index_ and resume_at <= self._behind.index_ <= index):
+            if nearest:
+                _, position, decoder = self._checkpoints[nearest - 1]
+                self._behind = _Cursor(resume_at, position, decoder.copy())
+            else:
+                self._behind = _Cursor(0, self._start, _decoder(self._entry.method))
+        while self._behind.index_ <= index:
+            data, self._behind = self._decode(self._behind)
+            self._remember(self._behind.index_ - 1, data)
+
+    def _remember(self, index: int, data: bytes) -> None:
+        self._cache[index] = data
+        self._cache.move_to_end(index)
+        if len(self._cache) > _CACHED_BLOCKS:
+            self._cache.popitem(last=False)
+
+    def _decode(self, cursor: _Cursor) -> tuple[bytes, _Cursor]:
+        """The next block, which is empty only at the end of the stream."""
+        index, position, decoder = cursor
+        output = b""
+        while not output and not decoder.eof:
+            self._file.seek(position)
+            data = self._file.read(min(_INPUT_BYTES, self._end - position))
+            try:
+                output = decoder.decompress(data, BLOCK_BYTES)
+            except (zlib_ng.error, OSError, EOFError, ValueError) as error:
+                raise Corrupt(f"its compressed data is damaged ({error})") from error
+            position += len(data) - len(decoder.unconsumed_tail)
+            if not data:
+                break
+        return output, _Cursor(index + 1, position, decoder)
+
+
+def _decoder(method: int) -> Any:
+    if method == DEFLATED:
+        return zlib_ng.decompressobj(-15)
+    if method == STORED:
+        return _Stored()
+    if method in (BZIP2, LZMA):
+        return _Buffering(method)
+    raise Corrupt(f"it uses compression method {method}, which installers cannot read")
+
+
+class _Stored:
+    eof = False
+    unconsumed_tail = b""
+
+    def decompress(self, data: bytes, limit: int) -> bytes:
+        return data
+
+    def copy(self) -> "_Stored":
+        return self
+
+
+class _Buffering:
+    """bzip2 and LZMA behind zlib's interface. They cannot be copied, so going back starts over."""
+
+    def __init__(self, method: int) -> None:
+        import bz2
+
+        self._inner: Any = bz2.BZ2Decompressor() if method == BZIP2 else None
+        self.eof, self.unconsumed_tail = False, b""
+
+    def decompress(self, data: bytes, limit: int) -> bytes:
+        import lzma
+
+        try:
+            if self._inner is None:
+                # A zip holds the same five property bytes as an .lzma file, without the size after them.
+                self._inner = lzma.LZMADecompressor(lzma.FORMAT_ALONE, memlimit=1 << 28)
+                data = data[4:9] + b"\xff" * 8 + data[9:]
+            data, self.unconsumed_tail = (data, b"") if self._inner.needs_input else (b"", data)
+            output: bytes = self._inner.decompress(data, limit)
+        except lzma.LZMAError as error:
+            raise ValueError(error) from error
+        self.eof = self._inner.eof
+        return output

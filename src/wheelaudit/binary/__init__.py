@@ -1,0 +1,1 @@
+"""Bytes to facts: ELF, PE, Mach-O and GPU device code."""

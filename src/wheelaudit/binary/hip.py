@@ -1,0 +1,130 @@
+"""AMD offload bundles, plain and compressed."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from zlib_ng import zlib_ng
+
+from wheelaudit.binary import compression
+from wheelaudit.binary.container import Container, Entry, prorate
+from wheelaudit.binary.source import Source
+from wheelaudit.support import limits
+from wheelaudit.support.errors import Malformed
+
+PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+COMPRESSED_MAGIC = b"CCOB"
+
+_PLAIN = struct.Struct("<24sQ")
+_ITEM = struct.Struct("<QQQ")
+_COMPRESSED = struct.Struct("<4sHH")
+_SIZES = {1: struct.Struct("<I8x"), 2: struct.Struct("<II8x"), 3: struct.Struct("<QQ8x")}
+_CODECS: dict[int, compression.Codec] = {0: "zlib", 1: "zstd"}
+_MOST_TARGETS = 512
+_LONGEST_ID = 512
+_TABLE_BYTES = 1 << 16
+
+
+class Item(NamedTuple):
+    """A code object inside a plain bundle; `arch` is None for the host's placeholder."""
+
+    arch: str | None
+    offset: int
+    size: int
+
+
+class _Stream(NamedTuple):
+    codec: compression.Codec
+    start: int
+    end: int
+    expanded: int
+
+
+def starts_bundle(head: bytes) -> bool:
+    return head.startswith((PLAIN_MAGIC, COMPRESSED_MAGIC))
+
+
+def read(source: Source, offset: int) -> Container:
+    if source.peek(offset, 4) != COMPRESSED_MAGIC:
+        items, length = _table(source, offset, source.size - offset)
+        entries = (Entry("gfx", item.arch, item.size, item.size) for item in items if item.arch)
+        return Container(offset, offset + length, tuple(entries))
+    stream = _stream(source, offset)
+    head = compression.expand_start(stream.codec, source.pieces(stream.start, stream.end), _TABLE_BYTES)
+    targets = [(item.arch, item.size) for item in _table(Source(head), 0, stream.expanded)[0] if item.arch]
+    shares = prorate(stream.end - offset, [size for _, size in targets])
+    paired = zip(targets, shares, strict=True)
+    return Container(offset, stream.end, tuple(Entry("gfx", a, share, n, True) for (a, n), share in paired))
+
+
+def code_objects(source: Source, offset: int) -> Iterator[tuple[str, bytes]]:
+    """Each target of the bundle at `offset`, with its code object."""
+    if source.peek(offset, 4) == COMPRESSED_MAGIC:
+        stream = _stream(source, offset)
+        pieces = source.pieces(stream.start, stream.end)
+        source, offset = Source(compression.expand_start(stream.codec, pieces, stream.expanded)), 0
+    for item in _table(source, offset, source.size - offset)[0]:
+        if item.arch:
+            limits.within("the size of one piece of device code", item.size, limits.DEVICE_CODE_BYTES)
+            yield item.arch, source.read(offset + item.offset, item.size)
+
+
+def _table(source: Source, offset: int, room: int) -> tuple[list[Item], int]:
+    """The items of a plain bundle and its length, which no field states."""
+    magic, count = source.unpack(_PLAIN, offset)
+    if magic != PLAIN_MAGIC or not 0 < count <= _MOST_TARGETS:
+        raise Malformed(f"no offload bundle at offset {offset:,}")
+    position = offset + _PLAIN.size
+    items = []
+    for _ in range(count):
+        start, size, id_length = source.unpack(_ITEM, position)
+        if id_length > _LONGEST_ID or start + size > room:
+            raise Malformed(f"an entry of the offload bundle at offset {offset:,} does not fit")
+        identifier = source.read(position + _ITEM.size, id_length).decode(errors="replace")
+        items.append(Item(_target(identifier), start, size))
+        position += _ITEM.size + id_length
+    return items, max(position - offset, *(item.offset + item.size for item in items))
+
+
+def _target(identifier: str) -> str | None:
+    """Generic targets hold dashes, so the target is all that follows the triple."""
+    if "-amd-amdhsa-" not in identifier:
+        return None
+    return identifier.partition("-amd-amdhsa-")[2].removeprefix("unknown").lstrip("-") or None
+
+
+def _stream(source: Source, offset: int) -> _Stream:
+    _, version, method = source.unpack(_COMPRESSED, offset)
+    if version not in _SIZES or method not in _CODECS:
+        raise Malformed(f"a compressed offload bundle has the unknown version {version} or method {method}")
+    *total, expanded = source.unpack(_SIZES[version], offset + _COMPRESSED.size)
+    codec, start = _CODECS[method], offset + _COMPRESSED.size + _SIZES[version].size
+    end = offset + total[0] if total else (_zstd_end if codec == "zstd" else _zlib_end)(source, start)
+    source.require(start, end - start)
+    return _Stream(codec, start, end, expanded)
+
+
+def _zstd_end(source: Source, position: int) -> int:
+    """Version 1 states no length; a frame's block headers give it without decoding."""
+    descriptor = source.read(position + 4, 1)[0]
+    single_segment = bool(descriptor & 0x20)
+    content_size_bytes = (single_segment, 2, 4, 8)[descriptor >> 6]
+    position += 5 + (not single_segment) + (0, 1, 2, 4)[descriptor & 3] + content_size_bytes
+    for _ in range(limits.TABLE_ENTRIES):
+        block = int.from_bytes(source.read(position, 3), "little")
+        position += 3 + (1 if block >> 1 & 3 == 1 else block >> 3)
+        if block & 1:
+            return position + (4 if descriptor & 4 else 0)
+    raise Malformed("a zstd frame does not end")
+
+
+def _zlib_end(source: Source, position: int) -> int:
+    decoder, produced = zlib_ng.decompressobj(), 0
+    try:
+        while not decoder.eof and (data := source.peek(position, 1 << 12)):
+            produced += len(decoder.decompress(data))
+            limits.within("the size of one piece of device code", produced, limits.DEVICE_CODE_BYTES)
+            position += len(data) - len(decoder.unused_data)
+    except zlib_ng.error as error:
+        raise Malformed(f"bad zlib data: {error}") from error
+    return position

@@ -1,0 +1,1 @@
+"""What is known about GPUs, their libraries and the projects that use them."""

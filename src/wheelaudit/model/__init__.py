@@ -1,0 +1,1 @@
+"""Frozen facts, findings and the report."""

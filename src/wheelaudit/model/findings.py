@@ -1,0 +1,73 @@
+"""What rules say, and the scales on which a package is judged."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class _Ranked(str, Enum):
+    """Members are declared from least to most."""
+
+    @property
+    def rank(self) -> int:
+        return list(type(self)).index(self)
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+
+class Severity(_Ranked):
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class Level(_Ranked):
+    STATIC = "static"
+    STUBBED = "stubbed"
+    IMPORTED = "imported"
+    GPU = "gpu"
+
+
+class Verdict(_Ranked):
+    PASS = "pass"
+    INCOMPLETE = "incomplete"
+    FAIL = "fail"
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "incomplete": 3}[self.value]
+
+
+@dataclass(frozen=True, order=True)
+class Evidence:
+    path: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with the files that show it."""
+
+    rule: str
+    severity: Severity
+    message: str
+    evidence: tuple[Evidence, ...] = ()
+    fix: str = ""
+
+
+@dataclass(frozen=True, order=True)
+class Skip:
+    """A check that did not run. A blocking one was asked for, and makes the verdict `incomplete`."""
+
+    rule: str
+    reason: str
+    blocking: bool = False
+
+
+@dataclass(frozen=True)
+class Ignored:
+    finding: Finding
+    reason: str

@@ -1,0 +1,103 @@
+"""What a package is for, and what it brings or needs to get there."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Backend = Literal["cpu", "cuda", "rocm", "xpu"]
+Linkage = Literal["bundled", "static", "external"]
+
+BACKEND_TITLES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
+
+
+@dataclass(frozen=True)
+class Variant:
+    backend: Backend
+    version: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (BACKEND_TITLES[self.backend], self.version)))
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A statement of the variant. A weak one, such as a project's name, may be a mere word."""
+
+    variant: Variant
+    source: str
+    weak: bool = False
+
+
+@dataclass(frozen=True)
+class Variants:
+    """What is claimed against what is found. `target` is what the package is judged for."""
+
+    claimed: Backend | None = None
+    found: tuple[Backend, ...] = ()
+    target: Variant = Variant("cpu")
+    claims: tuple[Claim, ...] = ()
+    # The toolkits that built the project's own code.
+    toolkits: tuple[Variant, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """The variant in a few words, with the toolkit when one built everything."""
+        if not self.claimed and len(self.found) > 1:
+            return " + ".join(BACKEND_TITLES[backend] for backend in self.found)
+        built = [toolkit for toolkit in self.toolkits if toolkit.backend == self.target.backend]
+        if len(built) == 1 and (built[0].version or "").startswith(self.target.version or ""):
+            return str(built[0])
+        return str(self.target) if self.found else "-"
+
+
+@dataclass(frozen=True)
+class GpuLibrary:
+    """`path` is the file that gives the evidence; `files` are all that hold or need the library."""
+
+    name: str
+    version: str | None
+    linkage: Linkage
+    path: str
+    evidence: str = ""
+    files: tuple[str, ...] = ()
+    size: int | None = None
+    provider: str | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The GPUs that one library serves; alternatives built for other toolkits count as one."""
+
+    name: str
+    files: tuple[str, ...]
+    backend: Backend
+    own: bool
+    # Meant for one generation, so that its gaps are by design.
+    specialised: bool
+    # The targets of each kind of compilation unit, PTX spelled `compute_90`, with their number.
+    units: tuple[tuple[tuple[str, ...], int], ...]
+
+    @property
+    def targets(self) -> frozenset[str]:
+        return frozenset(target for targets, _ in self.units for target in targets)
+
+
+@dataclass(frozen=True)
+class DeviceSupport:
+    arch: str
+    products: tuple[str, ...]
+    status: Literal["yes", "ptx", "partly", "no"]
+    # Libraries with no code for it, when others have some.
+    lacking: tuple[str, ...] = ()
+
+    @property
+    def served(self) -> bool:
+        return self.status in ("yes", "ptx")
+
+
+@dataclass(frozen=True)
+class GpuSupport:
+    coverage: tuple[Coverage, ...] = ()
+    devices: tuple[DeviceSupport, ...] = ()
+    least_driver: int | None = None
+    # PTX is compiled by the driver, which must be as new as the toolkit that wrote it.
+    least_driver_for_ptx: int | None = None

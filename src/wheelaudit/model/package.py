@@ -1,0 +1,120 @@
+"""What one wheel, conda package or installed distribution holds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.findings import Evidence
+
+Ecosystem = Literal["wheel", "conda"]
+
+_IN_SITE_PACKAGES = re.compile(
+    r"[^/]+\.data/(?:purelib|platlib)/|lib(?:64)?/python[\d.]+t?/site-packages/|(?:Lib/)?site-packages/"
+)
+
+
+class Member(NamedTuple):
+    """One file. `sha256` is empty when its bytes were not, or could not be, read."""
+
+    path: str
+    size: int
+    compressed: int
+    sha256: str = ""
+    mode: int = 0
+    # Seconds since the epoch; a zip's local time is read as UTC.
+    modified: int = 0
+    method: str = "stored"
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Tags:
+    """The three parts of a wheel's tag, each as the file name spells it: several are joined by dots."""
+
+    python: str = ""
+    abi: str = ""
+    platform: str = ""
+
+    @property
+    def platforms(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.platform.split(".")))
+
+    def expanded(self) -> frozenset[str]:
+        pythons, abis = self.python.split("."), self.abi.split(".")
+        return frozenset(f"{p}-{a}-{o}".lower() for p in pythons for a in abis for o in self.platforms)
+
+
+@dataclass(frozen=True)
+class ZipLayout:
+    """Legal features of a zip that some readers refuse."""
+
+    leading_bytes: int = 0
+    trailing_bytes: int = 0
+    data_descriptors: tuple[str, ...] = ()
+    directories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Package:
+    # The archive, or the folder that member paths start from when `installed`.
+    path: Path
+    file: str
+    name: str
+    version: str
+    ecosystem: Ecosystem = "wheel"
+    installed: bool = False
+    sha256: str = ""
+    download: int = 0
+    tags: Tags = Tags()
+    # A wheel variant's label, or a conda package's build string.
+    label: str | None = None
+    # Requires-Dist lines, or a conda package's run dependencies.
+    requirements: tuple[str, ...] = ()
+    requires_python: str | None = None
+    # In archive order, without directory entries.
+    members: tuple[Member, ...] = ()
+    binaries: tuple[Binary, ...] = ()
+    # The few files that rules read: metadata, version stamps, and Python that loads libraries.
+    texts: Mapping[str, str] = field(default_factory=dict, repr=False)
+    dist_info: str | None = None
+    layout: ZipLayout = ZipLayout()
+    defects: tuple[Evidence, ...] = ()
+    # False when the defects left contents unread, so that nothing else can be judged.
+    readable: bool = True
+
+    @property
+    def is_wheel_file(self) -> bool:
+        return self.ecosystem == "wheel" and not self.installed
+
+    @cached_property
+    def unpacked(self) -> int:
+        return sum(member.size for member in self.members)
+
+    @cached_property
+    def libraries(self) -> tuple[Binary, ...]:
+        return tuple(binary for binary in self.binaries if binary.kind == "library")
+
+    @cached_property
+    def loadables(self) -> tuple[Binary, ...]:
+        return tuple(binary for binary in self.binaries if binary.loadable)
+
+    def site_path(self, path: str) -> str | None:
+        """Where a member lands below site-packages, or None if it lands elsewhere."""
+        if match := _IN_SITE_PACKAGES.match(path):
+            return path[match.end() :]
+        elsewhere = self.ecosystem == "conda" or path.partition("/")[0].endswith((".data", ".."))
+        return None if elsewhere else path
+
+    def installed_path(self, path: str) -> str:
+        """A member's place in the tree that `$ORIGIN` moves through."""
+        if self.ecosystem == "conda":
+            return path
+        if (inside := self.site_path(path)) is not None:
+            return inside
+        if match := re.match(r"[^/]+\.data/(scripts|data)/(.*)", path):
+            return f"../../../{'bin/' if match[1] == 'scripts' else ''}{match[2]}"
+        return path

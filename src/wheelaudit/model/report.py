@@ -1,0 +1,93 @@
+"""The result of an audit. Its fields are the JSON schema: add to them, never rename them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from wheelaudit.model.binary import BinaryFormat, BinaryKind, DeviceCode
+from wheelaudit.model.findings import Finding, Ignored, Level, Severity, Skip, Verdict
+from wheelaudit.model.gpu import GpuLibrary, GpuSupport, Variants
+from wheelaudit.model.package import Ecosystem, Tags
+from wheelaudit.model.run import ImportRun
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Size:
+    download: int
+    unpacked: int
+    files: int
+
+
+class FileSize(NamedTuple):
+    path: str
+    download: int
+    unpacked: int
+
+
+@dataclass(frozen=True)
+class BinaryReport:
+    path: str
+    needs: tuple[str, ...] = ()
+    sass: tuple[str, ...] = ()
+    ptx: tuple[str, ...] = ()
+    gfx: tuple[str, ...] = ()
+    format: BinaryFormat = "elf"
+    kind: BinaryKind = "library"
+    machines: tuple[str, ...] = ()
+    # Third-party code, as against the project's own.
+    bundled: bool = False
+    soname: str | None = None
+    search_path: tuple[str, ...] = ()
+    sections: Mapping[str, int] = field(default_factory=dict)
+    device_code: tuple[DeviceCode, ...] = ()
+    device_code_external: bool = False
+    toolkits: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PackageReport:
+    file: str
+    name: str
+    version: str
+    sha256: str
+    size: Size
+    verdict: Verdict = Verdict.INCOMPLETE
+    level: Level = Level.STATIC
+    ecosystem: Ecosystem = "wheel"
+    installed: bool = False
+    tags: Tags = field(default_factory=Tags)
+    variant: Variants = field(default_factory=Variants)
+    requirements: tuple[str, ...] = ()
+    # The least versions that the binaries ask for: glibc, glibcxx, cxxabi, macos, cuda, rocm.
+    floors: Mapping[str, str] = field(default_factory=dict)
+    # Frameworks, such as torch, whose libraries the binaries link.
+    frameworks: tuple[str, ...] = ()
+    binaries: tuple[BinaryReport, ...] = ()
+    gpu_libraries: tuple[GpuLibrary, ...] = ()
+    gpu_support: GpuSupport = field(default_factory=GpuSupport)
+    contents: tuple[FileSize, ...] = ()
+    run: ImportRun | None = None
+    findings: tuple[Finding, ...] = ()
+    skipped: tuple[Skip, ...] = ()
+    ignored: tuple[Ignored, ...] = ()
+
+    def count(self, severity: Severity) -> int:
+        return sum(finding.severity is severity for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class Report:
+    wheels: tuple[PackageReport, ...]
+    schema: int = SCHEMA
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = (wheel.verdict for wheel in self.wheels)
+        return max(verdicts, key=lambda verdict: verdict.rank, default=Verdict.INCOMPLETE)
+
+    @property
+    def exit_code(self) -> int:
+        return self.verdict.exit_code

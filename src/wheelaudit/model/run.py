@@ -1,0 +1,123 @@
+"""What happened when a package was installed and imported."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from wheelaudit.model.findings import Evidence, Level
+
+Cause = Literal[
+    "missing requirement",
+    "wrong torch version",
+    "wrong torch variant",
+    "C++ ABI mismatch",
+    "library out of reach",
+    "broken wheel",
+    "needs a GPU",
+]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A step that failed, traced to its root."""
+
+    subject: str
+    cause: Cause
+    message: str
+    fix: str
+    evidence: tuple[Evidence, ...] = ()
+    missing_libraries: tuple[str, ...] = ()
+    missing_symbols: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LibraryLoad:
+    """A shipped library: `imported` with the package, loaded `apart` afterwards, or `failed`."""
+
+    path: str
+    state: Literal["imported", "apart", "failed"]
+    # The import asked for it and went on without it.
+    attempted: bool = False
+    # The package's own code can load it when it is wanted.
+    on_demand: bool = False
+    # Operators that it adds and the package's Python calls, with the calling file.
+    called_operators: tuple[Evidence, ...] = ()
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Stub:
+    name: str
+    symbols: int
+
+
+@dataclass(frozen=True)
+class Component:
+    """A library or Python package in the environment. None is a version that cannot be had."""
+
+    name: str
+    build: str | None = None
+    runtime: str | None = None
+    file: str | None = None
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    arch: str
+
+
+@dataclass(frozen=True)
+class Timing:
+    step: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str
+    installer: str
+    torch_requirement: str | None = None
+    torch_reason: str | None = None
+    reused: bool = False
+    # Set under --keep-env.
+    kept_at: str | None = None
+    package_size: int | None = None
+    total_size: int | None = None
+    packages: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class ImportRun:
+    environment: Environment
+    level: Level = Level.STATIC
+    modules: tuple[str, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    libraries: tuple[LibraryLoad, ...] = ()
+    stubs: tuple[Stub, ...] = ()
+    # Files of this machine that the import relied on, with what needed each.
+    host_libraries: tuple[Evidence, ...] = ()
+    # Every library mapped after the import.
+    mapped: tuple[str, ...] = ()
+    operators: int | None = None
+    missing_operators: tuple[Evidence, ...] = ()
+    smoke_failures: tuple[Evidence, ...] = ()
+    collisions: tuple[Evidence, ...] = ()
+    # `cpu`, `cuda:13.0` or `rocm:7.0`.
+    torch_variant: str | None = None
+    components: tuple[Component, ...] = ()
+    devices: tuple[Device, ...] = ()
+    # Why no work ran on a device.
+    no_gpu_reason: str | None = None
+    timings: tuple[Timing, ...] = ()
+
+    def component(self, name: str) -> Component:
+        return next((known for known in self.components if known.name == name), Component(name))
+
+
+@dataclass(frozen=True)
+class Installation:
+    """The installer's verdict; `error` is its own account of a failure."""
+
+    error: str | None = None
+    conflict: bool = False

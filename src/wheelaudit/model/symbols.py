@@ -1,0 +1,64 @@
+"""An ELF dynamic symbol table, kept as raw columns: most tables are never searched."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+_LOCAL, _GLOBAL, _WEAK = 0, 1, 2
+_OBJECT = 1
+_LONGEST_NAME = 1 << 14
+
+
+class Import(NamedTuple):
+    """A strong undefined symbol, with the library and version node that it is bound to, if any."""
+
+    name: str
+    library: str | None
+    version: str | None
+    is_data: bool
+
+
+@dataclass(frozen=True)
+class SymbolTable:
+    strings: bytes = b""
+    name_offsets: Sequence[int] = ()
+    infos: Sequence[int] = ()
+    section_indexes: Sequence[int] = ()
+    version_indexes: Sequence[int] = ()
+    # Version index to (library, version node).
+    versions: Mapping[int, tuple[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def imports(self) -> tuple[Import, ...]:
+        """Weak undefined symbols are optional, and left out."""
+        found = []
+        for index in [index for index, section in enumerate(self.section_indexes) if not section]:
+            info = self.infos[index]
+            if info >> 4 == _GLOBAL and (name := self._name(self.name_offsets[index])):
+                node = self.version_indexes[index] & 0x7FFF if index < len(self.version_indexes) else 0
+                library, version = self.versions.get(node, (None, None))
+                found.append(Import(name, library, version, info & 0xF == _OBJECT))
+        return tuple(found)
+
+    def exports(self, *, weak: bool = True) -> Iterator[str]:
+        hidden = (_LOCAL,) if weak else (_LOCAL, _WEAK)
+        for offset, info, section in zip(self.name_offsets, self.infos, self.section_indexes, strict=True):
+            if section and info >> 4 not in hidden:
+                yield self._name(offset)
+
+    def exports_containing(self, text: str, *, weak: bool = True) -> Iterator[str]:
+        if text.encode(errors="replace") in self.strings:
+            yield from (name for name in self.exports(weak=weak) if text in name)
+
+    def defines(self, name: str) -> bool:
+        return name in self.exports_containing(name)
+
+    def defined_among(self, names: Set[str]) -> set[str]:
+        if len(names) < 8:  # a search of the raw strings rules most tables out
+            return {name for name in names if self.defines(name)}
+        return {name for name in self.exports() if name in names}
+
+    def _name(self, offset: int) -> str:
+        end = self.strings.find(b"\0", offset, offset + _LONGEST_NAME)
+        return self.strings[offset : end if end >= 0 else offset + _LONGEST_NAME].decode(errors="replace")

@@ -1,0 +1,1 @@
+"""Rules are pure functions from facts to findings; one module per family."""

@@ -1,0 +1,1 @@
+"""Test environments, the import probe, and the diagnosis of what it saw."""

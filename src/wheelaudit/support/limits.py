@@ -1,0 +1,19 @@
+"""Bounds on what a package may ask of the reader; docs/limits.md sets them beside real wheels."""
+
+from wheelaudit.support.errors import Malformed
+
+MEMBERS = 1_000_000
+UNPACKED_BYTES = 64 << 30
+DIRECTORY_BYTES = 256 << 20
+METADATA_BYTES = 128 << 20
+TABLE_BYTES = 128 << 20
+TABLE_ENTRIES = 1_000_000
+NAME_BYTES = 64 << 10
+WINDOW_BYTES = 256 << 20
+DEVICE_CODE_BYTES = 1 << 30
+
+
+def within(what: str, value: int, limit: int) -> int:
+    if value > limit:
+        raise Malformed(f"{what} is {value:,}, past wheelaudit's limit of {limit:,}")
+    return value
