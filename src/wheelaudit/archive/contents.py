@@ -1,13 +1,16 @@
 """What is taken from each file of a package, whatever kind of package holds it."""
 
+import hashlib
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fnmatch import translate
 from typing import NamedTuple
 
 from wheelaudit.binary.reader import may_be_binary, read_binary
 from wheelaudit.binary.source import Source
 from wheelaudit.model.binary import Binary
+from wheelaudit.model.package import Member, Package
 from wheelaudit.support import limits
 
 _ALWAYS_KEPT = (
@@ -47,3 +50,20 @@ def examiner(also_keep: Sequence[str] = ()) -> Examiner:
         return _NOTHING
 
     return examine
+
+
+def examine_source(member: Member, source: Source, examine: Examiner) -> tuple[Member, Contents]:
+    """Hash and examine a file that can be read twice cheaply."""
+    digest = hashlib.sha256()
+    for piece in source.pieces(0, source.size):
+        digest.update(piece)
+    return member._replace(size=source.size, sha256=digest.hexdigest()), examine(member.path, source)
+
+
+def assemble(package: Package, readings: Sequence[tuple[Member, Contents]]) -> Package:
+    return replace(
+        package,
+        members=tuple(member for member, _ in readings),
+        binaries=tuple(sorted(filter(None, (c.binary for _, c in readings)), key=lambda binary: binary.path)),
+        texts={member.path: contents.text for member, contents in readings if contents.text is not None},
+    )

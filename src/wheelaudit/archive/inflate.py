@@ -36,14 +36,17 @@ class _Cursor(NamedTuple):
 class MemberSource(Source):
     """Hashes every block the first time that it goes by, so parsing and verifying are one pass."""
 
-    def __init__(self, file: BinaryIO, entry: ZipEntry, start: int, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, file: BinaryIO, entry: ZipEntry, start: int, stop: threading.Event | None = None
+    ) -> None:
         super().__init__()
         self.size = entry.size
         self._file, self._entry, self._start, self._stop = file, entry, start, stop
         self._end = start + entry.compressed
         self._crc, self._digest = 0, hashlib.sha256()
         self._front = self._behind = _Cursor(0, start, _decoder(entry.method))
-        self._starts = [0]
+        # Where each block starts, unpacked and in the archive.
+        self._starts, self._positions = [0], [start]
         self._checkpoints: list[_Cursor] = []
         self._spacing = max(1, entry.size // BLOCK_BYTES // _CHECKPOINTS)
         self._cache: OrderedDict[int, bytes] = OrderedDict()
@@ -71,8 +74,18 @@ class MemberSource(Source):
         if self._entry.method == DEFLATED and self._entry.compressed and not self._front.decoder.eof:
             raise Corrupt("its compressed data is cut off")
         if self._crc != self._entry.crc:
-            raise Corrupt(f"bad CRC: the directory says {self._entry.crc:08x}, the data gives {self._crc:08x}")
+            raise Corrupt(
+                f"bad CRC: the directory says {self._entry.crc:08x}, the data gives {self._crc:08x}"
+            )
         return self._digest.hexdigest()
+
+    def stored_before(self, offset: int) -> int:
+        """After `finish`: how far into the compressed data an offset lies, exact at the edges of blocks."""
+        if offset >= self.size:
+            return self._entry.compressed
+        index = bisect.bisect_right(self._starts, offset) - 1
+        (start, end), (first, last) = self._starts[index : index + 2], self._positions[index : index + 2]
+        return first - self._start + (last - first) * (offset - start) // (end - start)
 
     def _advance(self) -> None:
         if self._stop is not None and self._stop.is_set():
@@ -88,6 +101,7 @@ class MemberSource(Source):
         self._crc = zlib_ng.crc32(data, self._crc)
         self._digest.update(data)
         self._starts.append(self._starts[-1] + len(data))
+        self._positions.append(self._front.position)
         self._remember(index, data)
 
     def _replay(self, index: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from wheelaudit.archive.contents import Examiner
+from wheelaudit.archive.contents import Examiner, assemble
 from wheelaudit.archive.zip_reader import read_zip
 from wheelaudit.model.metadata import parse_headers, parse_wheel_name
 from wheelaudit.model.package import Package
@@ -15,7 +15,6 @@ from wheelaudit.model.package import Package
 def read_wheel(path: Path, examine: Examiner) -> Package:
     """Faults of the wheel are recorded in the Package; only an unreadable file raises, with OSError."""
     archive = read_zip(path, examine)
-    readings = archive.readings
     package = Package(
         path,
         file=path.name,
@@ -23,13 +22,11 @@ def read_wheel(path: Path, examine: Examiner) -> Package:
         version="",
         sha256=archive.sha256,
         download=path.stat().st_size,
-        members=tuple(reading.member for reading in readings),
-        binaries=tuple(sorted(filter(None, (r.contents.binary for r in readings)), key=lambda b: b.path)),
-        texts={r.member.path: r.contents.text for r in readings if r.contents.text is not None},
         layout=archive.layout,
         defects=archive.defects,
         readable=archive.readable,
     )
+    package = assemble(package, [(reading.member, reading.contents) for reading in archive.readings])
     if named := parse_wheel_name(path.name):
         package = replace(package, name=named.name, version=named.version, tags=named.tags, label=named.label)
     package = replace(package, dist_info=_dist_info(package.name, (m.path for m in package.members)))
@@ -54,5 +51,7 @@ def _dist_info(name: str, paths: Iterable[str]) -> str | None:
     folders = sorted({path.partition("/")[0] for path in paths if ".dist-info/" in path})
     folders = [folder for folder in folders if folder.endswith(".dist-info")]
     wanted = canonicalize_name(name)
-    matching = (f for f in folders if canonicalize_name(f.removesuffix(".dist-info").rpartition("-")[0]) == wanted)
+    matching = (
+        f for f in folders if canonicalize_name(f.removesuffix(".dist-info").rpartition("-")[0]) == wanted
+    )
     return next(matching, next(iter(folders), None))

@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -58,7 +58,9 @@ def read_zip(path: Path, examine: Examiner) -> ZipContents:
     defects = [Evidence(name, fault) for name, fault in directory.faults]
     defects += [Evidence(reading.member.path, reading.fault) for reading in readings if reading.fault]
     names = Counter(entry.name for entry in files)
-    defects += [Evidence(name, f"the name occurs {times} times") for name, times in names.items() if times > 1]
+    defects += [
+        Evidence(name, f"the name occurs {times} times") for name, times in names.items() if times > 1
+    ]
     layout = ZipLayout(
         directory.leading_bytes,
         directory.trailing_bytes,
@@ -136,6 +138,11 @@ def _read_member(
         start, disagreement = read_local_header(headers, entry)
         source = MemberSource(file, entry, start, stop)
         contents = examine(entry.name, source)
-        return Reading(listed_member(entry, source.finish()), contents, disagreement)
+        member = listed_member(entry, source.finish())
+        if binary := contents.binary:
+            stored = source.stored_before
+            sections = tuple(s._replace(download=stored(s.end) - stored(s.offset)) for s in binary.sections)
+            contents = Contents(replace(binary, sections=sections))
+        return Reading(member, contents, disagreement)
     except (Corrupt, Malformed) as error:
         return Reading(listed_member(entry), Contents(), str(error))

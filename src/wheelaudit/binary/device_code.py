@@ -47,6 +47,10 @@ def _skip_padding(source: Source, position: int, end: int, scan: Scan) -> int:
         aligned = position + -position % alignment
         if aligned in scan.containers or aligned == end:
             return aligned
+    return skip_zeros(source, position, end)
+
+
+def skip_zeros(source: Source, position: int, end: int) -> int:
     while position < end:
         data = source.read(position, min(end, search.block_end(source, position), position + 8192) - position)
         position += len(data) - len(rest := data.lstrip(b"\0"))
@@ -92,7 +96,9 @@ def totalled(binary: Binary, placed: Sequence[Placed]) -> Binary:
             total[1] += stored
             total[2] += expanded
             total[3] |= prorated
-    code = (DeviceCode(*key, n, stored, full, bool(share)) for key, (n, stored, full, share) in totals.items())
+    code = (
+        DeviceCode(*key, n, stored, full, bool(share)) for key, (n, stored, full, share) in totals.items()
+    )
     return replace(
         binary,
         device_code=tuple(sorted(code)),

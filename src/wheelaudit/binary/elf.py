@@ -120,10 +120,13 @@ class Elf:
         if names_index >= len(rows):
             raise Malformed("the section names are in a section that does not exist")
         names = self.source.table("the section names", *rows[names_index][4:6])
-        return tuple(
-            SectionHeader(c_string(names[row[0] : row[0] + 1024]), row[1], row[4], row[5], row[6])
-            for row in rows
-        )
+        headers, spelled = [], 0
+        for row in rows:
+            headers.append(SectionHeader(c_string(names, row[0]), row[1], row[4], row[5], row[6]))
+            spelled = limits.within(
+                "the length of all section names", spelled + len(headers[-1].name), limits.TABLE_BYTES
+            )
+        return tuple(headers)
 
     def sections(self) -> tuple[Section, ...]:
         """Those that take room in the file."""

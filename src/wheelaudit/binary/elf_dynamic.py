@@ -21,8 +21,8 @@ _PIE = 0x8000000
 _MOST_NEEDS = 4096
 
 
-def with_linking(binary: Binary, elf: Elf, *, symbols: bool = True) -> Binary:
-    """Raises Malformed where the loader would fail too."""
+def with_linking(binary: Binary, elf: Elf, *, symbols: bool | None = None) -> Binary:
+    """Raises Malformed where the loader would fail too. By default only libraries' symbols are read."""
     binary = replace(binary, kind=elf.kind(has_soname=False))
     if not binary.loadable:
         return binary
@@ -45,6 +45,7 @@ def with_linking(binary: Binary, elf: Elf, *, symbols: bool = True) -> Binary:
 
     versions = dict(_version_needs(elf, tags, strings))
     kind = "executable" if tags.get(DT_FLAGS_1, 0) & _PIE else elf.kind(has_soname=DT_SONAME in tags)
+    symbols = kind == "library" if symbols is None else symbols
     return replace(
         binary,
         kind=kind,
@@ -54,8 +55,7 @@ def with_linking(binary: Binary, elf: Elf, *, symbols: bool = True) -> Binary:
         runpath=folders(DT_RUNPATH),
         version_needs=tuple(sorted(set(versions.values()))),
         executable_stack=elf.executable_stack,
-        # Nothing links against a program, and torch ships a hundred of them.
-        symbols=_symbols(elf, tags, strings, versions) if symbols and kind == "library" else SymbolTable(),
+        symbols=_symbols(elf, tags, strings, versions) if symbols else SymbolTable(),
     )
 
 

@@ -20,14 +20,12 @@ class Section(NamedTuple):
     name: str
     offset: int
     size: int
+    # An estimate of what it takes in the archive, where the reader can tell.
+    download: int | None = None
 
     @property
     def end(self) -> int:
         return self.offset + self.size
-
-    @property
-    def is_debug(self) -> bool:
-        return self.name.startswith((".debug_", ".zdebug_", "__debug_")) and "gdb_scripts" not in self.name
 
 
 @dataclass(frozen=True, order=True)
@@ -116,6 +114,10 @@ class Binary:
     def archs(self, kind: CodeKind, place: CodePlace = "main") -> tuple[str, ...]:
         found = {code.arch for code in self.device_code if code.kind == kind and code.place == place}
         return tuple(sorted(found, key=arch_key))
+
+
+def is_dwarf(section: str) -> bool:
+    return section.startswith((".debug_", ".zdebug_", "__debug_")) and "gdb_scripts" not in section
 
 
 def arch_key(arch: str) -> tuple[str, int, str]:

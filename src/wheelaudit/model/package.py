@@ -59,6 +59,14 @@ class ZipLayout:
 
 
 @dataclass(frozen=True)
+class Neighbours:
+    """The libraries in a conda prefix, by file name, each with the package that owns it."""
+
+    of_dependencies: Mapping[str, str]
+    of_others: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Package:
     # The archive, or the folder that member paths start from when `installed`.
     path: Path

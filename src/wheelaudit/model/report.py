@@ -9,15 +9,9 @@ from wheelaudit.model.findings import Finding, Ignored, Level, Severity, Skip, V
 from wheelaudit.model.gpu import GpuLibrary, GpuSupport, Variants
 from wheelaudit.model.package import Ecosystem, Tags
 from wheelaudit.model.run import ImportRun
+from wheelaudit.model.sizes import Breakdown, Comparison, Headroom, Reproducibility, Size
 
 SCHEMA = 1
-
-
-@dataclass(frozen=True)
-class Size:
-    download: int
-    unpacked: int
-    files: int
 
 
 class FileSize(NamedTuple):
@@ -26,9 +20,18 @@ class FileSize(NamedTuple):
     unpacked: int
 
 
+class SectionSize(NamedTuple):
+    """`download` is an estimate: a zip compresses whole files."""
+
+    name: str
+    download: int
+    unpacked: int
+
+
 @dataclass(frozen=True)
 class BinaryReport:
     path: str
+    sha256: str = ""
     needs: tuple[str, ...] = ()
     sass: tuple[str, ...] = ()
     ptx: tuple[str, ...] = ()
@@ -40,7 +43,7 @@ class BinaryReport:
     bundled: bool = False
     soname: str | None = None
     search_path: tuple[str, ...] = ()
-    sections: Mapping[str, int] = field(default_factory=dict)
+    sections: tuple[SectionSize, ...] = ()
     device_code: tuple[DeviceCode, ...] = ()
     device_code_external: bool = False
     toolkits: tuple[str, ...] = ()
@@ -69,6 +72,10 @@ class PackageReport:
     gpu_libraries: tuple[GpuLibrary, ...] = ()
     gpu_support: GpuSupport = field(default_factory=GpuSupport)
     contents: tuple[FileSize, ...] = ()
+    headroom: tuple[Headroom, ...] = ()
+    comparison: Comparison | None = None
+    breakdown: Breakdown | None = None
+    reproducibility: Reproducibility | None = None
     run: ImportRun | None = None
     findings: tuple[Finding, ...] = ()
     skipped: tuple[Skip, ...] = ()

@@ -80,8 +80,8 @@ class Environment:
     torch_requirement: str | None = None
     torch_reason: str | None = None
     reused: bool = False
-    # Set under --keep-env.
-    kept_at: str | None = None
+    # Under --keep-env, the shell command that enters it.
+    enter: str | None = None
     package_size: int | None = None
     total_size: int | None = None
     packages: tuple[tuple[str, str], ...] = ()
@@ -107,8 +107,8 @@ class ImportRun:
     torch_variant: str | None = None
     components: tuple[Component, ...] = ()
     devices: tuple[Device, ...] = ()
-    # Why no work ran on a device.
-    no_gpu_reason: str | None = None
+    # Why no higher level was reached.
+    level_reason: str | None = None
     timings: tuple[Timing, ...] = ()
 
     def component(self, name: str) -> Component:

@@ -1,0 +1,120 @@
+"""A package that is already installed, by conda or by pip, as a Package."""
+
+import csv
+import json
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.archive.conda import with_record, with_shares
+from wheelaudit.archive.contents import Contents, Examiner, assemble, examine_source
+from wheelaudit.archive.wheel import with_metadata
+from wheelaudit.binary.source import FileSource
+from wheelaudit.model.findings import Evidence
+from wheelaudit.model.metadata import parse_headers
+from wheelaudit.model.package import Member, Neighbours, Package, Tags
+from wheelaudit.support.errors import Malformed, UsageError
+from wheelaudit.support.process import usable_cores
+
+
+def conda_records(prefix: Path) -> dict[str, dict[str, Any]]:
+    """By the `name` field: file names cannot be split, since names hold dashes."""
+    records = {}
+    for path in (prefix / "conda-meta").glob("*.json"):
+        try:
+            record = json.loads(path.read_bytes())
+            records[record["name"]] = record
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{path} is not a conda record: {error}") from error
+    return records
+
+
+def read_conda_installed(prefix: Path, record: dict[str, Any], examine: Examiner) -> Package:
+    try:
+        package = with_record(Package(prefix, "", "", "", "conda", installed=True), record)
+    except Malformed as error:
+        raise UsageError(f"{prefix}/conda-meta: {error}") from error
+    file = record.get("fn") or f"{package.name}-{package.version}-{package.label}"
+    package = replace(package, file=file, sha256=record.get("sha256") or "", download=record.get("size") or 0)
+    # conda compiles a noarch package's bytecode on install, and rattler-build adds the test files.
+    skipped = r"etc/conda/test-files/" + (r"|.*\.pyc$" if record.get("noarch") else "")
+    return _read_files(
+        package, (path for path in record.get("files", ()) if not re.match(skipped, path)), examine
+    )
+
+
+def neighbours_of(package: Package, records: dict[str, dict[str, Any]]) -> Neighbours:
+    """A library counts as provided only if a run dependency, or one of its own, installs it."""
+    reached, pending = set(), list(package.requirements)
+    while pending:
+        name = re.split(r"[\s=<>!~\[]", pending.pop(), maxsplit=1)[0]
+        if name not in reached and name in records:
+            reached.add(name)
+            pending += records[name].get("depends", ())
+    found = Neighbours({}, {})
+    for name, record in records.items():
+        owners: Any = found.of_dependencies if name in reached else found.of_others
+        owners.update(
+            (os.path.basename(path), name)
+            for path in record.get("files", ())
+            if re.search(r"\.(so|dylib|dll)\b", path)
+        )
+    return found
+
+
+def find_dist_info(name: str, folders: Iterable[Path]) -> Path | None:
+    found = (info for folder in folders for info in sorted(folder.glob("*.dist-info")))
+    return next(
+        (i for i in found if canonicalize_name(i.stem.rpartition("-")[0]) == canonicalize_name(name)), None
+    )
+
+
+def read_pip_installed(dist_info: Path, examine: Examiner) -> Package:
+    try:
+        with (dist_info / "RECORD").open(newline="", encoding="utf-8") as record:
+            paths = [row[0] for row in csv.reader(record) if row and not row[0].endswith(".pyc")]
+    except (OSError, csv.Error, ValueError) as error:
+        raise UsageError(f"cannot list the files of {dist_info}: {error}") from error
+    if any(re.match(r"__editable__|_editable_impl_|.*_editable(?:_loader)?\.py", path) for path in paths):
+        raise UsageError(
+            f"{dist_info.stem} is an editable install, which lists none of its files; install a wheel"
+        )
+    name, _, version = dist_info.stem.rpartition("-")
+    package = Package(
+        dist_info.parent, dist_info.name, name, version, installed=True, dist_info=dist_info.name
+    )
+    package = with_metadata(_read_files(package, paths, examine), trust_name=True)
+    lines = parse_headers(package.texts.get(f"{dist_info.name}/WHEEL", "")).get("tag", ())
+    columns = zip(*(line.split("-") for line in lines if line.count("-") == 2), strict=True)
+    return replace(package, tags=Tags(*(".".join(dict.fromkeys(column)) for column in columns)))
+
+
+def _read_files(package: Package, paths: Iterable[str], examine: Examiner) -> Package:
+    def read(path: str) -> tuple[Member, Contents] | Evidence:
+        place = package.path / path
+        try:
+            status = place.lstat()
+            member = Member(path, 0, 0, mode=status.st_mode, modified=int(status.st_mtime))
+            if not stat.S_ISREG(status.st_mode):
+                return member._replace(link=os.readlink(place) if place.is_symlink() else None), Contents()
+            with place.open("rb", buffering=0) as file:
+                return examine_source(member, FileSource(file, status.st_size), examine)
+        except (OSError, Malformed) as error:
+            return Evidence(path, f"is listed as installed: {getattr(error, 'strerror', error)}")
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        results = list(pool.map(read, paths))
+    readings = list(_readings(results))
+    defects = tuple(result for result in results if isinstance(result, Evidence))
+    return assemble(replace(package, defects=defects), with_shares(readings, package.download))
+
+
+def _readings(results: list[tuple[Member, Contents] | Evidence]) -> Iterator[tuple[Member, Contents]]:
+    return (result for result in results if not isinstance(result, Evidence))

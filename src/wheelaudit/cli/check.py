@@ -1,0 +1,29 @@
+"""Inspect each package, install it in an environment of its own, and prove that it imports."""
+
+import argparse
+
+from wheelaudit.archive.reader import find_packages
+from wheelaudit.cli.common import AUDIT_KEYS, add_options, deliver, settings_from
+from wheelaudit.pipeline.check import check
+
+USAGE = "[options] PATH..."
+EXAMPLES = """
+  wheelaudit dist/*.whl
+  wheelaudit --static --max-size 500MB --gpu-archs A100,H100 dist/
+  wheelaudit --variant cu130 --with torch==2.14.1 --op fbgemm::pack_segments@target dist/
+  wheelaudit --baseline index --max-growth 5%,1MB --output report.html dist/
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a wheel, a .conda or .tar.bz2 file, a folder or a glob"
+    )
+    add_options(parser, AUDIT_KEYS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = settings_from(arguments)
+    return deliver(
+        check(find_packages(arguments.paths + arguments.after_dashes), settings), settings.options()
+    )

@@ -1,0 +1,116 @@
+"""The entry point: choose a command, and turn every way of stopping into a message and an exit code."""
+
+import argparse
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+
+from wheelaudit import __version__
+from wheelaudit.support.errors import Unavailable, UsageError
+from wheelaudit.support.text import printable, redact, suggestion
+
+COMMANDS = {
+    "check": "inspect, install and import-validate packages (the default)",
+    "installed": "the same audit of a package that is already installed",
+    "size": "show where the bytes are",
+    "diff": "show what changed between two packages",
+    "repro": "tell whether a build is deterministic, and if not, why",
+    "host": "describe this machine",
+    "report": "merge saved reports and judge them as one release",
+    "explain": "say what a rule means and how to fix it",
+    "cache": "show or clear the cache of test environments",
+}
+USAGE_ERROR, INCOMPLETE = 2, 3
+
+
+class _Terminated(BaseException):
+    """A signal as an exception, so that every clean-up runs."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with _signals_as_exceptions():
+            return _dispatch(words)
+    except UsageError as error:
+        return _complain(f"error: {error}", USAGE_ERROR)
+    except Unavailable as error:
+        return _complain(f"incomplete: {error}", INCOMPLETE, multiline=True)
+    except OSError as error:
+        return _complain(
+            f"incomplete: {error.filename or 'the system says'}: {error.strerror or error}", INCOMPLETE
+        )
+    except MemoryError:
+        return _complain("incomplete: out of memory", INCOMPLETE)
+    except KeyboardInterrupt:
+        return _complain("interrupted", 128 + signal.SIGINT)
+    except _Terminated as stop:
+        return _complain("terminated", 128 + stop.args[0])
+
+
+def parser_for(name: str) -> argparse.ArgumentParser:
+    """A command is a module with a docstring, EXAMPLES, `add_arguments` and `run`."""
+    command = import_module(f"{__package__}.{name}")
+    epilog = f"examples:\n{command.EXAMPLES.strip(chr(10))}"
+    if name == "check":
+        epilog += "\n\ncommands:\n" + "\n".join(f"  {other:10} {job}" for other, job in COMMANDS.items())
+        epilog += "\n\nexit codes: 0 pass, 1 fail, 2 bad usage or no input, 3 incomplete"
+    parser = argparse.ArgumentParser(
+        f"wheelaudit {'[check]' if name == 'check' else name}",
+        usage=f"%(prog)s {command.USAGE}",
+        description=command.__doc__,
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    return parser
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] in (["--version"], ["-V"]):
+        print(f"wheelaudit {__version__}")
+        return 0
+    name = words.pop(0) if words and words[0] in COMMANDS else "check"
+    if name == "check" and words and words[0].isalpha() and not os.path.exists(words[0]):
+        raise UsageError(f"{words[0]}: no such command, file or folder{suggestion(words[0], COMMANDS)}")
+    split = words.index("--") if "--" in words else len(words)
+    parser = parser_for(name)
+    parsed, unknown = parser.parse_known_intermixed_args(words[:split])
+    if unknown:
+        flags = (flag for action in parser._actions for flag in action.option_strings)
+        raise UsageError(f"unknown argument {unknown[0]}{suggestion(unknown[0].partition('=')[0], flags)}")
+    parsed.after_dashes = words[split + 1 :]
+    return int(import_module(f"{__package__}.{name}").run(parsed))
+
+
+@contextlib.contextmanager
+def _signals_as_exceptions() -> Iterator[None]:
+    def stop(number: int, frame: object) -> None:
+        for each in previous:  # a second signal must not cut the clean-up short
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt if number == signal.SIGINT else _Terminated(number)
+
+    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    previous = {
+        number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        for number in previous:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _complain(message: str, code: int, *, multiline: bool = False) -> int:
+    lines = redact(message).split("\n") if multiline else [redact(message)]
+    with contextlib.suppress(OSError):
+        print("wheelaudit:", "\n".join(map(printable, lines)), file=sys.stderr)
+    return code

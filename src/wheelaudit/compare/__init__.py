@@ -1,0 +1,1 @@
+"""Size trees, differences and reproducibility."""

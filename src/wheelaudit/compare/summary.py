@@ -1,0 +1,94 @@
+"""The facts of a package that a report keeps; a saved report is then a whole baseline."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from wheelaudit.binary.container import prorate
+from wheelaudit.gpu.coverage import gpu_support
+from wheelaudit.gpu.knowledge import Knowledge
+from wheelaudit.gpu.libraries import gpu_libraries, linked_frameworks
+from wheelaudit.gpu.ownership import is_bundled
+from wheelaudit.gpu.platforms import native_binaries, needed_versions
+from wheelaudit.gpu.variants import assess, toolkits_of
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.gpu import Claim, Variants
+from wheelaudit.model.package import Member, Package
+from wheelaudit.model.report import BinaryReport, FileSize, PackageReport, SectionSize
+from wheelaudit.model.sizes import Size
+from wheelaudit.support.units import version_key
+
+# Thousands of tiny sections, as in an object file, would only bloat the report.
+_MOST_SECTIONS = 64
+
+
+def summarise(package: Package, requested: Claim | None, knowledge: Knowledge) -> PackageReport:
+    """A report with no findings and no verdict yet."""
+    variants = assess(package, requested, knowledge)
+    members = {member.path: member for member in package.members}
+    return PackageReport(
+        file=package.file,
+        name=package.name,
+        version=package.version,
+        sha256=package.sha256,
+        size=Size(package.download, package.unpacked, len(package.members)),
+        ecosystem=package.ecosystem,
+        installed=package.installed,
+        tags=package.tags,
+        variant=variants
+        if package.readable
+        else Variants(variants.claimed, (), variants.target, variants.claims),
+        requirements=package.requirements,
+        floors=_floors(package, variants),
+        frameworks=linked_frameworks(package, knowledge),
+        binaries=tuple(_binary(binary, members[binary.path], knowledge) for binary in package.binaries),
+        gpu_libraries=gpu_libraries(package, knowledge),
+        gpu_support=gpu_support(package, variants, knowledge),
+        contents=tuple(sorted(FileSize(m.path, m.compressed, m.size) for m in package.members)),
+    )
+
+
+def _binary(binary: Binary, member: Member, knowledge: Knowledge) -> BinaryReport:
+    return BinaryReport(
+        binary.path,
+        sha256=member.sha256,
+        needs=(*binary.needs, *binary.optional_needs),
+        sass=binary.archs("sass"),
+        ptx=binary.archs("ptx"),
+        gfx=binary.archs("gfx"),
+        format=binary.format,
+        kind=binary.kind,
+        machines=binary.machines,
+        bundled=is_bundled(binary, knowledge),
+        soname=binary.soname,
+        search_path=binary.search_path,
+        sections=tuple(_sections(binary, member)),
+        device_code=binary.device_code,
+        device_code_external=binary.device_code_external,
+        toolkits=tuple(sorted(map(str, toolkits_of(binary, knowledge)))),
+        unreadable=(*binary.damage, *binary.unreadable),
+    )
+
+
+def _sections(binary: Binary, member: Member) -> Iterator[SectionSize]:
+    sizes = [section.size for section in binary.sections]
+    shares = prorate(member.compressed, [*sizes, max(0, member.size - sum(sizes))])
+    totals: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    for section, share in zip(binary.sections, shares, strict=False):
+        totals[section.name][0] += share if section.download is None else section.download
+        totals[section.name][1] += section.size
+    largest = sorted(totals, key=lambda name: -totals[name][1])[:_MOST_SECTIONS]
+    return (SectionSize(name, *totals[name]) for name in sorted(largest))
+
+
+def _floors(package: Package, variants: Variants) -> dict[str, str]:
+    needed = defaultdict(list)
+    for binary in native_binaries(package):
+        for family, version in needed_versions(binary).items():
+            if family in ("GLIBC", "GLIBCXX", "CXXABI"):
+                needed[family.lower()].append(version)
+        for _, version in binary.min_macos:
+            needed["macos"].append(version)
+    floors = {name: max(versions, key=version_key) for name, versions in needed.items()}
+    # With one library per toolkit, the oldest toolkit is all that a user needs.
+    floors |= {toolkit.backend: toolkit.version for toolkit in reversed(variants.toolkits) if toolkit.version}
+    return dict(sorted(floors.items()))

@@ -1,0 +1,132 @@
+"""Every option, declared once. Flags, configuration keys and keywords of `audit` all come from here."""
+
+import keyword
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from wheelaudit.config import values
+from wheelaudit.config.values import Growth, Ignore, one_of
+from wheelaudit.model.findings import Level, Severity
+from wheelaudit.model.gpu import Variant
+
+TARGET, LIMITS, ENVIRONMENT, IMPORT, POLICY, OUTPUT, BUILD = (
+    "target", "size and baseline", "test environment", "import checks", "policy", "output", "build plugins",
+)  # fmt: skip
+FORMATS = ("text", "json", "markdown", "html", "junit")
+
+
+@dataclass(frozen=True)
+class Spec:
+    group: str
+    parse: Callable[[object], Any]
+    metavar: str | None
+    help: str
+    repeatable: bool
+
+
+def _option(
+    group: str, parse: Callable[[object], Any], metavar: str | None, help: str, default: Any = None
+) -> Any:
+    return field(default=default, metadata={"spec": Spec(group, parse, metavar, help, default == ())})
+
+
+def _switch(group: str, help: str, default: bool = False) -> Any:
+    return _option(group, values.switch, None, help, default)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Options:
+    static: bool = _switch(TARGET, "inspect only: run none of the package's code")
+    variant: Variant | None = _option(
+        TARGET, values.variant, "V",
+        "cpu, cuda, cuda:12.8, cu128, rocm or rocm:7.0 (default: CU_VERSION, else the package's claim, else its contents)")
+    gpu_archs: tuple[str, ...] = _option(
+        TARGET, values.gpu_archs, "LIST", "GPUs that must be served: sm_80,sm_90 or 8.0;9.0 or gfx942 or H100", ())
+
+    max_size: int | None = _option(
+        LIMITS, values.size, "S", "ceiling on the download: 500MB is decimal, 500MiB and 500M are binary")
+    max_unpacked_size: int | None = _option(LIMITS, values.size, "S", "ceiling on the unpacked size")
+    baseline: str | None = _option(
+        LIMITS, values.text, "B", "a package, a directory, a saved JSON report, index, or index:VERSION")
+    max_growth: Growth | None = _option(
+        LIMITS, values.growth, "G", "allowed growth over the baseline: 5%, 20MB, or 5%,1MB (fails only past both)")
+    max_unpacked_growth: Growth | None = _option(
+        LIMITS, values.growth, "G", "the same for the unpacked size (default: max-growth)")
+    allow_missing_baseline: bool = _switch(LIMITS, "pass a first release, which has no baseline")
+    pre: bool = _switch(LIMITS, "let a pre-release on the index be the baseline")
+
+    with_: tuple[str, ...] = _option(
+        ENVIRONMENT, values.requirement, "REQ", "an extra requirement, such as torch==2.14.1", ())
+    python: str | None = _option(
+        ENVIRONMENT, values.text, "P", "the interpreter: a path, a command or a version (default: one that fits the tag)")
+    index_url: str | None = _option(ENVIRONMENT, values.text, "URL", "as in pip, whose configuration is the default")
+    extra_index_url: tuple[str, ...] = _option(ENVIRONMENT, values.text, "URL", "as in pip", ())
+    find_links: tuple[str, ...] = _option(ENVIRONMENT, values.text, "PATH", "as in pip", ())
+    offline: bool = _switch(ENVIRONMENT, "use only local files and the cache")
+    channel: tuple[str, ...] = _option(
+        ENVIRONMENT, values.text, "CHANNEL", "a conda channel, before those that conda is configured with", ())
+    installer: str = _option(
+        ENVIRONMENT, one_of("auto", "uv", "pip"), "NAME", "uv or pip (default: auto, which is uv where it runs)", "auto")
+    keep_env: bool = _switch(ENVIRONMENT, "keep the environment and print how to enter it")
+    cache_dir: Path | None = _option(
+        ENVIRONMENT, values.path, "DIR", "where dependencies are kept (default: WHEELAUDIT_CACHE_DIR, else the user's cache)")
+    cache_size: int = _option(
+        ENVIRONMENT, values.size, "S", "bound on the cache; 0 keeps nothing (default: 20GB)", 20 * 10**9)
+
+    import_: tuple[str, ...] = _option(
+        IMPORT, values.module, "MODULE", "a module that must import (default: the package's top-level ones)", ())
+    op: tuple[str, ...] = _option(
+        IMPORT, values.operator, "NS::NAME",
+        "a torch operator that must be registered; add @CUDA, or @target, to require a kernel", ())
+    symbol: tuple[str, ...] = _option(IMPORT, values.text, "NAME", "a C or C++ name that a library must export", ())
+    smoke: tuple[Path, ...] = _option(IMPORT, values.path, "SCRIPT", "a Python script that must succeed", ())
+    timeout: float = _option(IMPORT, values.seconds, "SECONDS", "limit on each probe step (default: 180)", 180.0)
+
+    require: Level | None = _option(
+        POLICY, one_of(*Level), "LEVEL",
+        "least level that passes: static, stubbed, imported or gpu (default: stubbed; static with --static)")
+    fail_on: Severity = _option(
+        POLICY, one_of(Severity.ERROR, Severity.WARNING), "SEVERITY", "error (default) or warning", Severity.ERROR)
+    ignore: tuple[Ignore, ...] = _option(
+        POLICY, values.ignore, "RULE", "drop a rule's findings; RULE:GLOB drops them for some files", ())
+    pypi: bool = _switch(POLICY, "add the upload rules of PyPI")
+    expect_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "a file that must be in the package", ())
+    forbid_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "files that must not be in the package", ())
+    forbid_libraries: tuple[str, ...] = _option(
+        POLICY, values.text, "GLOB", "a library that must be neither shipped nor linked; bundled:GLOB allows linking", ())
+    external_libraries: tuple[str, ...] = _option(
+        POLICY, values.text, "GLOB", "a library that users are known to provide", ())
+    knowledge: tuple[Path, ...] = _option(
+        POLICY, values.path, "FILE", "a TOML file of further libraries, devices or project profiles", ())
+
+    format: str = _option(OUTPUT, one_of(*FORMATS), "FORMAT", "text (default), json, markdown, html or junit", "text")
+    output: tuple[Path, ...] = _option(
+        OUTPUT, values.output, "FILE", "also write the report there, in the format of its extension", ())
+    verbose: bool = _switch(OUTPUT, "show notes, all evidence and the runtime report")
+    quiet: bool = _switch(OUTPUT, "show no progress")
+
+    backend: str | None = _option(BUILD, values.text, "MODULE", "the real build backend, which wheelaudit.backend wraps")
+    enabled: bool = _switch(BUILD, "false turns the audit off during builds", True)
+
+    @property
+    def required_level(self) -> Level:
+        return self.require or (Level.STATIC if self.static else Level.STUBBED)
+
+    def ignores(self, rule: str) -> bool:
+        return any(entry.rule == rule and not (entry.path or entry.symbol) for entry in self.ignore)
+# fmt: on
+
+
+def key_of(attribute: str) -> str:
+    return attribute.rstrip("_").replace("_", "-")
+
+
+def attribute_of(key: str) -> str:
+    name = key.replace("-", "_")
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+SPECS: dict[str, Spec] = {key_of(option.name): option.metadata["spec"] for option in fields(Options)}

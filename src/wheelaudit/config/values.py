@@ -1,0 +1,151 @@
+"""Option values: each parser takes what a flag, a TOML file or Python gives, and raises ValueError."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wheelaudit.gpu.variants import parse_variant
+from wheelaudit.model.gpu import Variant
+from wheelaudit.support.text import suggestion
+from wheelaudit.support.units import format_size, parse_size
+
+OUTPUT_FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".xml": "junit"}
+OUTPUT_FORMATS |= {".log": "text", ".markdown": "markdown", ".htm": "html"}
+
+
+@dataclass(frozen=True)
+class Growth:
+    """With both parts, only growth past both is too much."""
+
+    percent: float | None = None
+    size: int | None = None
+
+    def allowance(self, old_size: int) -> int:
+        return max(int(old_size * (self.percent or 0) / 100), self.size or 0)
+
+    def __str__(self) -> str:
+        parts = (
+            self.percent is not None and f"{self.percent:g}%",
+            self.size is not None and format_size(self.size),
+        )
+        return " and ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Ignore:
+    rule: str
+    path: str | None = None
+    symbol: str | None = None
+    reason: str = "--ignore"
+
+
+def text(value: object) -> str:
+    if not isinstance(value, (str, os.PathLike)):
+        raise ValueError(f"expected text in quotes, not {value!r}")
+    if not (plain := os.fspath(value).strip()):
+        raise ValueError("the value is empty")
+    return str(plain)
+
+
+def path(value: object) -> Path:
+    return Path(os.path.expanduser(text(value)))
+
+
+def switch(value: object) -> bool:
+    spelled = str(value).strip().lower()
+    if spelled not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError(f"expected true or false, not {value!r}")
+    return spelled in ("true", "yes", "on", "1")
+
+
+def size(value: object) -> int:
+    return parse_size(str(value))
+
+
+def seconds(value: object) -> float:
+    try:
+        number = float(str(value).strip().removesuffix("s"))
+    except ValueError:
+        number = 0
+    if not 0 < number < math.inf:
+        raise ValueError(f"{value!r} is not a positive number of seconds")
+    return number
+
+
+def variant(value: object) -> Variant:
+    return parse_variant(text(value))
+
+
+def gpu_archs(value: object) -> str:
+    """Kept as text until the device table is loaded. TOML reads a bare 9.0 as a number."""
+    return str(value) if type(value) in (int, float) else text(value)
+
+
+def growth(value: object) -> Growth:
+    spelled = str(value).strip()
+    if re.search(r"\d,\d", spelled):
+        raise ValueError(f"the comma in {spelled!r} is ambiguous; write 2.5% or 5%,1MB")
+    parts = [part.strip().lstrip("+") for part in re.split(r"[,;]|(?<=%)\s+(?=\d)", spelled) if part.strip()]
+    percents = [match[1] for part in parts if (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*%", part))]
+    sizes = [part for part in parts if not part.endswith("%")]
+    if not parts or len(percents) > 1 or len(sizes) > 1 or len(percents) + len(sizes) != len(parts):
+        raise ValueError(f"{spelled!r} is not a growth limit such as 5%, 20MB or 5%,1MB")
+    return Growth(float(percents[0]) if percents else None, parse_size(sizes[0]) if sizes else None)
+
+
+def one_of(*choices: Any) -> Callable[[object], Any]:
+    by_name = {str(choice): choice for choice in choices}
+
+    def parse(value: object) -> Any:
+        if (name := str(value).strip().lower()) not in by_name:
+            raise ValueError(f"{value!r} is not one of {', '.join(by_name)}{suggestion(name, by_name)}")
+        return by_name[name]
+
+    return parse
+
+
+def ignore(value: object) -> Ignore:
+    if not isinstance(value, dict):
+        rule, _, glob = text(value).partition(":")
+        return Ignore(rule, glob or None)
+    keys = ("rule", "path", "symbol", "reason")
+    for key in value.keys() - keys:
+        raise ValueError(f"unknown key {key!r}{suggestion(key, keys)}")
+    if "rule" not in value:
+        raise ValueError("an ignore needs a rule")
+    return Ignore(
+        **{"reason": "ignored by the configuration", **{key: text(item) for key, item in value.items()}}
+    )
+
+
+def module(value: object) -> str:
+    if not all(part.isidentifier() for part in text(value).split(".")):
+        raise ValueError(f"{value!r} is not a module name")
+    return text(value)
+
+
+def operator(value: object) -> str:
+    spelled = re.sub(r"^torch\.ops\.(\w+)\.", r"\1::", text(value))
+    if not re.fullmatch(r"\w+::\w+(\.\w+)?(@\w+)?", spelled):
+        raise ValueError(
+            f"{value!r} is not an operator such as fbgemm::pack_segments or fbgemm::pack_segments@CUDA"
+        )
+    return spelled
+
+
+def requirement(value: object) -> str:
+    if text(value).startswith("-") or "\n" in text(value):
+        raise ValueError(f"{value!r} is not a requirement such as torch==2.14.1, or the path of a wheel")
+    return text(value)
+
+
+def output(value: object) -> Path:
+    if path(value).suffix.lower() not in OUTPUT_FORMATS:
+        raise ValueError(
+            f"cannot tell the format of {value}: end its name with .json, .md, .html, .xml or .txt"
+        )
+    return path(value)

@@ -1,0 +1,36 @@
+"""Library file names, under the hashes and version numbers that packaging tools add."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+# auditwheel writes -463fd6d5, delvewheel 32 digits, and torchvision .faf08d9a.
+_HASH = re.compile(r"[-.](?:[0-9a-f]{8}|[0-9a-f]{32})(?=[-.])")
+_UNIX = re.compile(r"lib(.+?)(?:64)?(?:\.so((?:\.\d+)*)(?:[-.].*)?|((?:\.\d+)*)\.dylib)")
+_WINDOWS = re.compile(r"(.+?)(?:(?:64_?|_(?=\d{3}_\d$))(\d*)(?:_\d+)?)?")
+
+
+class LibraryName(NamedTuple):
+    """`libcudnn-463fd6d5.so.8.9.7` is the stem `cudnn`, version 8.9.7, hashed."""
+
+    stem: str
+    version: str | None
+    hashed: bool
+
+
+@lru_cache(maxsize=4096)
+def parse_library_name(path: str) -> LibraryName:
+    """The stem of what is not named like a library, such as a Python module, is its whole file name."""
+    name = path.rpartition("/")[2]
+    plain = without_hash(name)
+    if plain.lower().endswith(".dll") and (match := _WINDOWS.fullmatch(plain[:-4])):
+        # cudart64_110 and nvrtc64_120_0 run the major and minor together.
+        digits = match[2] or ""
+        return LibraryName(match[1], digits[:2] if len(digits) == 3 else digits or None, plain != name)
+    if ".cpython-" not in plain and ".abi3." not in plain and (match := _UNIX.fullmatch(plain)):
+        return LibraryName(match[1], (match[2] or match[3] or "").lstrip(".") or None, plain != name)
+    return LibraryName(plain, None, plain != name)
+
+
+def without_hash(path: str) -> str:
+    return _HASH.sub("", path)

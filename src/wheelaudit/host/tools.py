@@ -1,0 +1,18 @@
+"""The versions of programs on this machine."""
+
+import os
+import re
+import shutil
+
+from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.process import run
+
+
+def tool_version(name: str, pattern: str, root: str) -> str:
+    """`root`/bin is searched after PATH."""
+    if not (program := shutil.which(name) or (root and shutil.which(name, path=os.path.join(root, "bin")))):
+        raise Unavailable(f"{name} is not on PATH")
+    outcome = run([program, "--version"], timeout=20)
+    if not (outcome.ok and (version := re.search(pattern, outcome.output))):
+        raise RuntimeError(f"`{program} --version` {outcome.ending}, and gave no version")
+    return f"{version[1]} ({program})"

@@ -1,0 +1,1 @@
+"""The jobs of the commands: gather facts, run rules, return a report."""

@@ -1,0 +1,51 @@
+"""What `explain` prints and docs/rules.md holds, from the rules' docstrings."""
+
+import textwrap
+from collections.abc import Collection
+from itertools import groupby
+
+from wheelaudit.render.table import Table, as_text
+from wheelaudit.rules.engine import Rule
+
+_INTRODUCTION = """# Rules
+
+<!-- Generated from the rules' docstrings: wheelaudit explain --format markdown > docs/rules.md -->
+
+An **error** means that the package fails for some user whom it claims to serve, or breaks a limit that was
+set. A **warning** is waste or risk. A **note** is shown only with `-v`. Each rule is listed with its default
+severity. [Ignores](configuration.md#ignores) silence a rule, for all files or for some.
+"""
+
+
+def as_list(rules: Collection[Rule]) -> str:
+    rows = [(rule.id, rule.severity.value, rule.paragraphs[0]) for rule in rules]
+    return "\n".join(
+        [
+            *as_text(Table("", (), rows), indent=""),
+            "",
+            "`wheelaudit explain RULE` gives the details and the fix.",
+            "",
+        ]
+    )
+
+
+def as_page(rule: Rule) -> str:
+    return "\n\n".join([f"{rule.id} ({rule.severity})", *map(_filled, rule.paragraphs)]) + "\n"
+
+
+def as_markdown(rules: Collection[Rule]) -> str:
+    blocks = [_INTRODUCTION.rstrip()]
+    for family, members in groupby(rules, key=lambda rule: rule.family):
+        blocks.append(f"## {family.replace('_', ' ').capitalize().replace('Gpu', 'GPU')}")
+        for rule in members:
+            summary, *rest = rule.paragraphs
+            blocks += [
+                f"### {rule.id}",
+                _filled(f"**{rule.severity.value.capitalize()}.** {summary}"),
+                *map(_filled, rest),
+            ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _filled(paragraph: str) -> str:
+    return textwrap.fill(paragraph, 100, break_on_hyphens=False)

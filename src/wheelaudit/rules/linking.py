@@ -1,0 +1,204 @@
+"""Will every needed library be there?"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from wheelaudit.gpu.file_names import parse_library_name
+from wheelaudit.gpu.knowledge import Knowledge
+from wheelaudit.gpu.libraries import SYSTEM, external_needs
+from wheelaudit.gpu.links import Links, Need, Supply
+from wheelaudit.gpu.ownership import family
+from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.package import Neighbours, Package
+from wheelaudit.model.report import PackageReport
+from wheelaudit.model.run import Failure, ImportRun
+from wheelaudit.rules.engine import Absent, Fault, grouped, rule
+from wheelaudit.support.text import listing
+
+Cause = tuple[str, str, Severity]
+
+_VENDOR = (
+    "bundle it (`auditwheel repair`), require the project that ships it, or list it in external-libraries"
+)
+_ABSENT = "a needed library is in neither the package, its requirements nor the platform"
+_UNSURE = "a needed library is not in the package or the platform, and may be absent for users"
+
+
+@rule("library-missing", Severity.ERROR)
+def library_missing(
+    package: Package, links: Links, run: ImportRun | None = None, neighbours: Neighbours | None = None
+) -> Iterator[Fault | Absent]:
+    """A needed library is in neither the package, its requirements nor the platform, or is out of reach.
+
+    It is a warning where only an optional part needs the library, or where the package alone cannot
+    tell because a requirement may bring it or its Python may load it first. The import then settles it.
+    An absent vendored library, whose name has a hash, is certain. torch and the GPU libraries count as
+    provided from outside.
+
+    Fix: bundle the library, require the project that ships it, or add an $ORIGIN entry that leads to it.
+    """
+    loads = {load.path: load for load in run.libraries} if run else {}
+    from_host = {posixpath.basename(item.path) for item in run.host_libraries} if run else set()
+    cases, judged = [], set()
+    for need in links.needs:
+        if package.ecosystem == "conda" and need.supply in (Supply.COMMON, Supply.UNKNOWN, Supply.PLATFORM):
+            if neighbours is None and need.supply is not Supply.PLATFORM:
+                yield Absent("what a conda package's dependencies provide is known only once it is installed")
+            cause = _conda_cause(need, neighbours)
+        else:
+            cause = _wheel_cause(need, package, links)
+        load = loads.get(need.binary.path)
+        if cause and load and load.failure and load.attempted and need.supply is Supply.OUT_OF_REACH:
+            cause = (*cause[:2], Severity.ERROR)
+        settled = (
+            load and load.state != "failed" and not any(name.startswith(need.name) for name in from_host)
+        )
+        if cause and not (settled and (cause[2] is not Severity.ERROR or need.supply is Supply.OUT_OF_REACH)):
+            cases.append((cause, Evidence(need.binary.path, _detail(need, package, neighbours))))
+            judged.add(need.name)
+    for load in loads.values():
+        if load.failure and (
+            unjudged := [name for name in load.failure.missing_libraries if name not in judged]
+        ):
+            cases.append(
+                (_load_cause(load.failure, load.attempted), Evidence(load.path, f"needs {listing(unjudged)}"))
+            )
+    yield from grouped(cases)
+
+
+def _load_cause(failure: Failure, attempted: bool) -> Cause:
+    if failure.cause in ("missing requirement", "needs a GPU") or (
+        failure.cause == "wrong torch variant" and not attempted
+    ):
+        return (
+            "an optional part was not loaded, for want of a library",
+            "check it too by adding the library with --with",
+            Severity.NOTE,
+        )
+    return (
+        f"{failure.cause}: {failure.message}",
+        failure.fix,
+        Severity.ERROR if attempted else Severity.WARNING,
+    )
+
+
+def _wheel_cause(need: Need, package: Package, links: Links) -> Cause | None:
+    if need.supply is Supply.VENDORED_BUT_ABSENT:
+        return (
+            "a vendored library is missing from the package",
+            "repair the wheel again, and remove nothing after",
+            Severity.ERROR,
+        )
+    if need.supply is Supply.OUT_OF_REACH:
+        return _out_of_reach(need, package, links)
+    if need.supply in (Supply.PLATFORM, Supply.KNOWN):
+        return None
+    if need.supply is Supply.UNKNOWN and _is_essential(need, package, links):
+        unrepaired = package.tags.platform.startswith("linux")
+        if _named_after_project(need, package, links) or not (links.suppliers or unrepaired):
+            return (_ABSENT, _VENDOR, Severity.ERROR)
+    return (_UNSURE, _VENDOR, Severity.WARNING)
+
+
+def _out_of_reach(need: Need, package: Package, links: Links) -> Cause | None:
+    assert need.shipped is not None
+    stem = parse_library_name(need.name).stem.partition(".")[0]
+    scripts = (text for path, text in package.texts.items() if path.endswith(".py"))
+    if any(
+        re.search(rf"(?<![a-z])(?:lib)?{re.escape(stem)}(?:\.so|\.dylib|[\"'])", text) for text in scripts
+    ):
+        return None  # the package's Python loads it by hand
+    others = (brought for path, brought in links.brings.items() if path != need.shipped.path)
+    loaded_by_another = any(need.shipped in brought for brought in others)
+    has_loader = any(path.endswith(".py") and "CDLL" in text for path, text in package.texts.items())
+    certain = _is_essential(need, package, links) and not loaded_by_another and not has_loader
+    fix = "add the entry to the binary's RPATH (CMAKE_INSTALL_RPATH, or `patchelf --add-rpath`)"
+    message = "a library is in the package, but out of the loader's reach"
+    return (message, fix, Severity.ERROR if certain else Severity.WARNING)
+
+
+def _is_essential(need: Need, package: Package, links: Links) -> bool:
+    if links.essential:
+        return need.binary.path in links.essential
+    # With no extension module, Python loads the libraries itself: any of them, or one build of several.
+    alternatives = sum(family(library.path) == family(need.binary.path) for library in package.libraries)
+    return need.binary.kind == "library" and alternatives == 1
+
+
+def _named_after_project(need: Need, package: Package, links: Links) -> bool:
+    """A library that bears the project's name, and no requirement's, can only come from the package."""
+    word = re.split(r"[-_.]", package.name.lower())[0]
+    stem = parse_library_name(need.name).stem.lower()
+    return len(word) > 2 and stem.startswith(word) and not any(word in project for project in links.suppliers)
+
+
+def _conda_cause(need: Need, neighbours: Neighbours | None) -> Cause | None:
+    if neighbours is None or need.name in neighbours.of_dependencies or need.supply is Supply.PLATFORM:
+        return None
+    return (
+        "no run dependency provides a needed library",
+        "add its package to the recipe's run requirements",
+        Severity.ERROR,
+    )
+
+
+def _detail(need: Need, package: Package, neighbours: Neighbours | None) -> str:
+    if need.shipped and need.shipped.name != posixpath.basename(need.name):
+        return f"needs {need.name}, which is shipped under the name {need.shipped.path}"
+    if need.shipped:
+        target, home = (
+            posixpath.dirname("/_/_/_/" + package.installed_path(b.path)) for b in (need.shipped, need.binary)
+        )
+        origin = "@loader_path" if need.binary.format == "macho" else "$ORIGIN"
+        return f"needs {need.name}; add {origin}/{posixpath.relpath(target, home)}".removesuffix("/.")
+    owner = neighbours.of_others.get(need.name) if neighbours else None
+    return f"needs {need.name}" + (f", which is here only because {owner} is" if owner else "")
+
+
+@rule("dependency-undeclared", Severity.WARNING)
+def dependency_undeclared(
+    package: Package,
+    summary: PackageReport,
+    knowledge: Knowledge,
+    links: Links,
+    neighbours: Neighbours | None = None,
+) -> Iterator[Fault]:
+    """The package links torch or a CUDA library that no requirement brings.
+
+    Installing it alone then leaves it unable to load. The driver and ROCm come from the system, and what
+    torch brings counts as brought.
+
+    Fix: add the requirement, as an extra if the part is optional. For torch, pin the minor version that
+    the package was built against.
+    """
+    required = required_projects(package, extras=True)
+    needs = {name: paths for name, paths in external_needs(package).items() if not _brought(name, neighbours)}
+    for name in summary.frameworks:
+        users = {paths[0]: need for need, paths in needs.items() if knowledge.framework_of(need) == name}
+        if users and required.keys().isdisjoint(knowledge.framework[name].projects):
+            evidence = (Evidence(path, f"needs {need}") for path, need in sorted(users.items()))
+            fix = f"require the {name} that it was built against, as in {name}==X.Y.*"
+            yield Fault(f"links {name}, but does not require it", evidence, fix)
+    excused = {need.name for need in links.needs if need.supply is Supply.VENDORED_BUT_ABSENT}
+    unprovided = [
+        library
+        for library in summary.gpu_libraries
+        if library.provider == SYSTEM
+        and knowledge.library[library.name].origin == "package"
+        and (name := library.evidence.removeprefix("needs ")) in needs
+        and name not in excused
+    ]
+    if unprovided:
+        names = list(dict.fromkeys(library.name for library in unprovided))
+        projects = (project for name in names for project in knowledge.library[name].projects[:1])
+        yield Fault(
+            f"links {listing(names)}, which no requirement brings",
+            (Evidence(library.path, library.evidence) for library in unprovided),
+            f"require {listing(projects, 2)} for this CUDA version, or tell users to install the toolkit",
+        )
+
+
+def _brought(name: str, neighbours: Neighbours | None) -> bool:
+    return neighbours is not None and name in neighbours.of_dependencies

@@ -1,0 +1,262 @@
+"""From a failed step to its root cause, by joining the exception chain with what the loader would do."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from wheelaudit.binary.mangling import demangle, differ_in_string_abi, scope
+from wheelaudit.binary.reader import read_linking
+from wheelaudit.gpu.file_names import parse_library_name
+from wheelaudit.gpu.knowledge import Knowledge
+from wheelaudit.gpu.profiles import paired_torch
+from wheelaudit.gpu.variants import parse_variant
+from wheelaudit.model.findings import Evidence
+from wheelaudit.model.package import Package
+from wheelaudit.model.report import PackageReport
+from wheelaudit.model.run import Cause, Failure
+from wheelaudit.sandbox.modules import Modules
+from wheelaudit.sandbox.resolver import Resolver, undefined_symbols
+from wheelaudit.sandbox.site import Site
+from wheelaudit.sandbox.torch_choice import suits
+from wheelaudit.sandbox.transcript import Step
+from wheelaudit.support.text import count, last_lines, listing
+
+_UNOPENED = re.compile(r"([\w.+-]+): cannot open shared object file")
+_LOADER_ERROR = re.compile(r"cannot open shared object|undefined symbol|version `.*' not found")
+_TORCH_API = re.compile(r"(?:module|from) 'torch[.']|No module named 'torch\.")
+_INSPECT = "rerun with --keep-env, and import it there"
+
+
+@dataclass(frozen=True)
+class Diagnostician:
+    package: Package
+    summary: PackageReport
+    site: Site
+    knowledge: Knowledge
+    resolver: Resolver
+    modules: Modules
+    # The package's libraries on disk, and the files that the process had mapped.
+    shipped: Sequence[str]
+    mapped: Sequence[str]
+    # The installed torch's version and variant.
+    torch: tuple[str, str] | None
+
+    def explain(
+        self, subject: str, step: Step, suspects: Sequence[str], *, whole_package: bool = False
+    ) -> Failure:
+        """`suspects` are libraries that were asked for and are not mapped, the likeliest first."""
+        if step.ending:
+            failure = self._crash(step)
+        else:
+            error = _root_error(step.errors)
+            foreign_module = error["module"] and not self.modules.owns(error["module"])
+            traced = (
+                self.why_unloadable(path, whole_package) for path in ([] if foreign_module else suspects)
+            )
+            failure = next(filter(None, traced), None) or self._exception(error)
+        text = " ".join((step.output, *(error["message"] for error in step.errors)))
+        if self.summary.variant.target.backend != "cpu" and self._needs_gpu(text, failure):
+            failure = replace(failure, cause="needs a GPU")
+        return replace(failure, subject=subject)
+
+    def why_unloadable(self, path: str, whole_package: bool) -> Failure | None:
+        """With `whole_package`, missing symbols are listed for every library, not only the first to fail."""
+        if (found := self.resolver.closure(path, self.mapped)) is None:
+            return None
+        if missing := [(needer, name) for needer, name in found.missing if needer not in self.mapped]:
+            return self._missing_libraries(missing)
+        others = (
+            self.resolver.closure(other, self.mapped) for other in (self.shipped if whole_package else ())
+        )
+        loadable = [found, *(other for other in others if other and not other.missing)]
+        pulled_in = list(dict.fromkeys(file for each in loadable for file in each.loaded))
+        providers = list(dict.fromkeys((*pulled_in, *self.mapped, *self.shipped)))
+        undefined = undefined_symbols((file for file in pulled_in if file not in self.mapped), providers)
+        return self._missing_symbols(undefined, providers) if undefined.keys() & found.loaded.keys() else None
+
+    def _missing_libraries(self, missing: list[tuple[str, str]]) -> Failure:
+        verdicts = [(self._missing_library(needer, name), name) for needer, name in missing]
+        order = (
+            "wrong torch variant",
+            "broken wheel",
+            "library out of reach",
+            "missing requirement",
+            "needs a GPU",
+        )
+        (cause, what, fix), _ = min(verdicts, key=lambda verdict: order.index(verdict[0][0]))
+        names = tuple(dict.fromkeys(name for verdict, name in verdicts if verdict[0] == cause))
+        evidence = (
+            Evidence(self.site.shown(needer), f"needs {name}") for needer, name in missing if name in names
+        )
+        return Failure("", cause, f"{listing(names)}: {what}", fix, tuple(evidence), missing_libraries=names)
+
+    def _missing_library(self, needer: str, name: str) -> tuple[Cause, str, str]:
+        library = self.knowledge.library.get(self.knowledge.library_of(name) or "")
+        framework = self.knowledge.framework_of(name)
+        if present := self.site.libraries.get(name):
+            if framework:
+                return (
+                    "library out of reach",
+                    f"{framework} was not imported first",
+                    f"import {framework} before loading the library",
+                )
+            entry = os.path.relpath(os.path.dirname(present[0]), os.path.dirname(needer))
+            return (
+                "library out of reach",
+                "installed, but no search path leads there",
+                f"add $ORIGIN/{entry} to the RPATH, or load it first",
+            )
+        if self.torch and (
+            framework == "torch" or (library and library.with_torch and library.origin != "driver")
+        ):
+            variant = parse_variant(self.torch[1])
+            if not suits(variant, self.summary) or (framework and self.knowledge.backend_of(name)):
+                return (
+                    "wrong torch variant",
+                    f"not in torch {self.torch[0]}, which is for {variant}",
+                    self._torch_fix(),
+                )
+        if parse_library_name(name).hashed:
+            return (
+                "broken wheel",
+                "a vendored library is not in the package",
+                "repair the wheel again, and remove nothing after",
+            )
+        if library and library.origin == "driver":
+            return "needs a GPU", "part of the GPU driver", "load it lazily, or audit on a machine with a GPU"
+        project = framework or (library.projects[0] if library and library.projects else "PROJECT")
+        return (
+            "missing requirement",
+            "not in the environment",
+            f"require the project that ships it, or bundle it; try --with {project}",
+        )
+
+    def _missing_symbols(self, undefined: dict[str, list[str]], providers: list[str]) -> Failure:
+        symbols = list(dict.fromkeys(symbol for names in undefined.values() for symbol in names))
+        evidence = tuple(
+            Evidence(self.site.shown(path), demangle(s)) for path, names in undefined.items() for s in names
+        )
+        lacking = f"{count(len(symbols), 'symbol')} that {count(len(undefined), 'library', 'libraries')} need{'s' * (len(undefined) == 1)}"
+        torch = self.knowledge.framework["torch"]
+        cause: Cause
+        if _offered_with_other_abi(symbols[:20], providers):
+            cause, message = "C++ ABI mismatch", f"{lacking} exist only with the other std::string"
+            fix = "build with the -D_GLIBCXX_USE_CXX11_ABI value of the libraries that it links (torch.compiled_with_cxx11_abi())"
+        elif self.torch and any(
+            set(scope(s)[:1]) & set(torch.namespaces) or re.match(torch.symbols or "$", s) for s in symbols
+        ):
+            cause = (
+                "wrong torch version"
+                if suits(parse_variant(self.torch[1]), self.summary)
+                else "wrong torch variant"
+            )
+            message, fix = f"torch {self.torch[0]} lacks {lacking}", self._torch_fix()
+        else:
+            cause, message = "broken wheel", f"nothing defines {lacking}"
+            fix = "compile and link the source file or library that defines it"
+        return Failure("", cause, message, fix, evidence, missing_symbols=tuple(map(demangle, symbols)))
+
+    def _torch_fix(self) -> str:
+        paired = paired_torch(self.package, self.knowledge.profile_of(self.package.name))
+        variant = (
+            "" if self.summary.variant.target.backend == "cpu" else f", for {self.summary.variant.title}"
+        )
+        return f"use the torch that it was built against{variant}: try --with 'torch=={paired or 'X.Y'}.*'"
+
+    def _exception(self, error: dict[str, Any]) -> Failure:
+        lines = [line for line in self._shown(error["message"]).splitlines() if line.strip()]
+        message = f"{error['type']}: {lines[0][:300]}" if lines else error["type"]
+        place = f"{self.site.shown(error['at'][0])}:{error['at'][1]}" if error["at"] else self.package.file
+        evidence = tuple(Evidence(place, line.strip()[:300]) for line in lines[1:6]) or (
+            Evidence(place, "raised here"),
+        )
+        if unopened := _UNOPENED.search(error["message"]):
+            needer = error["at"][0] if error["at"] else str(self.site.root)
+            if (
+                not any(os.path.basename(member.path) == unopened[1] for member in self.package.members)
+                and f"/{unopened[0]}" in error["message"]
+            ):
+                return Failure(
+                    "",
+                    "broken wheel",
+                    f"it loads {unopened[1]}, which is not in the package",
+                    "add the file to the package",
+                    evidence,
+                )
+            return self._missing_libraries([(needer, unopened[1])])
+        if self.torch and _TORCH_API.search(error["message"]):
+            return Failure("", "wrong torch version", message, self._torch_fix(), evidence)
+        if error["module"] and not self.modules.owns(top := error["module"].partition(".")[0]):
+            return Failure(
+                "",
+                "missing requirement",
+                message,
+                f"add the project that provides {top} to the requirements; try --with {top}",
+                evidence,
+            )
+        return Failure("", "broken wheel", message, _INSPECT, evidence)
+
+    def _crash(self, step: Step) -> Failure:
+        output, _, stack = self._shown(step.output).partition("Fatal Python error: ")
+        frames = (
+            m for m in re.finditer(r'File "([^"<]+)", line (\d+)', stack) if not m[1].endswith("probe.py")
+        )
+        place = next(
+            (f"{frame[1]}:{frame[2]}" for frame in frames if not os.path.isabs(frame[1])), self.package.file
+        )
+        evidence = tuple(Evidence(place, line.strip()) for line in last_lines(output, 4).splitlines())
+        fix = f"raise --timeout, or {_INSPECT}" if "hung" in (step.ending or "") else f"{_INSPECT} under gdb"
+        return Failure(
+            "",
+            "broken wheel",
+            f"the process {step.ending}",
+            fix,
+            evidence or (Evidence(place, "no message"),),
+        )
+
+    def _needs_gpu(self, text: str, failure: Failure) -> bool:
+        is_traced = failure.missing_libraries or failure.missing_symbols
+        return not is_traced and any(
+            re.search(pattern, text) for pattern in self.knowledge.names.no_device_messages
+        )
+
+    def _shown(self, text: str) -> str:
+        return self._homes.sub("", text)
+
+    @cached_property
+    def _homes(self) -> re.Pattern[str]:
+        return re.compile(
+            "|".join(
+                re.escape(f"{folder}/")
+                for folder in (self.site.root, *self.site.site_packages, self.site.scratch)
+            )
+        )
+
+
+def _root_error(chain: list[dict[str, Any]]) -> dict[str, Any]:
+    """The loader's own complaint if there is one, else the innermost exception that the outer ones wrap."""
+    if loader_error := next(
+        (error for error in reversed(chain) if _LOADER_ERROR.search(error["message"])), None
+    ):
+        return loader_error
+    for error, inner in zip(chain, chain[1:], strict=False):  # noqa: RUF007
+        # A module that is missing in a fallback branch is the fault itself, not the first attempt.
+        if not error["explicit"] and error["module"] and inner["module"]:
+            return error
+    return chain[-1]
+
+
+def _offered_with_other_abi(symbols: list[str], providers: list[str]) -> bool:
+    named = [(symbol, parts[-1]) for symbol in symbols if (parts := scope(symbol))]
+    for binary in filter(
+        None, (read_linking(Path(path), symbols=True) for path in (providers if named else ()))
+    ):
+        for symbol, name in named:
+            offers = binary.symbols.exports_containing(f"{len(name)}{name}")
+            if any(differ_in_string_abi(symbol, offered) for offered in offers):
+                return True
+    return False

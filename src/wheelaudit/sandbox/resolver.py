@@ -1,0 +1,70 @@
+"""The dynamic loader's view of an environment and the machine around it."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from wheelaudit.binary.loader import Closure, closure
+from wheelaudit.binary.reader import read_linking
+from wheelaudit.model.binary import Binary
+from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.process import run
+
+_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+
+
+class Resolver:
+    def __init__(self, library_path: Sequence[str]) -> None:
+        self._library_path = library_path
+        self.open = cache(lambda path: read_linking(Path(path)))
+
+    def closure(self, path: str, mapped: Iterable[str]) -> Closure | None:
+        """What loading `path` pulls in, in a process that has already mapped those files."""
+        if (root := self.open(path)) is None:
+            return None
+        # The loader knows a library by its SONAME, and by the name that it was asked for.
+        loaded = {
+            name: b.path for b in filter(None, map(self.open, mapped)) for name in (b.name, b.soname) if name
+        }
+        return closure(
+            root, self.open, already_loaded=loaded, library_path=self._library_path, system=system_library
+        )
+
+
+def undefined_symbols(needers: Iterable[str], providers: Iterable[str]) -> dict[str, list[str]]:
+    """For each file, the strong symbols that no provider defines. One symbol table is held at a time."""
+    binaries = filter(None, (read_linking(Path(path), symbols=True) for path in needers))
+    wanted = {binary.path: [symbol.name for symbol in binary.symbols.imports] for binary in binaries}
+    missing = {name for names in wanted.values() for name in names}
+    for provider in providers:
+        if missing and (binary := read_linking(Path(provider), symbols=True)):
+            missing -= binary.symbols.defined_among(missing)
+    return {
+        path: found
+        for path, names in wanted.items()
+        if (found := [name for name in names if name in missing])
+    }
+
+
+def with_symbols(binary: Binary) -> Binary:
+    return read_linking(Path(binary.path), symbols=True) or binary
+
+
+def system_library(name: str) -> str | None:
+    """Where the loader finds a library with no help from any search path."""
+    places = (_ld_cache().get(name), *(f"{folder}/{name}" for folder in _DEFAULT_FOLDERS))
+    return next((place for place in places if place and os.path.exists(place)), None)
+
+
+@cache
+def _ld_cache() -> dict[str, str]:
+    try:
+        listing = run([shutil.which("ldconfig") or "/sbin/ldconfig", "-p"], timeout=30).stdout
+    except Unavailable:
+        return {}
+    rows = re.findall(r"^\s+(\S+) \(([^)]*)\) => (.+)$", listing, re.MULTILINE)
+    # 64-bit entries win over 32-bit ones, and earlier ones over later.
+    return {name: path for name, kind, path in sorted(reversed(rows), key=lambda row: "64" in row[1])}

@@ -1,0 +1,68 @@
+"""A place where a package is installed, ready to be probed."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wheelaudit.model.package import Package
+from wheelaudit.model.run import Environment, Timing
+
+_LIBRARY_NAME = re.compile(r"\.so(?:\.\d[\w.-]*)?$")
+
+
+@dataclass(frozen=True)
+class Site:
+    python: Path
+    # The folder that the package's installed paths start from: site-packages, or a conda prefix.
+    root: Path
+    site_packages: tuple[Path, ...]
+    prefix: Path
+    # An empty folder of this run's own.
+    scratch: Path
+    environment: Environment
+    timings: tuple[Timing, ...] = ()
+    # False for the user's own environment, which must stay as it is.
+    disposable: bool = True
+
+    def locate(self, package: Package, member: str) -> str:
+        return os.path.realpath(self.root / package.installed_path(member))
+
+    def holds(self, path: str) -> bool:
+        return path.startswith(self._homes)
+
+    def shown(self, path: str) -> str:
+        """A path without the part that differs from run to run."""
+        home = next((home for home in self._homes if path.startswith(home)), "")
+        return path.removeprefix(home)
+
+    @cached_property
+    def _homes(self) -> tuple[str, ...]:
+        # The prefix of a system Python is /usr, which is the host itself.
+        is_own = (self.prefix / "pyvenv.cfg").exists() or (self.prefix / "conda-meta").exists()
+        folders = (self.root, *self.site_packages, *([self.prefix] if is_own else []))
+        return tuple(f"{folder.resolve()}/" for folder in folders)
+
+    @cached_property
+    def libraries(self) -> dict[str, list[str]]:
+        """Every shared library in the environment, by file name."""
+        folders = [self.prefix / "lib"] if (self.prefix / "conda-meta").exists() else self.site_packages
+        found: dict[str, list[str]] = {}
+        for entry in (entry for folder in folders for entry in walk(folder.resolve())):
+            if ".so" in entry.name and _LIBRARY_NAME.search(entry.name) and "/stubs/" not in entry.path:
+                found.setdefault(entry.name, []).append(entry.path)
+        return {name: sorted(paths) for name, paths in found.items()}
+
+
+def walk(folder: Path) -> Iterator["os.DirEntry[str]"]:
+    """Everything below a folder, parents first, without following links."""
+    pending = [str(folder)] if folder.is_dir() else []
+    while pending:
+        try:
+            entries = list(os.scandir(pending.pop()))
+        except OSError:
+            continue
+        pending += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+        yield from entries

@@ -1,0 +1,97 @@
+"""Which torch to test beside, for a package that links it without saying which."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.config.options import Options
+from wheelaudit.gpu.knowledge import Knowledge
+from wheelaudit.gpu.profiles import paired_torch
+from wheelaudit.gpu.variants import parse_variant
+from wheelaudit.model.gpu import Variant
+from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.package import Package
+from wheelaudit.model.report import PackageReport
+from wheelaudit.sandbox.interpreter import Interpreter, working
+from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.units import major
+
+HINT = "pass --with torch==X.Y.Z, and --extra-index-url for the index of its variant"
+
+
+@dataclass(frozen=True)
+class TorchChoice:
+    requirement: str | None = None
+    reason: str | None = None
+    # The user named it, so that whatever it is stands. Any other choice must suit the package's variant.
+    explicit: bool = False
+    # It is not among the package's requirements or --with, and must be added.
+    added: bool = False
+
+
+def choose_torch(
+    package: Package, summary: PackageReport, options: Options, knowledge: Knowledge, interpreter: Interpreter
+) -> TorchChoice:
+    if named := next((text for text in options.with_ if _project(text) == "torch"), None):
+        return TorchChoice(named, "given by --with or the configuration", explicit=True)
+    if "torch" in required_projects(package):
+        declared = next(line for line in package.requirements if _project(line) == "torch")
+        return TorchChoice(declared.partition(";")[0].strip(), "the package's own requirement")
+    if paired := paired_torch(package, knowledge.profile_of(package.name)):
+        return TorchChoice(f"torch=={paired}.*", "the project's pairing", added=True)
+    if "torch" not in summary.frameworks:
+        return TorchChoice()
+    for python in _build_interpreters(options, interpreter):
+        if installed := next(
+            (info for folder in python.search_path for info in folder.glob("torch-*.dist-info")), None
+        ):
+            version = installed.stem.partition("-")[2]
+            return TorchChoice(
+                f"torch=={version}", f"the torch of the build interpreter, {python.path}", added=True
+            )
+    return TorchChoice(reason="brought by another requirement")
+
+
+def suits(torch: Variant, summary: PackageReport) -> bool:
+    """A package for the CPU runs beside any torch; a GPU extension needs its back end and major version."""
+    variants, backend = summary.variant, summary.variant.target.backend
+    if "torch" not in summary.frameworks or backend == "cpu" or backend not in variants.found:
+        return True
+    if len(variants.found) > 1 and not variants.claimed:
+        return torch.backend in variants.found
+    majors = {major(toolkit.version or "") for toolkit in variants.toolkits if toolkit.backend == backend}
+    return torch.backend == backend and (not majors or not torch.version or major(torch.version) in majors)
+
+
+def require_suitable(choice: TorchChoice, build: tuple[str, str] | None, summary: PackageReport) -> None:
+    """A torch that wheelaudit picked wrongly must not count against the package."""
+    if build is None and "torch" in summary.frameworks:
+        raise Unavailable(f"it links torch without requiring it, and nothing says which: {HINT}")
+    if build and not choice.explicit and not suits(variant := parse_variant(build[1]), summary):
+        raise Unavailable(
+            f"it is for {summary.variant.title}, but the indexes give torch {build[0]} for {variant}: {HINT}"
+        )
+
+
+def _project(requirement: str) -> str:
+    if requirement.endswith(".whl") and " @ " not in requirement:
+        return canonicalize_name(os.path.basename(requirement).partition("-")[0])
+    return canonicalize_name(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
+
+
+def _build_interpreters(options: Options, tested: Interpreter) -> Iterator[Interpreter]:
+    yield tested
+    if not options.python:
+        yield from working(
+            (
+                os.environ.get("VIRTUAL_ENV"),
+                os.environ.get("CONDA_PREFIX"),
+                shutil.which("python"),
+                sys.executable,
+            )
+        )
