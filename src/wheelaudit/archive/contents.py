@@ -10,14 +10,14 @@ from typing import NamedTuple
 from wheelaudit.binary.reader import may_be_binary, read_binary
 from wheelaudit.binary.source import Source
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.package import Member, Package
+from wheelaudit.model.package import LOADING_CALLS, Member, Package
 from wheelaudit.support import limits
 
 _ALWAYS_KEPT = (
     r"(?:.*/)?[^/]+\.dist-info/(?:METADATA|WHEEL|RECORD|variant\.json)\Z",
     r"(?:.*site-packages/|[^/]+\.data/p\w+lib/)?[^/]+/_?version\.py\Z",
 )
-_LOADS_LIBRARIES = (b"CDLL", b"load_library", b"LoadLibrary", b"add_dll_directory")
+_LOADS_LIBRARIES = tuple(call.encode() for call in LOADING_CALLS)
 _LARGEST_SCRIPT = 1 << 20
 
 

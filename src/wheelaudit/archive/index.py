@@ -44,19 +44,17 @@ class Indexes:
         default = PackageFinder().sources[0]["url"]
         self._indexes = [] if pip.no_index else [pip.index_url or default, *pip.extra_index_urls]
         try:
-            tls = ssl.create_default_context(
-                **{"capath" if os.path.isdir(pip.cert or "") else "cafile": pip.cert}
-            )  # type: ignore[arg-type]
+            folder = pip.cert if os.path.isdir(pip.cert or "") else None
+            tls = ssl.create_default_context(cafile=None if folder else pip.cert, capath=folder)
             if pip.client_cert:
                 tls.load_cert_chain(pip.client_cert)
-            proxy = {"proxy": pip.proxy} if pip.proxy else {}
             self._client: Any = PyPIClient(
                 trusted_hosts=pip.trusted_hosts,
                 verify=tls,
                 timeout=pip.timeout,
                 follow_redirects=True,
-                **proxy,
-            )  # type: ignore[arg-type]
+                proxy=pip.proxy,
+            )
         except (OSError, ValueError) as error:
             raise Unavailable(
                 f"pip's certificate or proxy setting is unusable: {redact(str(error))}"

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 from zlib_ng import zlib_ng
 
 from wheelaudit.archive.zip_directory import BZIP2, DEFLATED, LZMA, STORED, ZipEntry
+from wheelaudit.binary.compression import ZlibError
 from wheelaudit.binary.source import BLOCK_BYTES, Source
 
 # A checkpoint costs about 45 kB, so a member of any size gets a fixed number of them.
@@ -132,7 +133,7 @@ class MemberSource(Source):
             data = self._file.read(min(_INPUT_BYTES, self._end - position))
             try:
                 output = decoder.decompress(data, BLOCK_BYTES)
-            except (zlib_ng.error, OSError, EOFError, ValueError) as error:
+            except (ZlibError, OSError, EOFError, ValueError) as error:
                 raise Corrupt(f"its compressed data is damaged ({error})") from error
             position += len(data) - len(decoder.unconsumed_tail)
             if not data:

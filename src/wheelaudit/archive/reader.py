@@ -22,7 +22,7 @@ SUFFIXES = (".whl", ".conda", ".tar.bz2")
 def find_packages(places: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Files, folders and unexpanded globs as a list of package files. Raises UsageError."""
     found: dict[Path, Path] = {}
-    for place in map(os.fspath, places):
+    for place in (os.fspath(each) for each in places):
         matches = (
             [place]
             if os.path.lexists(place)

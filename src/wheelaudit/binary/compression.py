@@ -1,7 +1,7 @@
 """Bounded decoders for device code. The libraries load only when a package needs them."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, cast
 
 from zlib_ng import zlib_ng
 
@@ -9,6 +9,9 @@ from wheelaudit.support import limits
 from wheelaudit.support.errors import Malformed
 
 Codec = Literal["zstd", "lz4", "zlib"]
+
+# zlib-ng's type stubs do not declare it as an exception.
+ZlibError = cast(type[Exception], zlib_ng.error)
 
 _STEP = 1 << 16
 
@@ -62,7 +65,7 @@ def _zlib(pieces: Iterable[memoryview]) -> Iterator[bytes]:
             if not (chunk := decoder.decompress(data, _STEP)) and not data:
                 return
             yield chunk
-    except zlib_ng.error as error:
+    except ZlibError as error:
         raise Malformed(f"bad zlib data: {error}") from error
 
 

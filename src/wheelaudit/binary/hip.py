@@ -125,6 +125,6 @@ def _zlib_end(source: Source, position: int) -> int:
             produced += len(decoder.decompress(data))
             limits.within("the size of one piece of device code", produced, limits.DEVICE_CODE_BYTES)
             position += len(data) - len(decoder.unused_data)
-    except zlib_ng.error as error:
+    except compression.ZlibError as error:
         raise Malformed(f"bad zlib data: {error}") from error
     return position

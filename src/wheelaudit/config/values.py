@@ -11,7 +11,7 @@ from typing import Any
 from wheelaudit.gpu.variants import parse_variant
 from wheelaudit.model.gpu import Variant
 from wheelaudit.support.text import suggestion
-from wheelaudit.support.units import format_size, parse_size
+from wheelaudit.support.units import parse_size
 
 OUTPUT_FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".xml": "junit"}
 OUTPUT_FORMATS |= {".log": "text", ".markdown": "markdown", ".htm": "html"}
@@ -26,13 +26,6 @@ class Growth:
 
     def allowance(self, old_size: int) -> int:
         return max(int(old_size * (self.percent or 0) / 100), self.size or 0)
-
-    def __str__(self) -> str:
-        parts = (
-            self.percent is not None and f"{self.percent:g}%",
-            self.size is not None and format_size(self.size),
-        )
-        return " and ".join(filter(None, parts))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 # auditwheel writes -463fd6d5, delvewheel 32 digits, and torchvision .faf08d9a.
 _HASH = re.compile(r"[-.](?:[0-9a-f]{8}|[0-9a-f]{32})(?=[-.])")
 _UNIX = re.compile(r"lib(.+?)(?:64)?(?:\.so((?:\.\d+)*)(?:[-.].*)?|((?:\.\d+)*)\.dylib)")
-_WINDOWS = re.compile(r"(.+?)(?:(?:64_?|_(?=\d{3}_\d$))(\d*)(?:_\d+)?)?")
+_WINDOWS = re.compile(r"(?:lib)?(.+?)(?:(?:64_?|_(?=\d{3}_\d$))(\d*)(?:_\d+)?)?")
 
 
 class LibraryName(NamedTuple):

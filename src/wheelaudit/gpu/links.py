@@ -1,6 +1,7 @@
 """How the binaries of a package reach one another, and who is to supply the rest."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -26,6 +27,8 @@ class Supply(Enum):
     OUT_OF_REACH = auto()
     VENDORED_BUT_ABSENT = auto()
     COMMON = auto()
+    # By its name or the search path, a requirement seems to bring it.
+    REQUIREMENT = auto()
     UNKNOWN = auto()
 
 
@@ -43,7 +46,7 @@ class Need:
 @dataclass(frozen=True)
 class Links:
     needs: tuple[Need, ...]
-    # The paths that importing an extension module loads.
+    # The paths that extension modules and the package's own loading code pull in.
     essential: frozenset[str]
     # Each binary's path to the package's binaries that loading it brings, itself among them.
     brings: dict[str, tuple[Binary, ...]]
@@ -69,7 +72,10 @@ def analyse_links(package: Package, knowledge: Knowledge, external: tuple[str, .
 
     closures = {path: closure(binary, open_binary, system=fallback) for path, binary in placed.items()}
     pulled_in = {other for path, found in closures.items() for other in found.loaded if other != path}
-    extensions = [path for path, binary in originals.items() if binary.is_extension]
+    extensions = [
+        path for path, binary in originals.items() if binary.is_extension or binary.has_extension_suffix
+    ]
+    by_hand = [path for path, binary in originals.items() if _is_loaded_by_hand(binary, package)]
     # A library that others pull in inherits their RPATH, so it is judged as they load it.
     roots = {*extensions, *(placed.keys() - pulled_in)}
     roots |= placed.keys() - {path for root in roots for path in closures[root].loaded}
@@ -77,10 +83,12 @@ def analyse_links(package: Package, knowledge: Knowledge, external: tuple[str, .
     suppliers = tuple(
         sorted(required_projects(package).keys() - set(knowledge.names.projects_without_libraries))
     )
-    classifier = _Classifier(package, knowledge, external, bool(suppliers))
+    classifier = _Classifier(package, knowledge, external, suppliers)
     return Links(
         needs=tuple(classifier.need(originals[path], placed[path], name) for path, name in missing),
-        essential=frozenset(originals[path].path for root in extensions for path in closures[root].loaded),
+        essential=frozenset(
+            originals[path].path for root in (*extensions, *by_hand) for path in closures[root].loaded
+        ),
         brings={
             originals[path].path: tuple(map(originals.__getitem__, c.loaded)) for path, c in closures.items()
         },
@@ -88,12 +96,32 @@ def analyse_links(package: Package, knowledge: Knowledge, external: tuple[str, .
     )
 
 
+def is_named_in_python(name: str, package: Package) -> bool:
+    """Whether the package's loading code spells a library's name, perhaps with a number filled in."""
+    stem = re.escape(parse_library_name(name).stem.partition(".")[0].rstrip("0123456789"))
+    return bool(
+        stem
+        and re.search(rf"(?<![\w-])(?:lib)?{stem}\d*(?:\.(?:so|dylib|dll)|[\"'{{*])", package.loader_code)
+    )
+
+
+def _is_loaded_by_hand(binary: Binary, package: Package) -> bool:
+    """Of several numbered builds, a user needs only one."""
+    if binary.kind != "library" or len(package.libraries) == 1:
+        return binary.kind == "library"
+    unnumbered = re.sub(r"\d+", "", binary.path)
+    return (
+        is_named_in_python(binary.name, package)
+        and sum(re.sub(r"\d+", "", other.path) == unnumbered for other in package.libraries) == 1
+    )
+
+
 class _Classifier:
     def __init__(
-        self, package: Package, knowledge: Knowledge, external: tuple[str, ...], has_suppliers: bool
+        self, package: Package, knowledge: Knowledge, external: tuple[str, ...], suppliers: tuple[str, ...]
     ) -> None:
         self._package, self._knowledge = package, knowledge
-        self._external, self._has_suppliers = external, has_suppliers
+        self._external, self._suppliers = external, suppliers
         self._by_name = {binary.name: binary for binary in package.binaries}
         self._by_soname = {binary.soname: binary for binary in package.libraries if binary.soname}
         self._top_levels = {
@@ -116,14 +144,16 @@ class _Classifier:
             return Need(binary, name, Supply.KNOWN)
         if shipped := self._by_name.get(file_name):
             return Need(binary, name, Supply.KNOWN if shipped.damage else Supply.OUT_OF_REACH, shipped)
-        if parse_library_name(file_name).hashed and not (
-            self._has_suppliers and any(self._other_projects(placed))
-        ):
+        searches_others = bool(self._suppliers) and any(self._other_projects(placed))
+        if parse_library_name(file_name).hashed and not searches_others:
             return Need(binary, name, Supply.VENDORED_BUT_ABSENT)
         if knowledge.library_of(file_name) or knowledge.framework_of(file_name):
             return Need(binary, name, Supply.KNOWN)
         if shipped := self._by_soname.get(name):
             return Need(binary, name, Supply.OUT_OF_REACH, shipped)
+        word = re.split(r"[\W_\d]", parse_library_name(file_name).stem.lower())[0]
+        if searches_others or (len(word) > 2 and any(word in project for project in self._suppliers)):
+            return Need(binary, name, Supply.REQUIREMENT)
         common = has_stem(file_name, *knowledge.names.common_libraries)
         return Need(binary, name, Supply.COMMON if common else Supply.UNKNOWN)
 

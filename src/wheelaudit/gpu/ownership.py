@@ -20,8 +20,12 @@ def gpu_library_in(binary: Binary, knowledge: Knowledge) -> str | None:
 
 
 def is_bundled(binary: Binary, knowledge: Knowledge) -> bool:
-    vendored = bool(_VENDOR_FOLDER.search(binary.path)) or parse_library_name(binary.path).hashed
-    return vendored or gpu_library_in(binary, knowledge) is not None
+    if gpu_library_in(binary, knowledge):
+        return True
+    name, folder = parse_library_name(binary.path), _VENDOR_FOLDER.search(binary.path)
+    # Repair tools move the project's own library into NAME.libs too.
+    is_namesake = bool(folder) and name.stem.lower() == re.split(r"[_.]", binary.path.lower())[0]
+    return (bool(folder) or name.hashed) and not is_namesake
 
 
 def family(path: str) -> str:

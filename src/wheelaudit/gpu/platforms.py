@@ -116,7 +116,7 @@ def _ceilings(glibc: tuple[int, ...], machine: str) -> dict[str, str]:
         for p in _policies("manylinux")
         if version_key(p["name"]) >= glibc and machine in p["symbol_versions"]
     )
-    families = next(later, {"symbol_versions": {machine: {}}})["symbol_versions"][machine]
+    families: dict[str, list[str]] = next((policy["symbol_versions"][machine] for policy in later), {})
     ceilings = {
         family: max(numbered, key=version_key)
         for family, nodes in families.items()

@@ -57,7 +57,11 @@ def assess(package: Package, requested: Claim | None, knowledge: Knowledge) -> V
     claims = (*filter(None, [requested]), *_claims(package, knowledge))
     found = tuple(sorted({backend for binary in package.binaries for backend in signs(binary, knowledge)}))
     own = [binary for binary in package.binaries if not is_bundled(binary, knowledge)]
-    toolkits = _toolkits(own, knowledge) or _toolkits(list(package.binaries), knowledge)
+    toolkits = _toolkits(own, knowledge)
+    if not any(
+        "." in (toolkit.version or "") for toolkit in toolkits
+    ):  # the kernels are in bundled libraries
+        toolkits = _toolkits(list(package.binaries), knowledge)
     if not claims:
         return Variants(None, found or ("cpu",), Variant(found[0] if found else "cpu"), (), toolkits)
     backend = claims[0].variant.backend

@@ -109,7 +109,11 @@ class Binary:
         if self.format == "elf":
             stem = self.name.partition(".")[0]
             return any(self.symbols.defines(f"{hook}_{stem}") for hook in ("PyInit", "PyModExport"))
-        return bool(_EXTENSION_SUFFIX.search(self.name))
+        return self.has_extension_suffix
+
+    @property
+    def has_extension_suffix(self) -> bool:
+        return self.kind == "library" and bool(_EXTENSION_SUFFIX.search(self.name))
 
     def archs(self, kind: CodeKind, place: CodePlace = "main") -> tuple[str, ...]:
         found = {code.arch for code in self.device_code if code.kind == kind and code.place == place}

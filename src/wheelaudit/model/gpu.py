@@ -46,6 +46,9 @@ class Variants:
         built = [toolkit for toolkit in self.toolkits if toolkit.backend == self.target.backend]
         if len(built) == 1 and (built[0].version or "").startswith(self.target.version or ""):
             return str(built[0])
+        majors = {(toolkit.version or "").partition(".")[0] for toolkit in built}
+        if len(majors) == 1 and not self.target.version:
+            return str(Variant(self.target.backend, majors.pop()))
         return str(self.target) if self.found else "-"
 
 

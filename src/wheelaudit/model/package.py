@@ -17,6 +17,9 @@ _IN_SITE_PACKAGES = re.compile(
 )
 
 
+LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
+
+
 class Member(NamedTuple):
     """One file. `sha256` is empty when its bytes were not, or could not be, read."""
 
@@ -109,6 +112,15 @@ class Package:
     @cached_property
     def loadables(self) -> tuple[Binary, ...]:
         return tuple(binary for binary in self.binaries if binary.loadable)
+
+    @cached_property
+    def loader_code(self) -> str:
+        """The package's Python that loads libraries by hand, joined."""
+        return "\n".join(
+            text
+            for path, text in self.texts.items()
+            if path.endswith(".py") and any(c in text for c in LOADING_CALLS)
+        )
 
     def site_path(self, path: str) -> str | None:
         """Where a member lands below site-packages, or None if it lands elsewhere."""

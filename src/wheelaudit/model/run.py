@@ -93,6 +93,8 @@ class ImportRun:
     level: Level = Level.STATIC
     modules: tuple[str, ...] = ()
     failures: tuple[Failure, ...] = ()
+    # Side modules that want a project which is not installed.
+    optional_imports: tuple[Evidence, ...] = ()
     libraries: tuple[LibraryLoad, ...] = ()
     stubs: tuple[Stub, ...] = ()
     # Files of this machine that the import relied on, with what needed each.

@@ -68,7 +68,7 @@ def _package(wheel: PackageReport) -> Iterator[str]:
     )
     yield _tag("section", _tag("dl", map(_Html, rows)), _headroom(wheel))
     yield _findings([wheel])
-    tables = []
+    tables: list[Table] = []
     if comparison := wheel.comparison:
         yield _tree(f"What changed since {comparison.version}", comparison.tree, signed=True)
         tables += details.change_tables(comparison, verbose=False)

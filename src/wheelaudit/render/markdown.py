@@ -18,7 +18,8 @@ def render(report: Report, *, verbose: bool = False) -> str:
 
 def render_within(report: Report, room: int) -> str:
     """Whole blocks, most important first, in at most `room` bytes."""
-    kept, used = [], len(_CUT)
+    kept: list[str] = []
+    used = len(_CUT)
     for block in _blocks(report, verbose=False):
         if (used := used + len(block.encode())) > room:
             return "".join((*kept, _CUT)) if room >= len(_CUT) else ""

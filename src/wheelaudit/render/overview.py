@@ -22,7 +22,9 @@ _TOPICS = {
     "size-regression": "size change",
     "gpu": "running on a GPU",
     "require": "level",
-    "pypi-rejects": "PyPI",
+    "pypi-rejects": "PyPI rules",
+    "size-limit": "size limit",
+    "arch-missing": "required GPUs",
 }
 
 
@@ -139,7 +141,10 @@ def library_title(library: GpuLibrary) -> str:
 
 def _bundles(report: PackageReport) -> str:
     held = [library for library in report.gpu_libraries if library.linkage != "external"]
-    names = dict.fromkeys(library_title(g) + (" (static)" if g.linkage == "static" else "") for g in held)
+    bundled = [library_title(g) for g in held if g.linkage == "bundled"]
+    names = dict.fromkeys(
+        (*bundled, *(f"{title} (static)" for title in map(library_title, held) if title not in bundled))
+    )
     notable = ("cudnn", "nccl") if "cuda" in report.variant.found else ("miopen", "rccl")
     absent = ", ".join(f"no {_LIBRARY_TITLES[name]}" for name in notable if all(g.name != name for g in held))
     return "; ".join(filter(None, (listing(names, 7), absent)))

@@ -13,7 +13,8 @@ from wheelaudit.support.units import format_size
 
 # Past this many packages, only the grid and the findings print unless -v is given.
 _MOST_IN_FULL = 3
-_EVIDENCE_SHOWN = {Severity.ERROR: 12, Severity.WARNING: 2, Severity.NOTE: 2}
+_EVIDENCE_SHOWN = {Severity.ERROR: 5, Severity.WARNING: 2, Severity.NOTE: 2}
+_SYMBOLS_SHOWN = 20
 _COLOURS = {
     "PASS": "1;32",
     "FAIL": "1;31",
@@ -83,9 +84,10 @@ def _finding(finding: Finding, concerned: Sequence[str], packages: int, verbose:
         lines.append(f"  in all {packages} packages")
     else:
         lines += [f"  in {name}" for name in concerned]
-    limit = _EVIDENCE_SHOWN[finding.severity]
+    is_about_symbols = finding.rule in ("import-failed", "symbol-missing", "install-failed")
+    limit = _SYMBOLS_SHOWN if is_about_symbols else _EVIDENCE_SHOWN[finding.severity]
     shown = finding.evidence if verbose or len(finding.evidence) <= limit + 1 else finding.evidence[:limit]
-    width = min(max((len(item.path) for item in shown), default=0), 60)
+    width = min(max((len(item.path) for item in shown), default=0), 70)
     lines += [
         f"  {item.path:{width}}   {item.detail if verbose else _shortened(item.detail)}".rstrip()
         for item in shown

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from wheelaudit.gpu.file_names import parse_library_name
 from wheelaudit.gpu.knowledge import Knowledge
 from wheelaudit.gpu.libraries import SYSTEM, external_needs
-from wheelaudit.gpu.links import Links, Need, Supply
-from wheelaudit.gpu.ownership import family
+from wheelaudit.gpu.links import Links, Need, Supply, is_named_in_python
+from wheelaudit.gpu.variants import variant_in_name
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Neighbours, Package
@@ -43,8 +43,12 @@ def library_missing(
     from_host = {posixpath.basename(item.path) for item in run.host_libraries} if run else set()
     cases, judged = [], set()
     for need in links.needs:
-        if package.ecosystem == "conda" and need.supply in (Supply.COMMON, Supply.UNKNOWN, Supply.PLATFORM):
-            if neighbours is None and need.supply is not Supply.PLATFORM:
+        if package.ecosystem == "conda" and need.supply in (
+            Supply.COMMON,
+            Supply.UNKNOWN,
+            Supply.REQUIREMENT,
+        ):
+            if neighbours is None:
                 yield Absent("what a conda package's dependencies provide is known only once it is installed")
             cause = _conda_cause(need, neighbours)
         else:
@@ -95,47 +99,36 @@ def _wheel_cause(need: Need, package: Package, links: Links) -> Cause | None:
         return _out_of_reach(need, package, links)
     if need.supply in (Supply.PLATFORM, Supply.KNOWN):
         return None
-    if need.supply is Supply.UNKNOWN and _is_essential(need, package, links):
+    if need.supply is Supply.REQUIREMENT:
+        return ("a needed library is left to a requirement", "none, if the import passes", Severity.NOTE)
+    if need.supply is Supply.UNKNOWN and need.binary.path in links.essential:
         unrepaired = package.tags.platform.startswith("linux")
-        if _named_after_project(need, package, links) or not (links.suppliers or unrepaired):
+        if _named_after_project(need, package) or not (links.suppliers or unrepaired):
             return (_ABSENT, _VENDOR, Severity.ERROR)
     return (_UNSURE, _VENDOR, Severity.WARNING)
 
 
 def _out_of_reach(need: Need, package: Package, links: Links) -> Cause | None:
     assert need.shipped is not None
-    stem = parse_library_name(need.name).stem.partition(".")[0]
-    scripts = (text for path, text in package.texts.items() if path.endswith(".py"))
-    if any(
-        re.search(rf"(?<![a-z])(?:lib)?{re.escape(stem)}(?:\.so|\.dylib|[\"'])", text) for text in scripts
-    ):
-        return None  # the package's Python loads it by hand
+    if is_named_in_python(need.name, package):
+        return None
     others = (brought for path, brought in links.brings.items() if path != need.shipped.path)
-    loaded_by_another = any(need.shipped in brought for brought in others)
-    has_loader = any(path.endswith(".py") and "CDLL" in text for path, text in package.texts.items())
-    certain = _is_essential(need, package, links) and not loaded_by_another and not has_loader
+    loaded_by_another = any(other is need.shipped for brought in others for other in brought)
+    # Loading code that names neither library may be computing the names.
+    maybe_preloaded = bool(package.loader_code) and not is_named_in_python(need.binary.name, package)
+    certain = need.binary.path in links.essential and not loaded_by_another and not maybe_preloaded
     fix = "add the entry to the binary's RPATH (CMAKE_INSTALL_RPATH, or `patchelf --add-rpath`)"
     message = "a library is in the package, but out of the loader's reach"
     return (message, fix, Severity.ERROR if certain else Severity.WARNING)
 
 
-def _is_essential(need: Need, package: Package, links: Links) -> bool:
-    if links.essential:
-        return need.binary.path in links.essential
-    # With no extension module, Python loads the libraries itself: any of them, or one build of several.
-    alternatives = sum(family(library.path) == family(need.binary.path) for library in package.libraries)
-    return need.binary.kind == "library" and alternatives == 1
-
-
-def _named_after_project(need: Need, package: Package, links: Links) -> bool:
-    """A library that bears the project's name, and no requirement's, can only come from the package."""
+def _named_after_project(need: Need, package: Package) -> bool:
     word = re.split(r"[-_.]", package.name.lower())[0]
-    stem = parse_library_name(need.name).stem.lower()
-    return len(word) > 2 and stem.startswith(word) and not any(word in project for project in links.suppliers)
+    return len(word) > 2 and parse_library_name(need.name).stem.lower().startswith(word)
 
 
 def _conda_cause(need: Need, neighbours: Neighbours | None) -> Cause | None:
-    if neighbours is None or need.name in neighbours.of_dependencies or need.supply is Supply.PLATFORM:
+    if neighbours is None or need.name in neighbours.of_dependencies:
         return None
     return (
         "no run dependency provides a needed library",
@@ -163,12 +156,14 @@ def dependency_undeclared(
     summary: PackageReport,
     knowledge: Knowledge,
     links: Links,
+    run: ImportRun | None = None,
     neighbours: Neighbours | None = None,
 ) -> Iterator[Fault]:
     """The package links torch or a CUDA library that no requirement brings.
 
     Installing it alone then leaves it unable to load. The driver and ROCm come from the system, and what
-    torch brings counts as brought.
+    torch brings counts as brought. A top-level module beside the main package, which imports a project
+    that is not required, is reported here too.
 
     Fix: add the requirement, as an extra if the part is optional. For torch, pin the minor version that
     the package was built against.
@@ -197,7 +192,23 @@ def dependency_undeclared(
             f"links {listing(names)}, which no requirement brings",
             (Evidence(library.path, library.evidence) for library in unprovided),
             f"require {listing(projects, 2)} for this CUDA version, or tell users to install the toolkit",
+            Severity.NOTE
+            if any(_may_bring_more(project, knowledge) for project in links.suppliers)
+            else None,
         )
+    if run and run.optional_imports:
+        yield Fault(
+            "a side module imports a project that no requirement brings",
+            run.optional_imports,
+            "require it, or leave the module out of the package",
+        )
+
+
+def _may_bring_more(project: str, knowledge: Knowledge) -> bool:
+    """A GPU project that this tool does not know has GPU requirements of its own."""
+    return variant_in_name(project) is not None and not any(
+        known.comes_with(project) for known in knowledge.library.values()
+    )
 
 
 def _brought(name: str, neighbours: Neighbours | None) -> bool:

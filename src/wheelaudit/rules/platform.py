@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.binary.loader import ORIGIN
-from wheelaudit.binary.mangling import scope
+from wheelaudit.binary.mangling import demangle, scope
 from wheelaudit.gpu.platforms import Platform, native_binaries, needed_versions, oldest_tag_for, platforms_of
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
@@ -81,12 +81,14 @@ def _describe(binary: Binary) -> str:
 
 def _tagged_pure(package: Package) -> Iterator[Fault]:
     if package.libraries:
-        for_several_systems = len({library.format for library in package.libraries}) > 1
+        # Windows or macOS helpers, or a build for each system, are picked at run time.
+        only_for_one = {library.format for library in package.libraries} == {"elf"}
+        modules = {library.format for library in package.libraries if library.is_extension}
         yield Fault(
             "native libraries are in a package that is tagged for any platform",
             (Evidence(library.path, _describe(library)) for library in package.libraries),
             "make the build backend write a platform tag, or retag with `wheel tags --platform-tag`",
-            Severity.NOTE if for_several_systems else None,
+            None if only_for_one or len(modules) == 1 else Severity.NOTE,
         )
 
 
@@ -120,7 +122,7 @@ def _too_new_for_linux(platform: Platform, binaries: list[Binary]) -> Iterator[F
 
 def _need(binary: Binary, family: str, version: str) -> str:
     names = (
-        "::".join(scope(s.name)) or s.name
+        "::".join(scope(s.name)) or demangle(s.name)
         for s in binary.symbols.imports
         if s.version == f"{family}_{version}"
     )
@@ -152,7 +154,10 @@ def python_abi(package: Package) -> Iterator[Fault]:
     """
     tags = package.tags
     builds: dict[str, dict[str | None, Binary]] = defaultdict(dict)
-    for binary in (binary for binary in native_binaries(package) if binary.is_extension):
+    for binary in native_binaries(package):
+        # A library with no init function, which Python loads by its path, may have any suffix.
+        if not (binary.is_extension or (binary.has_extension_suffix and not package.loader_code)):
+            continue
         suffix = _PYTHON_SUFFIX.search(binary.name)
         linked = (match[1] for name in binary.needs if (match := re.fullmatch(r"python(3\d+t?)\.dll", name)))
         module = posixpath.join(posixpath.dirname(binary.path), binary.name.partition(".")[0])

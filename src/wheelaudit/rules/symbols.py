@@ -19,7 +19,7 @@ from wheelaudit.rules.engine import Absent, Fault, grouped, rule
 _VERSIONED_SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|pthread|util|gcc_s|stdc\+\+)\.so\.\d|ld[-6].*")
 # What the interpreter's process holds anyway, so that a library can use it without linking it.
 _IN_THE_PROCESS = (
-    r"_|Py|pthread_|sem_|shm_|dl(?:open|sym|vsym|close|error|addr|info)|clock_|timer_|aio_|mq_|openpty|forkpty|fe[a-z]+$"
+    r"_|Py|pthread_|sem_|shm_|dl(?:m?open|v?sym|close|error|addr|info)|clock_|timer_|aio_|mq_|openpty|forkpty|fe[a-z]+$"
     r"|(?:c?a?(?:sin|cos|tan)h?|atan2|sincos|c?exp(?:2|10|m1)?|c?log(?:2|10|1p|b)?|c?pow|c?sqrt|cbrt|hypot|erfc?"
     r"|[lt]gamma|l?l?r(?:int|ound)|nearbyint|ceil|floor|trunc|fm(?:od|in|ax|a)|fdim|[fc]abs|carg|rem(?:ainder|quo)"
     r"|next(?:after|toward)|ilogb|nan|[jy][01n])[fl]?(?:_r)?$"
@@ -110,7 +110,7 @@ def _undefined(package: Package, links: Links, knowledge: Knowledge) -> Iterator
     for binary, symbol, self_contained in suspects:
         if symbol in undefined and (self_contained or own[_namespace(symbol)]):
             # A requirement may load a library globally, to be used without being linked.
-            alone = not links.suppliers and (binary.path in links.essential or not links.essential)
+            alone = not links.suppliers and binary.path in links.essential
             yield binary, symbol, own[_namespace(symbol)] or alone
 
 
@@ -120,7 +120,9 @@ def _suspects(package: Package, links: Links, knowledge: Knowledge) -> Iterator[
         return
     frameworks = knowledge.framework.values()
     foreign = {*_RUNTIME_NAMESPACES, *(name for framework in frameworks for name in framework.namespaces)}
-    prefixes = (known.symbols for known in (*frameworks, *knowledge.library.values()))
+    prefixes = [known.symbols for known in frameworks] + [
+        known.symbols for known in knowledge.library.values()
+    ]
     outside_c = re.compile("|".join(filter(None, (_IN_THE_PROCESS, *prefixes))))
     for binary in (b for b in package.libraries if b.path in links.brings and not is_bundled(b, knowledge)):
         brought = {other.path for other in links.brings[binary.path]}

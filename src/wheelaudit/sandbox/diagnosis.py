@@ -239,6 +239,7 @@ class Diagnostician:
 
 def _root_error(chain: list[dict[str, Any]]) -> dict[str, Any]:
     """The loader's own complaint if there is one, else the innermost exception that the outer ones wrap."""
+    loader_error: dict[str, Any] | None
     if loader_error := next(
         (error for error in reversed(chain) if _LOADER_ERROR.search(error["message"])), None
     ):

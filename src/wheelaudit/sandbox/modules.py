@@ -46,6 +46,18 @@ class Modules:
         chosen = [name for name in wanted if is_package[name] or "." not in name] or wanted
         return sorted(chosen, key=lambda name: (not is_package[name], name.startswith("_"), name))
 
+    def split(self, project: str, native: list[str]) -> tuple[list[str], list[str]]:
+        """The main modules, which bear the project's name or hold native code, and those beside them."""
+        name, top_level = project.lower().replace("-", "_").replace(".", "_") + "_", self.top_level()
+        main = [
+            module
+            for module in top_level
+            if name.startswith(module.lower().replace(".", "_") + "_")
+            or module in self.extensions
+            or any(path.startswith(module.replace(".", "/") + "/") for path in native)
+        ] or top_level
+        return main, [module for module in top_level if module not in main]
+
 
 def find_modules(package: Package) -> Modules:
     extensions = {binary.path for binary in package.libraries if binary.is_extension}

@@ -92,6 +92,8 @@ class Probe:
         for library in self.plan["libraries"] if mapped is not None else ():
             if library["path"] not in mapped:
                 self.examine(library)
+        for name in self.plan["side_modules"]:
+            self.step("side import", name, lambda: import_module(name), apart=True)  # noqa: B023
         self.step("packages", "", package_facts, apart=True)
         for name, call, files in self.plan["version_calls"]:
             chosen = next((file for file in files if file in (mapped or ())), files[0])

@@ -57,7 +57,7 @@ class StandIns:
         needers = [with_symbols(binary) for binary in binaries if any(map(self.may_stub, binary.needs))]
         unowned = undefined_symbols((binary.path for binary in needers), (binary.path for binary in binaries))
         symbols: dict[str, set[StubSymbol]] = {}
-        versions = defaultdict(list)
+        versions: dict[str, list[str]] = defaultdict(list)
         for binary in needers:
             absent = [name for name in binary.needs if self.may_stub(name)]
             for name in absent:

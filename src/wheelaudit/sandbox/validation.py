@@ -49,6 +49,7 @@ class Validation:
         self.backends = frozenset([variants.target.backend] if variants.claimed else variants.found) - {"cpu"}
         self.checks = checks_for(package, variants.target.backend, knowledge)
         self.modules = find_modules(package)
+        self.main_modules, self.side_modules = self._choose_modules()
         self.torch = torch_build(site.site_packages)
         self.folder = site.scratch / "libraries"
         self.folder.mkdir()
@@ -108,13 +109,17 @@ class Validation:
     def _probe(self, plan: dict[str, Any]) -> Transcript:
         return probe(self.site, plan, self.folder, self.options.timeout)
 
-    @property
-    def _wanted_modules(self) -> list[str]:
+    def _choose_modules(self) -> tuple[list[str], list[str]]:
+        """Naming one of the package's own modules replaces those that were found."""
         named = list(self.options.import_)
-        return named if any(map(self.modules.owns, named)) else [*self.modules.top_level(), *named]
+        if any(map(self.modules.owns, named)):
+            return named, []
+        native = [self.package.site_path(library.path) or "" for library in self.package.libraries]
+        main, beside = self.modules.split(self.package.name, native)
+        return [*main, *named], beside
 
     def _plan(self) -> dict[str, Any]:
-        modules, links_torch = self._wanted_modules, bool(self.torch) and "torch" in self.summary.frameworks
+        modules, links_torch = self.main_modules, bool(self.torch) and "torch" in self.summary.frameworks
         # A bare extension module has no Python to import torch for it, so its users do.
         first = ["torch"] if links_torch and set(modules[:1]) <= self.modules.extensions.keys() else []
         extension_at = {member: name for name, member in self.modules.extensions.items()}
@@ -123,6 +128,7 @@ class Validation:
         return {
             "job": "validate",
             "modules": [*first, *modules],
+            "side_modules": self.side_modules,
             "links_torch": links_torch,
             "operators": [re.sub("@target$", f"@{key}", name) for name in dict.fromkeys(required)],
             "libraries": [
@@ -154,13 +160,22 @@ class Validation:
         self, transcript: Transcript, stubs: tuple[Stub, ...], devices: tuple[Device, ...]
     ) -> ImportRun:
         doctor = self._doctor(transcript)
-        result = ImportRun(self.site.environment, modules=tuple(self._wanted_modules), devices=devices)
+        result = ImportRun(self.site.environment, modules=tuple(self.main_modules), devices=devices)
         if failures := tuple(self._failures(transcript, doctor)):
             return replace(result, failures=failures, stubs=stubs, level_reason="the import failed")
         libraries = tuple(loads.library_loads(transcript, self.shipped, doctor))
         proof = [load for load in libraries if load.path in self.gpu_code] or libraries
         nothing_works = bool(proof) and all(load.state == "failed" for load in proof)
-        failures = tuple(loads.swallowed(libraries, nothing_works))
+        beside = [
+            doctor.explain(f"import {step.subject}", step, ())
+            for step in transcript.all("side import")
+            if step.failed
+        ]
+        optional = [failure for failure in beside if failure.cause == "missing requirement"]
+        failures = (
+            *loads.swallowed(libraries, nothing_works),
+            *(failure for failure in beside if failure not in optional),
+        )
         mapped = {
             *doctor.mapped,
             *(path for step in transcript.all("load") for path in step.data.get("mapped") or ()),
@@ -182,6 +197,7 @@ class Validation:
             level=level,
             level_reason=reason,
             failures=failures,
+            optional_imports=tuple(Evidence(failure.subject, failure.message) for failure in optional),
             libraries=libraries,
             stubs=used,
             host_libraries=tuple(loads.host_libraries(transcript, doctor, self.options.external_libraries)),
@@ -247,7 +263,7 @@ class Validation:
         """`proof` holds the libraries that show the package to work for its target."""
         if failed:
             return Level.STATIC, "the import failed"
-        if not proof and not self._wanted_modules:
+        if not proof and not self.main_modules:
             return (
                 Level.STATIC,
                 "it has no module to import and no library to load; pass --require static if that is intended",

@@ -157,7 +157,9 @@ def _key(interpreter: Interpreter, pins: Sequence[str], pip: PipSettings) -> str
     files = [interpreter.base, *(_local(url) for pin in pins for url in re.findall(r"file://\S+", pin))]
     for place in map(_local, (*pip.find_links, *pip.extra_index_urls, pip.index_url or "")):
         if place.is_absolute() and place.is_dir():  # a local file may be rebuilt under its old name
-            files += [path for path in place.iterdir() if path.name.lower().startswith(names)]
+            files += [
+                path for path in place.iterdir() if path.name.lower().startswith(names) and path.is_file()
+            ]
             files += [path for name in names for path in (place / name[:-1].replace("_", "-")).glob("*")]
     stamps = [
         (str(path), (status := path.stat()).st_size, status.st_mtime_ns)
