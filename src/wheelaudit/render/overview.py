@@ -7,7 +7,7 @@ from wheelaudit.gpu.knowledge import load_knowledge
 from wheelaudit.model.findings import Severity, Skip, Verdict
 from wheelaudit.model.gpu import DeviceSupport, GpuLibrary
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import ImportRun
+from wheelaudit.model.run import Component, ImportRun
 from wheelaudit.support.text import count, listing
 from wheelaudit.support.units import format_size
 
@@ -25,6 +25,8 @@ _TOPICS = {
     "pypi-rejects": "PyPI rules",
     "size-limit": "size limit",
     "arch-missing": "required GPUs",
+    "smoke-failed": "smoke test",
+    "library-not-loaded": "libraries",
 }
 
 
@@ -171,7 +173,7 @@ def _needs(report: PackageReport) -> str:
 
 def _run_facts(run: ImportRun) -> Iterator[tuple[str, str]]:
     environment = run.environment
-    rocm = bool(run.component("hip").build or run.component("hip").runtime)
+    rocm = run.component("hip") != Component("hip") and not run.component("cudart").runtime
     names = {
         "torch": "torch",
         **(

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from wheelaudit.model.findings import Finding, Severity
+from wheelaudit.model.findings import Evidence, Finding, Severity
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.render import details, overview, release
 from wheelaudit.render.table import Table, as_text
@@ -86,7 +86,8 @@ def _finding(finding: Finding, concerned: Sequence[str], packages: int, verbose:
         lines += [f"  in {name}" for name in concerned]
     is_about_symbols = finding.rule in ("import-failed", "symbol-missing", "install-failed")
     limit = _SYMBOLS_SHOWN if is_about_symbols else _EVIDENCE_SHOWN[finding.severity]
-    shown = finding.evidence if verbose or len(finding.evidence) <= limit + 1 else finding.evidence[:limit]
+    evidence = _once_per_detail(finding.evidence) if is_about_symbols and not verbose else finding.evidence
+    shown = evidence if verbose or len(evidence) <= limit + 1 else evidence[:limit]
     width = min(max((len(item.path) for item in shown), default=0), 70)
     lines += [
         f"  {item.path:{width}}   {item.detail if verbose else _shortened(item.detail)}".rstrip()
@@ -96,6 +97,17 @@ def _finding(finding: Finding, concerned: Sequence[str], packages: int, verbose:
         len(shown) < len(finding.evidence)
     )
     return [printable(line) for line in (*lines, f"  fix: {finding.fix}")]
+
+
+def _once_per_detail(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
+    """Many libraries lack the same few symbols."""
+    paths: dict[str, list[str]] = {}
+    for item in evidence:
+        paths.setdefault(item.detail, []).append(item.path)
+    return tuple(
+        Evidence(f"{first} and {len(rest)} more" if rest else first, detail)
+        for detail, (first, *rest) in paths.items()
+    )
 
 
 def _shortened(detail: str) -> str:

@@ -102,8 +102,8 @@ def _wheel_cause(need: Need, package: Package, links: Links) -> Cause | None:
     if need.supply is Supply.REQUIREMENT:
         return ("a needed library is left to a requirement", "none, if the import passes", Severity.NOTE)
     if need.supply is Supply.UNKNOWN and need.binary.path in links.essential:
-        unrepaired = package.tags.platform.startswith("linux")
-        if _named_after_project(need, package) or not (links.suppliers or unrepaired):
+        unrepaired = package.tags.platform.startswith("linux")  # the repair step may yet bundle it
+        if not unrepaired and (_named_after_project(need, package) or not links.suppliers):
             return (_ABSENT, _VENDOR, Severity.ERROR)
     return (_UNSURE, _VENDOR, Severity.WARNING)
 

@@ -73,7 +73,11 @@ def _build_versions(
     transcript: Transcript, summary: PackageReport, torch: tuple[str, str] | None
 ) -> dict[str, str]:
     """The package's own where its binaries tell, else torch's; a bare major comes from a SONAME."""
-    built = {g.name: g.version for g in summary.gpu_libraries if g.version and g.linkage == "external"}
+    built = {
+        g.name: g.version
+        for g in summary.gpu_libraries
+        if g.version and g.linkage == "external" and g.provider != "the driver"
+    }
     backend, _, release = (torch[1] if torch else "").partition(":")
     runtimes = {"cuda": "cudart", "rocm": "hip"}
     if release:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -239,12 +240,9 @@ class Diagnostician:
 
 def _root_error(chain: list[dict[str, Any]]) -> dict[str, Any]:
     """The loader's own complaint if there is one, else the innermost exception that the outer ones wrap."""
-    loader_error: dict[str, Any] | None
-    if loader_error := next(
-        (error for error in reversed(chain) if _LOADER_ERROR.search(error["message"])), None
-    ):
-        return loader_error
-    for error, inner in zip(chain, chain[1:], strict=False):  # noqa: RUF007
+    if complaints := [error for error in chain if _LOADER_ERROR.search(error["message"])]:
+        return complaints[-1]
+    for error, inner in pairwise(chain):
         # A module that is missing in a fallback branch is the fault itself, not the first attempt.
         if not error["explicit"] and error["module"] and inner["module"]:
             return error

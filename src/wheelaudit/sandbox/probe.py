@@ -20,6 +20,7 @@ import signal
 import sys
 import time
 import traceback
+from functools import partial
 from typing import Any, Callable, Dict, Iterator
 
 Result = Dict[str, Any]
@@ -82,22 +83,21 @@ class Probe:
 
     def validate(self) -> None:
         sys.addaudithook(self.note_request)
-        for name in self.plan["modules"]:
-            if "errors" in self.step("import", name, lambda: import_module(name)):  # noqa: B023
-                self.step("state", "", lambda: {"mapped": mapped_files(), **torch_facts()})
-                return
-        mapped = self.step("state", "", lambda: {"mapped": mapped_files(), **torch_facts()})["mapped"]
-        if self.plan["operators"] or self.plan["links_torch"]:
-            self.step("operators", "", lambda: check_operators(self.plan["operators"]))
-        for library in self.plan["libraries"] if mapped is not None else ():
-            if library["path"] not in mapped:
-                self.examine(library)
-        for name in self.plan["side_modules"]:
-            self.step("side import", name, lambda: import_module(name), apart=True)  # noqa: B023
+        imports = (self.step("import", name, partial(import_module, name)) for name in self.plan["modules"])
+        imported = not any("errors" in result for result in imports)
+        mapped = self.step("state", "", lambda: {"mapped": mapped_files(), **torch_facts()}).get("mapped")
+        if imported:
+            if self.plan["operators"] or self.plan["links_torch"]:
+                self.step("operators", "", partial(check_operators, self.plan["operators"]))
+            for library in self.plan["libraries"]:
+                if mapped is not None and library["path"] not in mapped:
+                    self.examine(library)
+            for name in self.plan["side_modules"]:
+                self.step("side import", name, partial(import_module, name), apart=True)
         self.step("packages", "", package_facts, apart=True)
         for name, call, files in self.plan["version_calls"]:
             chosen = next((file for file in files if file in (mapped or ())), files[0])
-            self.step("version", name, lambda: library_version(chosen, call), apart=True)  # noqa: B023
+            self.step("version", name, partial(library_version, chosen, call), apart=True)
 
     def examine(self, library: Result) -> None:
         path = library["path"]
@@ -255,7 +255,7 @@ def find_callers(library: str, operators: list[str], sources: list[list[str]]) -
                 calls += [[path, name] for name in sorted(called)]
                 callers += [module] if called else []
     for module in [] if on_demand else callers:
-        attempt(lambda: import_module(module))  # noqa: B023
+        attempt(partial(import_module, module))
     return {"calls": calls, "on_demand": on_demand or library in (mapped_files() or ())}
 
 

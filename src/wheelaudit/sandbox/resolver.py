@@ -67,4 +67,5 @@ def _ld_cache() -> dict[str, str]:
         return {}
     rows = re.findall(r"^\s+(\S+) \(([^)]*)\) => (.+)$", listing, re.MULTILINE)
     # 64-bit entries win over 32-bit ones, and earlier ones over later.
-    return {name: path for name, kind, path in sorted(rows[::-1], key=lambda row: "64" in row[1])}
+    rows.sort(key=lambda row: "64" not in row[1])
+    return {name: path for name, _, path in reversed(rows)}

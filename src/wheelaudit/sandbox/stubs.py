@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelaudit.gpu.file_names import parse_library_name
 from wheelaudit.gpu.knowledge import Knowledge, Library
 from wheelaudit.gpu.libraries import project_bringing
 from wheelaudit.model.binary import Binary
@@ -45,7 +46,7 @@ class StandIns:
         if (
             library.backend not in self.backends - {"xpu"}
             or library.origin == "package"
-            or re.search(r"[-.][0-9a-f]{8}\.", name)
+            or parse_library_name(name).hashed
         ):
             return False
         promised = project_bringing(known, required_projects(self.package), self.knowledge)
@@ -106,8 +107,8 @@ class StandIns:
             if library.symbols and known not in versioned and re.match(library.symbols, symbol.name):
                 if linked.get(known) in absent:
                     return linked[known]
-                # The HIP runtime may come in through another ROCm library, with no entry of its own.
-                if known == "hip" and known not in linked:
+                # ROCm's libraries load one another, so one may be used with no entry of its own.
+                if library.backend == "rocm" and known not in linked:
                     return next((name for name in absent if self._library(name).backend == "rocm"), None)
         return None
 

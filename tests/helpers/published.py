@@ -1,0 +1,36 @@
+"""Published wheels, downloaded once into .cache/wheels or WHEELAUDIT_WHEELS."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "tests/data"
+CORPUS = json.loads((DATA / "corpus.json").read_text())
+STORE = Path(os.environ.get("WHEELAUDIT_WHEELS", ROOT / ".cache/wheels"))
+
+
+class NotPublished(Exception):
+    pass
+
+
+def corpus_wheel(prefix):
+    name = next(name for name in CORPUS if name.startswith(prefix))
+    return download(name, CORPUS[name]["pip_spec"], CORPUS[name]["pip_platform"])
+
+
+def download(name, spec, platform):
+    if not (STORE / name).exists():
+        STORE.mkdir(parents=True, exist_ok=True)
+        python = "3.12" if "-cp312-" in name else "3.11"
+        with tempfile.TemporaryDirectory(dir=STORE) as folder:
+            flags = ["--no-deps", "--only-binary=:all:", "--python-version", python, "--platform", platform]
+            command = [sys.executable, "-m", "pip", "download", "-q", *flags, "--dest", folder, spec]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if not Path(folder, name).exists():
+                raise NotPublished(f"pip's indexes do not give {name}: {done.stderr.strip()[-200:]}")
+            Path(folder, name).replace(STORE / name)
+    return STORE / name
