@@ -14,7 +14,7 @@ build:
   noarch: python
   script: python -m pip install . --no-deps --no-build-isolation
   entry_points:
-    - wheelaudit = wheelaudit.cli.main:main
+    - wheelaudit = wheelaudit.cli.main:console
 
 requirements:
   host:

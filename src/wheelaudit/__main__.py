@@ -1,5 +1,5 @@
 import sys
 
-from wheelaudit.cli.main import main
+from wheelaudit.cli.main import console
 
-sys.exit(main())
+sys.exit(console())

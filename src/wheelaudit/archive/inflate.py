@@ -14,8 +14,8 @@ from wheelaudit.binary.source import BLOCK_BYTES, Source
 
 # A checkpoint costs about 45 kB, so a member of any size gets a fixed number of them.
 _CHECKPOINTS = 256
-_CACHED_BLOCKS = 12
-_INPUT_BYTES = 1 << 18
+_CACHED_BYTES = 12 << 20
+_LEAST_INPUT, _MOST_INPUT = 1 << 14, 1 << 18
 
 
 class Corrupt(Exception):
@@ -49,7 +49,12 @@ class MemberSource(Source):
         # Where each block starts, unpacked and in the archive.
         self._starts, self._positions = [0], [start]
         self._checkpoints: list[_Cursor] = []
-        self._spacing = max(1, entry.size // BLOCK_BYTES // _CHECKPOINTS)
+        self._spacing = self._next_checkpoint = max(BLOCK_BYTES, entry.size // _CHECKPOINTS)
+        # Enough for half a block, so that input is seldom left over and read again.
+        self._input_bytes = min(
+            max(BLOCK_BYTES * entry.compressed // (2 * entry.size + 1), _LEAST_INPUT), _MOST_INPUT
+        )
+        self._cached_bytes = 0
         self._cache: OrderedDict[int, bytes] = OrderedDict()
         self._recent = (0, b"")
 
@@ -92,7 +97,10 @@ class MemberSource(Source):
         if self._stop is not None and self._stop.is_set():
             raise Cancelled
         index, position, decoder = self._front
-        if index and index % self._spacing == 0 and hasattr(decoder, "copy"):
+        # A copy holds on to its left-over input, so wait a while for a moment with none.
+        overdue = self._starts[-1] - self._next_checkpoint
+        if overdue >= (self._spacing if decoder.unconsumed_tail else 0) and hasattr(decoder, "copy"):
+            self._next_checkpoint = self._starts[-1] + self._spacing
             self._checkpoints.append(_Cursor(index, position, decoder.copy()))
         data, self._front = self._decode(self._front)
         if not data:
@@ -119,10 +127,10 @@ class MemberSource(Source):
             self._remember(self._behind.index_ - 1, data)
 
     def _remember(self, index: int, data: bytes) -> None:
+        self._cached_bytes += len(data) - len(self._cache.pop(index, b""))
         self._cache[index] = data
-        self._cache.move_to_end(index)
-        if len(self._cache) > _CACHED_BLOCKS:
-            self._cache.popitem(last=False)
+        while self._cached_bytes > _CACHED_BYTES:
+            self._cached_bytes -= len(self._cache.popitem(last=False)[1])
 
     def _decode(self, cursor: _Cursor) -> tuple[bytes, _Cursor]:
         """The next block, which is empty only at the end of the stream."""
@@ -130,7 +138,7 @@ class MemberSource(Source):
         output = b""
         while not output and not decoder.eof:
             self._file.seek(position)
-            data = self._file.read(min(_INPUT_BYTES, self._end - position))
+            data = self._file.read(min(self._input_bytes, self._end - position))
             try:
                 output = decoder.decompress(data, BLOCK_BYTES)
             except (ZlibError, OSError, EOFError, ValueError) as error:

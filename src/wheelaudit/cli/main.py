@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -50,6 +51,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _complain("interrupted", 128 + signal.SIGINT)
     except _Terminated as stop:
         return _complain("terminated", 128 + stop.args[0])
+
+
+def console() -> int:
+    """`main` for a process of its own, which may tune the interpreter."""
+    gc.set_threshold(200_000)  # facts hold no cycles, and start-up makes many objects
+    # Inflating threads want the GIL for an instant; by default each would wait 5 ms for it.
+    sys.setswitchinterval(0.0002)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def parser_for(name: str) -> argparse.ArgumentParser:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -98,7 +98,14 @@ class Knowledge:
 
     def library_of(self, file_name: str) -> str | None:
         """The GPU library that a file of this name belongs to."""
-        return next((name for name, known in self.library.items() if has_stem(file_name, known.stem)), None)
+        if file_name not in self._libraries_seen:
+            matches = (name for name, known in self.library.items() if has_stem(file_name, known.stem))
+            self._libraries_seen[file_name] = next(matches, None)
+        return self._libraries_seen[file_name]
+
+    @cached_property
+    def _libraries_seen(self) -> dict[str, str | None]:
+        return {}
 
     def framework_of(self, file_name: str) -> str | None:
         return next((name for name, known in self.framework.items() if has_stem(file_name, known.stem)), None)
@@ -130,7 +137,10 @@ class Knowledge:
 def has_stem(file_name: str, *patterns: str | None) -> bool:
     stem = parse_library_name(file_name).stem
     flags = re.IGNORECASE if file_name.lower().endswith(".dll") else 0
-    return any(pattern and re.fullmatch(pattern, stem, flags) for pattern in patterns)
+    return any(pattern and _compiled(pattern, flags).fullmatch(stem) for pattern in patterns)
+
+
+_compiled = cache(re.compile)
 
 
 def load_knowledge(extra_files: tuple[Path, ...] = ()) -> Knowledge:

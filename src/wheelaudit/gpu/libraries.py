@@ -27,12 +27,10 @@ def gpu_libraries(package: Package, knowledge: Knowledge) -> tuple[GpuLibrary, .
 
 def external_needs(package: Package) -> dict[str, list[str]]:
     """Each needed name that no member bears, with the files that need it."""
-    shipped = {posixpath.basename(member.path) for member in package.members if "." in member.path[-24:]}
-    shipped |= {binary.name.lower() for binary in package.binaries if binary.format == "pe"}
     needs = defaultdict(list)
     for binary in package.binaries:
         for name in (*binary.needs, *binary.optional_needs):
-            if posixpath.basename(name) not in shipped:
+            if posixpath.basename(name) not in package.file_names:
                 needs[name].append(binary.path)
     return needs
 

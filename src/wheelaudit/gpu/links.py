@@ -17,6 +17,7 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 
 _LONGEST_LINK_CHAIN = 16
+_NAME_ENDS = re.compile(r"""\d*(?:\.(?:so|dylib|dll)|["'{*])""")
 
 
 class Supply(Enum):
@@ -98,11 +99,13 @@ def analyse_links(package: Package, knowledge: Knowledge, external: tuple[str, .
 
 def is_named_in_python(name: str, package: Package) -> bool:
     """Whether the package's loading code spells a library's name, perhaps with a number filled in."""
-    stem = re.escape(parse_library_name(name).stem.partition(".")[0].rstrip("0123456789"))
-    return bool(
-        stem
-        and re.search(rf"(?<![\w-])(?:lib)?{stem}\d*(?:\.(?:so|dylib|dll)|[\"'{{*])", package.loader_code)
-    )
+    stem = parse_library_name(name).stem.partition(".")[0].rstrip("0123456789")
+    code, start = package.loader_code, -1
+    while stem and (start := code.find(stem, start + 1)) >= 0:
+        before = code[max(0, start - 4) : start].removesuffix("lib")[-1:]
+        if not (before.isalnum() or before in ("_", "-")) and _NAME_ENDS.match(code, start + len(stem)):
+            return True
+    return False
 
 
 def _is_loaded_by_hand(binary: Binary, package: Package) -> bool:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from wheelaudit.model.symbols import SymbolTable
@@ -101,7 +102,7 @@ class Binary:
         """The loader ignores RPATH when there is a RUNPATH."""
         return self.runpath or self.rpath
 
-    @property
+    @cached_property
     def is_extension(self) -> bool:
         """Whether Python can import it as a module."""
         if self.kind != "library":

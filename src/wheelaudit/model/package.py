@@ -114,6 +114,12 @@ class Package:
         return tuple(binary for binary in self.binaries if binary.loadable)
 
     @cached_property
+    def file_names(self) -> frozenset[str]:
+        """The members' names without their folders; a DLL's also in lower case, as imports spell it."""
+        dlls = (binary.name.lower() for binary in self.binaries if binary.format == "pe")
+        return frozenset((*(member.path.rpartition("/")[2] for member in self.members), *dlls))
+
+    @cached_property
     def loader_code(self) -> str:
         """The package's Python that loads libraries by hand, joined."""
         return "\n".join(

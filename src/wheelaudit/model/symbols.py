@@ -1,5 +1,6 @@
 """An ELF dynamic symbol table, kept as raw columns: most tables are never searched."""
 
+from array import array
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import NamedTuple
 _LOCAL, _GLOBAL, _WEAK = 0, 1, 2
 _OBJECT = 1
 _LONGEST_NAME = 1 << 14
+_MOST_OCCURRENCES = 16
 
 
 class Import(NamedTuple):
@@ -52,12 +54,26 @@ class SymbolTable:
             yield from (name for name in self.exports(weak=weak) if text in name)
 
     def defines(self, name: str) -> bool:
-        return name in self.exports_containing(name)
+        # The linker stores a name that ends another only once, so any occurrence may be the one.
+        spelled, offset = name.encode(errors="replace") + b"\0", -1
+        for _ in range(_MOST_OCCURRENCES):
+            if (offset := self.strings.find(spelled, offset + 1)) < 0:
+                return False
+            if offset in self._exported_offsets:
+                return True
+        return name in self.exports()
 
     def defined_among(self, names: Set[str]) -> set[str]:
-        if len(names) < 8:  # a search of the raw strings rules most tables out
-            return {name for name in names if self.defines(name)}
-        return {name for name in self.exports() if name in names}
+        if len(names) < 8:
+            return set(filter(self.defines, names))
+        wanted, strings = {name.encode(errors="replace"): name for name in names}, self.strings
+        ends = ((start, strings.find(0, start, start + _LONGEST_NAME)) for start in self._exported_offsets)
+        return {wanted[name] for start, end in ends if end > 0 and (name := strings[start:end]) in wanted}
+
+    @cached_property
+    def _exported_offsets(self) -> Sequence[int]:
+        rows = zip(self.name_offsets, self.infos, self.section_indexes, strict=True)
+        return array("I", [offset for offset, info, section in rows if section and info >> 4 != _LOCAL])
 
     def _name(self, offset: int) -> str:
         end = self.strings.find(b"\0", offset, offset + _LONGEST_NAME)

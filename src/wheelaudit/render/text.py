@@ -93,9 +93,7 @@ def _finding(finding: Finding, concerned: Sequence[str], packages: int, verbose:
         f"  {item.path:{width}}   {item.detail if verbose else _shortened(item.detail)}".rstrip()
         for item in shown
     ]
-    lines += [f"  and {len(finding.evidence) - len(shown):,} more (-v)"] * (
-        len(shown) < len(finding.evidence)
-    )
+    lines += [f"  and {len(evidence) - len(shown):,} more (-v)"] * (len(shown) < len(evidence))
     return [printable(line) for line in (*lines, f"  fix: {finding.fix}")]
 
 

@@ -45,13 +45,9 @@ def unsafe_path(archive: Package) -> Iterator[Fault]:
         return
     names = (*(member.path for member in archive.members), *archive.layout.directories)
     culprits = [Evidence(name) for name in names if _UNSAFE.search(name)]
-    for member in archive.members:
+    for member in (member for member in archive.members if member.link):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(member.path), member.link or "."))
-        if (
-            member.link
-            and _UNSAFE.search(target)
-            and any(name.startswith(f"{member.path}/") for name in names)
-        ):
+        if _UNSAFE.search(target) and any(name.startswith(f"{member.path}/") for name in names):
             culprits.append(Evidence(member.path, f"files are written through this link to {member.link}"))
     if culprits:
         yield Fault(

@@ -124,6 +124,8 @@ def _suspects(package: Package, links: Links, knowledge: Knowledge) -> Iterator[
         known.symbols for known in knowledge.library.values()
     ]
     outside_c = re.compile("|".join(filter(None, (_IN_THE_PROCESS, *prefixes))))
+    # Most imports are plainly a framework's, and need no parsing.
+    plainly_foreign = tuple(f"_ZN{qualifier}{len(name)}{name}" for name in foreign for qualifier in ("", "K"))
     for binary in (b for b in package.libraries if b.path in links.brings and not is_bundled(b, knowledge)):
         brought = {other.path for other in links.brings[binary.path]}
         names = {need.name: need.supply for need in links.needs if need.binary.path in brought}
@@ -133,7 +135,11 @@ def _suspects(package: Package, links: Links, knowledge: Knowledge) -> Iterator[
         ):
             continue
         self_contained = all(map(_VERSIONED_SYSTEM_LIBRARY.fullmatch, names))
-        for symbol in (symbol.name for symbol in binary.symbols.imports if symbol.version is None):
+        for symbol in (
+            s.name
+            for s in binary.symbols.imports
+            if s.version is None and not s.name.startswith(plainly_foreign)
+        ):
             parts = scope(symbol)
             if parts[0] not in foreign if parts else self_contained and not outside_c.match(symbol):
                 yield binary, symbol, self_contained

@@ -177,10 +177,7 @@ class Diagnostician:
         )
         if unopened := _UNOPENED.search(error["message"]):
             needer = error["at"][0] if error["at"] else str(self.site.root)
-            if (
-                not any(os.path.basename(member.path) == unopened[1] for member in self.package.members)
-                and f"/{unopened[0]}" in error["message"]
-            ):
+            if unopened[1] not in self.package.file_names and f"/{unopened[0]}" in error["message"]:
                 return Failure(
                     "",
                     "broken wheel",

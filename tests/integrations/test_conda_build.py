@@ -1,0 +1,110 @@
+"""Real conda-build and conda, with conda-forge as the only channel."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from helpers.compilers import MODULE
+from helpers.needs import tool
+from helpers.published import ROOT
+from helpers.running import cli_json, run, succeed
+
+RECIPE = """
+package: {{name: demo, version: "1.0"}}
+source: {{path: .}}
+build:
+  script:
+    - gcc -shared -fPIC {flags} demo.c -o $SP_DIR/demo.so
+requirements:
+  host:
+    - python 3.11.*
+  run:
+    - python
+test:
+  commands:
+    - {python} -m wheelaudit installed
+"""
+
+
+@pytest.fixture(autouse=True)
+def conda_forge_only(tmp_path, monkeypatch):
+    (tmp_path / "condarc").write_text("channels: [conda-forge]\ndefault_channels: []\nregister_envs: false\n")
+    monkeypatch.setenv("CONDARC", str(tmp_path / "condarc"))
+    monkeypatch.setenv("MAMBA_ROOT_PREFIX", os.environ.get("MAMBA_ROOT_PREFIX", str(ROOT / ".cache/mamba")))
+
+
+def conda_build(recipe):
+    return run(
+        tool("conda-build"),
+        recipe,
+        "--override-channels",
+        "-c",
+        "conda-forge",
+        "--croot",
+        Path("out").absolute(),
+        "--no-anaconda-upload",
+    )
+
+
+def demo_recipe(source="", flags=""):
+    Path("recipe").mkdir()
+    Path("recipe/demo.c").write_text(MODULE.replace("NAME", "demo") + source)
+    Path("recipe/meta.yaml").write_text(RECIPE.format(python=sys.executable, flags=flags))
+    return "recipe"
+
+
+def test_a_sound_package_passes_in_the_test_phase_and_as_a_file():
+    done = conda_build(demo_recipe())
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert "PASS (imported)" in done.stdout
+    code, (package,) = cli_json(
+        next(Path("out").glob("linux-*/demo-*.conda")), env={"CONDA_EXE": tool("conda")}
+    )
+    assert (code, package["level"], package["run"]["modules"]) == (0, "imported", ["demo"])
+
+
+def test_a_broken_package_fails_in_the_test_phase():
+    done = conda_build(demo_recipe("int never_compiled(void); int f(void) { return never_compiled(); }"))
+    assert done.returncode != 0
+    assert "error[import-failed]" in done.stdout
+    assert "never_compiled" in done.stdout
+    assert list(Path("out/broken").glob("demo-*"))
+
+
+def test_our_own_recipe_builds_and_is_a_conda_plugin():
+    done = conda_build(ROOT / "recipes/wheelaudit")
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert "PASS (imported)" in done.stdout
+    channels = ("--override-channels", "-c", Path("out").absolute(), "-c", "conda-forge")
+    succeed(
+        tool("micromamba"), "create", "-y", "-p", Path("env").absolute(), *channels, "wheelaudit", "conda"
+    )
+    assert "glibc 2.41" in succeed("env/bin/conda", "wheelaudit", "explain", "executable-stack").stdout
+    assert run("env/bin/conda", "wheelaudit", "--static", "--max-size", "1", "out/noarch").returncode == 1
+    loaded = (
+        "import sys, wheelaudit.plugins.conda; print(sorted(m for m in sys.modules if 'wheelaudit' in m))"
+    )
+    assert (
+        succeed("env/bin/python", "-c", loaded).stdout.strip()
+        == "['wheelaudit', 'wheelaudit.plugins', 'wheelaudit.plugins.conda']"
+    )
+
+
+def test_a_published_package_passes_installed_and_as_a_file():
+    store = Path("packages").absolute()
+    create = (
+        tool("micromamba"),
+        "create",
+        "-y",
+        "-p",
+        Path("env").absolute(),
+        "--override-channels",
+        "-c",
+        "conda-forge",
+    )
+    succeed(*create, "python=3.11", "lz4", env={"CONDA_PKGS_DIRS": str(store)})
+    for arguments in (("installed", "lz4", "--prefix", "env"), (next(store.rglob("lz4-[0-9]*.conda")),)):
+        code, (package,) = cli_json(*arguments)
+        assert (code, package["level"]) == (0, "imported"), package["findings"] + package["skipped"]
+        assert len(package["run"]["libraries"]) >= 3

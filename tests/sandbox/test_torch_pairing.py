@@ -1,0 +1,129 @@
+"""Small twins of the real cases, beside a torch that has only a version and one library."""
+
+import sys
+
+import pytest
+from helpers.compilers import library
+from helpers.running import blocked, fired, said, succeed, validate
+from helpers.wheels import build_wheel, loader
+
+pytestmark = pytest.mark.usefixtures("no_index")
+
+WRAPPING_LOADER = """
+import ctypes, os, torch
+try:
+    ctypes.CDLL(os.path.dirname(__file__) + "/ops.so")
+except OSError as error:
+    raise OSError("Could not load this library") from error
+"""
+
+
+def publish_torch(version, function="current", cuda=None):
+    names = ["libtorch_cpu.so", *["libc10_cuda.so"] * bool(cuda)]
+    files = {
+        f"torch/{name}": library(
+            f"namespace c10 {{ int {function}() {{ return 1; }} }}", compiler="g++", soname=name
+        )
+        for name in names
+    }
+    files |= {
+        "torch/__init__.py": loader(*names),
+        "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n",
+    }
+    return build_wheel("deps", files, name="torch", version=version)
+
+
+def audit(*links, name="demo", init=WRAPPING_LOADER, requires=(), **options):
+    ops = library(
+        "namespace c10 { int current(); } int f() { return c10::current(); }",
+        compiler="g++",
+        links=("libtorch_cpu.so", *links),
+    )
+    wheel = build_wheel(
+        ".",
+        {f"{name}/ops.so": ops, f"{name}/__init__.py": init},
+        name=name,
+        version="1.8.0",
+        requires=requires,
+    )
+    return validate(wheel, find_links="deps", **options)
+
+
+def paired(*links, **options):
+    return audit(
+        *links,
+        name="fbgemm_gpu",
+        init='_fbgemm_torch_compat_table = {\n"1.8": "2.13",\n}' + WRAPPING_LOADER,
+        **options,
+    )
+
+
+def test_with_beats_the_pairing_which_beats_the_latest():
+    publish_torch("2.13.0")
+    publish_torch("2.14.0", "renamed")
+    report = paired()
+    assert (report.level, report.run.environment.torch_reason) == ("imported", "the project's pairing")
+    text = said(paired(with_="torch==2.14.0"), "import-failed")
+    assert "wrong torch version" in text
+    assert "c10::current()" in text
+    assert "--with 'torch==2.13.*'" in text
+    assert "Could not load" not in text
+
+
+def test_the_build_interpreters_torch_is_the_last_resort():
+    wheel = publish_torch("2.12.0")
+    publish_torch("2.14.0", "renamed")
+    succeed(sys.executable, "-m", "venv", "--without-pip", "build")
+    assert "--with torch==" in blocked(audit(python="build"))
+    succeed(sys.executable, "-m", "pip", "--python", "build/bin/python", "install", wheel)
+    report = audit(python="build")
+    assert (report.level, report.run.component("torch").runtime) == ("imported", "2.12.0")
+
+
+def test_wrong_variant_fails_only_when_the_user_chose_it():
+    publish_torch("2.13.0+cpu")
+    assert "wrong torch variant" in said(paired("libc10_cuda.so", with_="torch"), "import-failed")
+    assert "torch!=2.13.0+cpu" in blocked(paired("libc10_cuda.so"))
+    publish_torch("2.13.0", cuda="13.0")
+    assert paired("libc10_cuda.so").level == "imported"
+
+
+def test_a_swallowed_error_behind_an_unrelated_message():
+    publish_torch("2.13.0+cpu")
+    init = (
+        "import torch\n"
+        + loader("ops.so", swallow=True)
+        + "raise RuntimeError('operator demo::nms does not exist')"
+    )
+    assert "wrong torch variant: libc10_cuda.so" in said(
+        audit("libc10_cuda.so", init=init, with_="torch"), "import-failed"
+    )
+
+
+def test_torch_must_be_imported_first():
+    publish_torch("2.13.0")
+    assert "torch was not imported first" in said(
+        audit(init=loader("ops.so"), requires=["torch"]), "import-failed"
+    )
+
+
+def test_torchs_cuda_major_against_the_target():
+    publish_torch("2.13.0", cuda="12.8")
+    assert "torch is for CUDA 12.8" in said(
+        audit("libc10_cuda.so", with_="torch", variant="cu130"), "runtime-mismatch"
+    )
+    assert not fired(audit("libc10_cuda.so", requires=["torch"], variant="cu126"))
+    assert not fired(audit(requires=["torch"], variant="cpu"))
+
+
+@pytest.mark.parametrize(("number", "fires"), [(90100, True), (92400, False)])
+def test_cudnn_at_run_time_against_the_requirement(number, fires):
+    cudnn = library(f"long cudnnGetVersion(void) {{ return {number}; }}", soname="libcudnn.so.9")
+    build_wheel("deps", {"nvidia/libcudnn.so.9": cudnn}, name="nvidia_cudnn_cu13", version="9.24.0.43")
+    files = {
+        "demo/ops.so": library(links=(cudnn,), rpath="$ORIGIN/../nvidia"),
+        "demo/__init__.py": loader("ops.so"),
+    }
+    report = validate(build_wheel(".", files, requires=["nvidia-cudnn-cu13==9.24.0.43"]), find_links="deps")
+    assert fired(report) == ({"runtime-mismatch"} if fires else set())
+    assert report.run.component("cudnn").file == "nvidia/libcudnn.so.9"
