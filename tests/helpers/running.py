@@ -61,7 +61,7 @@ def succeed(*command, **options):
 
 def cli(*arguments, **options):
     done = run(*COMMAND, *arguments, **options)
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr and "internal error" not in done.stderr, done.stderr
     return done
 
 

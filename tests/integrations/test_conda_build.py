@@ -108,3 +108,18 @@ def test_a_published_package_passes_installed_and_as_a_file():
         code, (package,) = cli_json(*arguments)
         assert (code, package["level"]) == (0, "imported"), package["findings"] + package["skipped"]
         assert len(package["run"]["libraries"]) >= 3
+
+
+def test_the_examples_recipe_renders_for_both_variants():
+    script = (
+        "import sys; from conda_build.api import render\n"
+        "for cuda in ('None', '13.0'):\n"
+        "    variants = {'cuda_compiler_version': [cuda], 'python': ['3.11']}\n"
+        "    meta = render(sys.argv[1], variants=variants, finalize=False, bypass_env_check=True)[0][0]\n"
+        "    print('built as', meta.build_id())"
+    )
+    output = succeed(
+        Path(tool("conda-build")).with_name("python"), "-c", script, ROOT / "recipes/example/conda"
+    ).stdout
+    assert "built as cpu_py311" in output
+    assert "built as cu130_py311" in output

@@ -222,3 +222,12 @@ def test_the_diff_of_the_cuda_releases(published):
     tree = wheel["comparison"]["tree"]
     assert (tree["download"], tree["unpacked"]) == (4_750_211, 58_828_030)
     assert {"topic": "architecture", "old": "sm_100a", "new": "sm_100f"} in wheel["comparison"]["changes"]
+
+
+def test_kernel_sizes_agree_with_cubloaty(published):
+    _, (wheel,) = cli_json("size", "--kernels", published("torchvision"))
+    groups = [group for group in wheel["breakdown"]["kernels"] if group["path"].endswith("_C_stable.so")]
+    assert (sum(group["instances"] for group in groups), sum(group["size"] for group in groups)) == (
+        48,
+        4_659_584,
+    )

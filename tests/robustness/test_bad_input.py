@@ -32,11 +32,11 @@ def test_damaged_files_never_raise(target, seed, edits, kept):
     exercise(target, bytes(data[: int(kept * len(data))]))
 
 
-def test_what_the_fuzzer_once_crashed():
-    crashes = sorted((DATA / "crashes").glob("*-*"))
-    assert crashes
-    for path in crashes:
-        exercise(path.name.partition("-")[0], path.read_bytes())
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_fuzzers_seeds_and_crashes(target):
+    crashes = [path.read_bytes() for path in (DATA / "crashes").glob(f"{target}-*")]
+    for data in (*seeds(target), *crashes):
+        exercise(target, data)
 
 
 @given(st.lists(st.sampled_from([b"needle", b"need", b"x", b"le"])), st.integers(6, 20))

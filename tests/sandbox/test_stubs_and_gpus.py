@@ -101,7 +101,9 @@ def test_what_is_never_stubbed():
     assert "missing requirement: libcublas.so.77" in said(
         audit(library(links=("libcublas.so.77",))), "import-failed"
     )
-    assert "libcuda.so.1" in said(audit(library(links=("libcuda.so.1",)), variant="cpu"), "import-failed")
+    assert "a CPU build needs the GPU driver" in said(
+        audit(library(links=("libcuda.so.1",)), variant="cpu"), "import-failed"
+    )
     build_wheel("deps", name="rocm_sdk_core")
     promised = audit(library(links=("libamdhip64.so.7",)), requires=["rocm-sdk-core"], find_links="deps")
     assert (fired(promised, "error"), promised.run.stubs) == ({"import-failed"}, ())
@@ -133,6 +135,9 @@ def test_optional_bindings_may_be_absent_but_not_all_gpu_code():
 
 
 def test_an_import_that_needs_a_device_is_incomplete():
+    assert "needs a real GPU" in blocked(
+        audit(library(links=("libcuda.so.1",)), "ctypes.CDLL('libcuda.so.1').cuInit")
+    )
     assert "needs a real GPU" in blocked(
         audit(library(links=("libcuda.so.1",)), "raise RuntimeError('Found no NVIDIA driver')")
     )

@@ -28,7 +28,7 @@ def test_targets_and_suffixes_from_nvcc():
 
 
 def test_relocatable_code_is_kept_apart():
-    binary = read(cuda("sm_80", "compute_80", flags=("-rdc=true",)))
+    binary = read(cuda("sm_80", "compute_80", runtime="static", flags=("-rdc=true",)))
     assert (binary.archs("sass"), binary.archs("ptx"), binary.archs("ptx", "relocatable")) == (
         ("sm_80",),
         (),

@@ -12,7 +12,7 @@ from wheelaudit.support.errors import Malformed
 
 MAGIC = b"\x7fELF"
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
-SHT_SYMTAB, SHT_NOBITS, SHT_DYNSYM = 2, 8, 11
+SHT_NOBITS, SHT_DYNSYM = 8, 11
 
 _EXECUTE, _WRITE = 1, 2
 _ET_EXEC, _ET_DYN = 2, 3

@@ -58,7 +58,13 @@ def console() -> int:
     gc.set_threshold(200_000)  # facts hold no cycles, and start-up makes many objects
     # Inflating threads want the GIL for an instant; by default each would wait 5 ms for it.
     sys.setswitchinterval(0.0002)
-    code = main()
+    try:
+        code = main()
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        hint = "please report it, with the output of a run under PYTHONDEVMODE=1"
+        code = _complain(f"internal error: {type(error).__name__}: {error}; {hint}", INCOMPLETE)
     gc.freeze()
     return code
 

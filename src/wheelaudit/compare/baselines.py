@@ -17,7 +17,7 @@ from wheelaudit.compare.summary import summarise
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import pip_settings
 from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.platforms import parse_platform
+from wheelaudit.gpu.platforms import machines_of
 from wheelaudit.gpu.variants import variant_in_label
 from wheelaudit.model.gpu import Variant
 from wheelaudit.model.metadata import parse_wheel_name
@@ -232,12 +232,7 @@ def _same_line(candidate: _Candidate, new: PackageReport) -> bool:
         return False
     any_python = [tags.abi == "abi3" or not tags.python.startswith(("cp", "pp")) for tags in (theirs, ours)]
     same_python = any(any_python) or (theirs.python, theirs.abi) == (ours.python, ours.abi)
-    return same_python and not _machines(theirs).isdisjoint(_machines(ours))
-
-
-def _machines(tags: Tags) -> set[tuple[str, str]]:
-    platforms = map(parse_platform, tags.platforms)
-    return {(p.system.removeprefix("many"), machine) for p in platforms for machine in p.machines or ("",)}
+    return same_python and not machines_of(theirs).isdisjoint(machines_of(ours))
 
 
 def _same_backend(old: PackageReport, new: PackageReport) -> bool:

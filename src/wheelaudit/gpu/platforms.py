@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from wheelaudit.gpu.knowledge import Knowledge, has_stem
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.package import Package
+from wheelaudit.model.package import Package, Tags
 from wheelaudit.support.units import version_key
 
 System = Literal["manylinux", "musllinux", "linux", "macosx", "win", "any", "other"]
@@ -75,6 +75,12 @@ def parse_platform(tag: str) -> Platform:
 def platforms_of(package: Package) -> list[Platform]:
     """Oldest first: that one promises the most."""
     return sorted(map(parse_platform, package.tags.platforms), key=lambda platform: platform.version)
+
+
+def machines_of(tags: Tags) -> set[tuple[str, str]]:
+    """The systems and processors that a tag is for, whatever their versions."""
+    platforms = map(parse_platform, tags.platforms)
+    return {(p.system.removeprefix("many"), machine) for p in platforms for machine in p.machines or ("",)}
 
 
 def native_binaries(package: Package) -> list[Binary]:

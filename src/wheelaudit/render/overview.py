@@ -79,13 +79,10 @@ def _facts(report: PackageReport) -> Iterator[tuple[str, str]]:
             if was and now
         )
         yield "Change", f"{', '.join(changes)} since {old.version}"
-    yield (
-        "Headroom",
-        ", ".join(
-            f"{h.what} {format_size(abs(h.left))} {'under' if h.left >= 0 else 'OVER'} {format_size(h.limit)}"
-            for h in report.headroom
-        ),
+    rooms = (
+        f"{h.what}: {format_size(abs(h.left))} {'left' if h.left >= 0 else 'OVER'}" for h in report.headroom
     )
+    yield "Headroom", "; ".join(rooms)
     if result := report.reproducibility:
         yield "Builds", f"{_GRADES[result.grade]} ({len(result.compared_with) + 1} compared)"
     if report.variant.found != ("cpu",):

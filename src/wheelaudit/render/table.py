@@ -21,7 +21,8 @@ class Table:
         """Which columns are aligned right."""
         columns = list(zip(*self.rows, strict=True))
         return [
-            any("B" in cell or cell.isdigit() for cell in cells) and all(map(_NUMERIC.fullmatch, cells))
+            any("B" in cell or cell.lstrip("+-").isdigit() for cell in cells)
+            and all(map(_NUMERIC.fullmatch, cells))
             for cells in columns
         ]
 

@@ -13,6 +13,8 @@ from wheelaudit.model.run import ImportRun
 from wheelaudit.rules.engine import Absent, Fault, rule
 from wheelaudit.support.text import listing
 
+_OLDEST_FOR_CUDA_13 = 75
+
 
 @rule("arch-missing", Severity.ERROR)
 def arch_missing(
@@ -71,6 +73,8 @@ def _gap(library: Coverage, gpus: list[str]) -> Evidence:
 def _no_code(gpus: list[str], evidence: list[Evidence], backend: Backend, knowledge: Knowledge) -> Fault:
     if backend == "cuda":
         fix = f"add {';'.join(f'{gpu[3:-1]}.{gpu[-1]}' for gpu in gpus)} to TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES"
+        if any(int(gpu[3:]) < _OLDEST_FOR_CUDA_13 for gpu in gpus):
+            fix += f"; below sm_{_OLDEST_FOR_CUDA_13} that takes CUDA 12 or older"
     else:
         fix = f"add {';'.join(gpus)} to PYTORCH_ROCM_ARCH or GPU_TARGETS"
     return Fault(f"no code for {', '.join(title(gpu, knowledge) for gpu in gpus)}", evidence, fix)

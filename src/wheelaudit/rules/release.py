@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from packaging.utils import canonicalize_name
 
 from wheelaudit.compare.diff import stable_name
-from wheelaudit.gpu.platforms import parse_platform
+from wheelaudit.gpu.platforms import machines_of, parse_platform
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import valid_requirements
 from wheelaudit.model.report import PackageReport
@@ -84,14 +84,9 @@ def release_inconsistent(summary: PackageReport, release: tuple[PackageReport, .
 
 
 def _line(report: PackageReport) -> tuple[object, ...]:
-    machines = {(p.system, p.machines) for p in map(parse_platform, report.tags.platforms)}
-    claims = report.variant.claims
-    return (
-        canonicalize_name(report.name),
-        re.sub(r"[._]?(?:py|cp)\d+", "", report.version),
-        claims and claims[0].variant,
-        machines,
-    )
+    claimed = [claim.variant for claim in report.variant.claims[:1]]
+    version = re.sub(r"[._]?(?:py|cp)\d+", "", report.version)
+    return (canonicalize_name(report.name), version, claimed, machines_of(report.tags))
 
 
 @rule("not-reproducible", Severity.ERROR)

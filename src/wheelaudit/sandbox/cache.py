@@ -12,15 +12,13 @@ import shutil
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheelaudit.config.options import Options
-from wheelaudit.sandbox.site import walk
-from wheelaudit.support.errors import Unavailable
-from wheelaudit.support.process import run, usable_cores
+from wheelaudit.sandbox.site import BYTECODE_LOG, walk
 
 PARTS = ("environments", "downloads", "runs", "kept")
 
@@ -71,15 +69,16 @@ class Workspace:
         (self.slot / _MANIFEST).write_text(json.dumps(manifest))
         (self.slot / _SIZE).write_text(str(sum(size for size, _ in manifest.values())))
 
-    def give_back(self, key: str, python: Path) -> None:
+    def give_back(self, key: str) -> None:
         if self.cache is None:
             return
-        with contextlib.suppress(OSError, ValueError, Unavailable):  # then it is simply not reused
-            sources = _restore(self.venv, json.loads((self.slot / _MANIFEST).read_text()))
-            if sources is None:
+        with contextlib.suppress(OSError, ValueError):  # then it is simply not reused
+            manifest, log = json.loads((self.slot / _MANIFEST).read_text()), self.folder / BYTECODE_LOG
+            lines = log.read_text().splitlines() if log.exists() else ()
+            vouched = {path: checksum for line in lines for path, checksum in json.loads(line).items()}
+            if (bytecode := _restore(self.venv, manifest, vouched)) is None:
                 return
-            if sources:
-                _compile(python, sources, self.folder)
+            if bytecode:
                 self.record()
             os.utime(self.slot)
             (self.cache / "environments").mkdir(exist_ok=True)
@@ -187,9 +186,11 @@ def _stamp(entry: "os.DirEntry[str]") -> list[int]:
     return [status.st_size, status.st_ctime_ns]
 
 
-def _restore(venv: Path, manifest: Manifest) -> list[str] | None:
-    """Remove all that a run added. Returns the dependencies' sources that it compiled, or None if it
-    changed or removed anything."""
+def _restore(venv: Path, manifest: Manifest, vouched: dict[str, int]) -> list[str] | None:
+    """Remove all that a run added, but for the dependencies' bytecode, which is returned.
+
+    None if the run changed or removed anything.
+    """
     added, unchanged = [], 0
     for path, entry in _entries(venv):
         if path not in manifest:
@@ -198,22 +199,12 @@ def _restore(venv: Path, manifest: Manifest) -> list[str] | None:
             unchanged += 1
     if unchanged != len(manifest):
         return None
-    for path in added:
-        if os.path.dirname(path) in manifest or os.sep not in path:
-            remove(venv / path)
-    compiled = (Path(path) for path in added if path.endswith(".pyc"))
-    sources = {str(path.parent.parent / f"{path.name.partition('.')[0]}.py") for path in compiled}
-    return [str(venv / source) for source in sorted(sources) if source in manifest]
 
+    def is_sound_bytecode(path: Path) -> bool:
+        source = path.parent.parent / f"{path.name.partition('.')[0]}.py"
+        return str(source) in manifest and vouched[str(venv / path)] == zlib.crc32((venv / path).read_bytes())
 
-def _compile(python: Path, sources: list[str], scratch: Path) -> None:
-    """Bytecode that a package's process wrote is not trusted; a clean interpreter writes it again."""
-    jobs = min(usable_cores(), len(sources) // 50 + 1)
-
-    def compile_share(job: int) -> None:
-        listing = scratch / f"sources-{job}.txt"
-        listing.write_text("\n".join(sources[job::jobs]))
-        run([python, "-I", "-S", "-m", "compileall", "-qq", "-i", listing], timeout=120)
-
-    with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(compile_share, range(jobs)))
+    bytecode = [path for path in added if str(venv / path) in vouched and is_sound_bytecode(Path(path))]
+    for path in set(added) - {*bytecode, *map(os.path.dirname, bytecode)}:
+        remove(venv / path)
+    return bytecode

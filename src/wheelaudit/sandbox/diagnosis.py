@@ -128,6 +128,8 @@ class Diagnostician:
                 "repair the wheel again, and remove nothing after",
             )
         if library and library.origin == "driver":
+            if self.summary.variant.target.backend == "cpu":
+                return "broken wheel", "a CPU build needs the GPU driver", "build with the GPU back end off"
             return "needs a GPU", "part of the GPU driver", "load it lazily, or audit on a machine with a GPU"
         project = framework or (library.projects[0] if library and library.projects else "PROJECT")
         return (
@@ -218,9 +220,9 @@ class Diagnostician:
 
     def _needs_gpu(self, text: str, failure: Failure) -> bool:
         is_traced = failure.missing_libraries or failure.missing_symbols
-        return not is_traced and any(
-            re.search(pattern, text) for pattern in self.knowledge.names.no_device_messages
-        )
+        # A stub has only the symbols that binaries link; ctypes may ask it for others.
+        signs = (*self.knowledge.names.no_device_messages, re.escape(f"{self.site.stand_ins}/"))
+        return not is_traced and any(re.search(pattern, text) for pattern in signs)
 
     def _shown(self, text: str) -> str:
         return self._homes.sub("", text)

@@ -131,7 +131,9 @@ class Uv:
         )
         if pins:
             mode = "copy" if self._space.cache else "hardlink"
-            self._install("-r", self._write("pins.txt", pins), "--link-mode", mode, *self._index_flags())
+            # ==2.13.0 would admit 2.13.0+cpu again.
+            exact = [re.sub(r"^([\w.-]+)==", r"\1===", pin) for pin in pins]
+            self._install("-r", self._write("pins.txt", exact), "--link-mode", mode, *self._index_flags())
 
     def add(self, wheel: Path) -> None:
         # Never cached: the next build will have the same name.

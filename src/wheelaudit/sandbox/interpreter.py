@@ -21,11 +21,12 @@ from wheelaudit.support.units import version_key
 _OLDEST_MINOR = 8
 _DESCRIBE = """
 import json, os, sys, sysconfig
+standard = [os.path.dirname(os.__file__), *(p for p in sys.path if p.endswith(("lib-dynload", "DLLs")))]
 print(json.dumps([
     sys.executable, "%d.%d.%d" % sys.version_info[:3], sys.implementation.name,
     bool(sysconfig.get_config_var("Py_GIL_DISABLED")), sys.prefix,
     os.path.realpath(getattr(sys, "_base_executable", sys.executable)),
-    [path for path in sys.path[1:] if os.path.isdir(path) and not os.path.exists(os.path.join(path, "os.py"))],
+    [path for path in sys.path[1:] if os.path.isdir(path) and path not in standard],
 ]))
 """
 

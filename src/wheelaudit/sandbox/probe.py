@@ -20,11 +20,14 @@ import signal
 import sys
 import time
 import traceback
+import zlib
 from functools import partial
+from importlib.machinery import SourceFileLoader
 from typing import Any, Callable, Dict, Iterator
 
 Result = Dict[str, Any]
 
+STOCK_COMPILER = SourceFileLoader.source_to_code
 # How each library packs its version into one number: the sizes of a major and of a minor.
 PACKINGS = {
     "cuda": lambda n: (1000, 10),
@@ -81,8 +84,17 @@ class Probe:
             self.requested.append(os.fsdecode(arguments[index]))
             self.emit(event="request", path=self.requested[-1])
 
+    def note_bytecode(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Vouch for each .pyc that the stock import system writes: only those may serve a later run."""
+        if event == "os.rename" and str(arguments[1]).endswith(".pyc"):
+            with contextlib.suppress(Exception), open(arguments[0], "rb") as draft:
+                loader = sys._getframe(2).f_locals.get("self")
+                if type(loader) is SourceFileLoader and SourceFileLoader.source_to_code is STOCK_COMPILER:
+                    append(self.plan["bytecode_log"], {os.fspath(arguments[1]): zlib.crc32(draft.read())})
+
     def validate(self) -> None:
         sys.addaudithook(self.note_request)
+        sys.addaudithook(self.note_bytecode)
         imports = (self.step("import", name, partial(import_module, name)) for name in self.plan["modules"])
         imported = not any("errors" in result for result in imports)
         mapped = self.step("state", "", lambda: {"mapped": mapped_files(), **torch_facts()}).get("mapped")

@@ -10,6 +10,9 @@ from pathlib import Path
 from wheelaudit.model.package import Package
 from wheelaudit.model.run import Environment, Timing
 
+# In the scratch folder: the checksum of each .pyc that the probe saw Python itself write.
+BYTECODE_LOG = "bytecode.jsonl"
+
 _LIBRARY_NAME = re.compile(r"\.so(?:\.\d[\w.-]*)?$")
 
 
@@ -26,6 +29,11 @@ class Site:
     timings: tuple[Timing, ...] = ()
     # False for the user's own environment, which must stay as it is.
     disposable: bool = True
+
+    @property
+    def stand_ins(self) -> Path:
+        """Stubs, and links to a real driver: the one entry of the probe's LD_LIBRARY_PATH."""
+        return self.scratch / "libraries"
 
     def locate(self, package: Package, member: str) -> str:
         return os.path.realpath(self.root / package.installed_path(member))

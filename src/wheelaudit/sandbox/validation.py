@@ -26,7 +26,7 @@ from wheelaudit.sandbox.diagnosis import Diagnostician
 from wheelaudit.sandbox.distributions import collisions, installed_distributions, torch_build
 from wheelaudit.sandbox.modules import find_modules
 from wheelaudit.sandbox.resolver import Resolver
-from wheelaudit.sandbox.site import Site
+from wheelaudit.sandbox.site import BYTECODE_LOG, Site
 from wheelaudit.sandbox.stubs import StandIns, link_if_off_path, real_library
 from wheelaudit.sandbox.transcript import Transcript, probe
 from wheelaudit.support import progress
@@ -51,7 +51,7 @@ class Validation:
         self.modules = find_modules(package)
         self.main_modules, self.side_modules = self._choose_modules()
         self.torch = torch_build(site.site_packages)
-        self.folder = site.scratch / "libraries"
+        self.folder = site.stand_ins
         self.folder.mkdir()
         is_conda = (site.prefix / "conda-meta").exists()
         self.resolver = Resolver([str(self.folder), *[str(site.prefix / "lib")] * is_conda])
@@ -127,6 +127,7 @@ class Validation:
         required = (*self.options.op, *(self.checks.operators if self.torch else ()))
         return {
             "job": "validate",
+            "bytecode_log": str(self.site.scratch / BYTECODE_LOG),
             "modules": [*first, *modules],
             "side_modules": self.side_modules,
             "links_torch": links_torch,

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import PipSettings, pip_settings
 from wheelaudit.gpu.knowledge import Knowledge
+from wheelaudit.gpu.platforms import machines_of
 from wheelaudit.gpu.variants import variant_in_label
 from wheelaudit.model.metadata import parse_wheel_name, required_projects
 from wheelaudit.model.package import Package
@@ -79,7 +80,7 @@ def wheel_site(
         yield Site(python_in(space.venv), root, (root,), space.venv, space.folder, environment, timings)
         with progress.step("tidying the cache"):
             if pooled:
-                space.give_back(key, interpreter.base)
+                space.give_back(key)
             if not reused:
                 trim(space)
 
@@ -108,11 +109,8 @@ def _needed(package: Package, siblings: Sequence[Path]) -> list[Path]:
     required, chosen = required_projects(package), {}
     for path in siblings:
         if (name := parse_wheel_name(path.name)) and canonicalize_name(name.name) in required:
-            same_platform = (
-                name.tags.platform == "any"
-                or name.tags.platform[-6:] == package.tags.platform[-6:]
-                or package.tags.platform == "any"
-            )
+            systems = (machines_of(name.tags), machines_of(package.tags))
+            same_platform = "any" in (name.tags.platform, package.tags.platform) or systems[0] & systems[1]
             same_python = name.tags.abi in ("none", "abi3", package.tags.abi)
             same_label = name.version.partition("+")[2] in ("", package.version.partition("+")[2])
             if same_platform and same_python and same_label:
