@@ -26,10 +26,7 @@ def blocks(text, language):
 def test_every_command_and_flag_is_documented(command):
     reference = PAGES["commands.md"] + PAGES["configuration.md"]
     flags = {
-        flag
-        for action in parser_for(command)._actions
-        for flag in action.option_strings
-        if re.match("--(?!no-)", flag)
+        flag for action in parser_for(command)._actions for flag in action.option_strings if re.match("--(?!no-)", flag)
     }
     assert {flag for flag in flags if not re.search(rf"`{flag}[` ]", reference)} == set()
     assert re.search(rf"`wheelaudit \[?{command}", reference)
@@ -39,9 +36,7 @@ def test_every_command_and_flag_is_documented(command):
 def test_every_key_field_and_page_is_documented():
     assert [key for key in SPECS if not re.search(rf"`(--)?{key}[` ]", PAGES["configuration.md"])] == []
     assert [
-        field.name
-        for field in dataclasses.fields(PackageReport)
-        if f"`{field.name}`" not in PAGES["reports.md"]
+        field.name for field in dataclasses.fields(PackageReport) if f"`{field.name}`" not in PAGES["reports.md"]
     ] == []
     assert [name for name in PAGES if f"docs/{name}" not in README] == []
 
@@ -67,20 +62,14 @@ def test_the_configurations_shown_are_accepted():
         assert inspect(build_wheel("."), baseline="none", allow_missing_baseline=True).verdict == "pass"
     Path("own.toml").write_text(blocks(PAGES["gpu-knowledge.md"], "toml")[0])
     assert (
-        inspect(build_wheel("."), baseline="none", allow_missing_baseline=True, knowledge="own.toml").verdict
-        == "pass"
+        inspect(build_wheel("."), baseline="none", allow_missing_baseline=True, knowledge="own.toml").verdict == "pass"
     )
 
 
 def test_the_readmes_wheelaudit_commands(index):
     index.add(build_wheel("old", version="0.9"))
     build_wheel("dist")
-    lines = [
-        line
-        for block in blocks(README, "sh")
-        for line in block.splitlines()
-        if line.startswith("wheelaudit ")
-    ]
+    lines = [line for block in blocks(README, "sh") for line in block.splitlines() if line.startswith("wheelaudit ")]
     assert len(lines) >= 3
     for line in lines:
         assert cli(*shlex.split(line, comments=True)[1:]).returncode == 0, line

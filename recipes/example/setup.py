@@ -26,10 +26,7 @@ class BuildLibrary(build_ext):
             command = [os.environ.get("CXX", "g++"), "-fPIC", "-s", "csrc/ops.cpp"]
         else:
             command = ["nvcc", "-Xcompiler=-fPIC", "-Xlinker=-s", "-DWITH_CUDA", *extension.sources]
-            command += [
-                "-gencode=arch=compute_80,code=sm_80",
-                "-gencode=arch=compute_90,code=[sm_90,compute_90]",
-            ]
+            command += ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=[sm_90,compute_90]"]
         self.spawn([*command, *common, "-lc10", "-ltorch_cpu"])
 
 

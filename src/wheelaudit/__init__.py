@@ -25,12 +25,7 @@ __all__ = [
     "audit",
 ]
 
-_HOMES = {
-    "audit": "api",
-    "PackageReport": "model.report",
-    "Report": "model.report",
-    "UsageError": "support.errors",
-}
+_HOMES = {"audit": "api", "PackageReport": "model.report", "Report": "model.report", "UsageError": "support.errors"}
 
 
 def __getattr__(name: str) -> object:

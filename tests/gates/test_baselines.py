@@ -87,9 +87,7 @@ def test_credentials_are_used_and_never_reported(index):
     index.password = "hunter2"
     for password, code in (("hunter2", 0), ("hunter3", 3)):
         url = index.url.replace("//", f"//user:{password}@")
-        done = cli(
-            "--static", "--baseline", "index", "--format", "json", release("1.1"), env={"PIP_INDEX_URL": url}
-        )
+        done = cli("--static", "--baseline", "index", "--format", "json", release("1.1"), env={"PIP_INDEX_URL": url})
         assert done.returncode == code
         assert "hunter" not in done.stdout + done.stderr
 
@@ -112,9 +110,7 @@ def test_a_missing_baseline_is_incomplete_unless_allowed(index):
 
 def test_arch_dropped_compares_gpus_and_fetches_the_whole_wheel(index):
     def built(version, *targets):
-        return build_wheel(
-            ".", {"demo/a.so": cuda(*targets)}, version=version, requires=["nvidia-cuda-runtime"]
-        )
+        return build_wheel(".", {"demo/a.so": cuda(*targets)}, version=version, requires=["nvidia-cuda-runtime"])
 
     index.add(built("1.0", "sm_80", "sm_100a"))
     assert not fired(inspect(built("1.1", "sm_80", "sm_100f"), baseline="index"))
@@ -134,9 +130,7 @@ def test_a_schema_1_report_opens_whole():
     def contains(now, then):
         if isinstance(then, dict):
             return all(contains(now[key], value) for key, value in then.items() if key != "wheelaudit")
-        return (
-            len(now) == len(then) and all(map(contains, now, then)) if isinstance(then, list) else now == then
-        )
+        return len(now) == len(then) and all(map(contains, now, then)) if isinstance(then, list) else now == then
 
     saved = DATA / "report-schema-1.json"
     assert contains(json.loads(render(load_report(saved), "json")), json.loads(saved.read_text()))

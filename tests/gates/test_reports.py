@@ -26,9 +26,7 @@ def sibling(python, variant="cpu", version="1.0", **options):
 
 def test_json_has_the_contracts_fields_and_the_same_bytes_twice():
     wheel = build_wheel(".", {"demo/a.so": cuda("sm_90a", "compute_90", rpath="/build")}, version="1.0+cu130")
-    first, second = (
-        cli("--static", "--format", "json", wheel, env={"PYTHONHASHSEED": seed}).stdout for seed in "12"
-    )
+    first, second = (cli("--static", "--format", "json", wheel, env={"PYTHONHASHSEED": seed}).stdout for seed in "12")
     assert first == second
     document = json.loads(first)
     (entry,) = document["wheels"]
@@ -46,9 +44,7 @@ def test_json_has_the_contracts_fields_and_the_same_bytes_twice():
 
 def test_text_from_a_package_stays_text():
     report = wheelaudit.audit(build_wheel(".", {HOSTILE: library(rpath="/build")}), static=True)
-    outputs = {
-        name: render(report, name, verbose=True) for name in ("text", "json", "markdown", "html", "junit")
-    }
+    outputs = {name: render(report, name, verbose=True) for name in ("text", "json", "markdown", "html", "junit")}
     for output in outputs.values():
         assert "alert" in output
         assert not re.search("[\x1b\u202e]|^::error", output, re.MULTILINE)
@@ -110,9 +106,7 @@ def test_report_never_improves_a_verdict():
 
 def test_siblings_that_serve_different_gpus():
     for python, targets in ((310, ("sm_80", "sm_90")), (311, ("sm_80", "sm_90")), (312, ("sm_80",))):
-        build_wheel(
-            "dist", {"demo/a.so": cuda(*targets)}, tag=f"cp{python}-cp{python}-{PLATFORM}", requires=["torch"]
-        )
+        build_wheel("dist", {"demo/a.so": cuda(*targets)}, tag=f"cp{python}-cp{python}-{PLATFORM}", requires=["torch"])
     first, _, odd = wheelaudit.audit("dist", static=True).wheels
     assert not fired(first)
     assert "lacks sm_90" in said(odd, "release-inconsistent")
@@ -129,9 +123,7 @@ def test_several_versions_are_charted_in_order():
 
 def test_the_page_renders_offline_in_light_and_dark(tmp_path):
     old = build_wheel("old", {"demo/a.so": cuda("sm_80")})
-    new = build_wheel(
-        "new", {"demo/a.so": cuda("sm_80", "sm_90"), HOSTILE: library(rpath="/build")}, version="1.1"
-    )
+    new = build_wheel("new", {"demo/a.so": cuda("sm_80", "sm_90"), HOSTILE: library(rpath="/build")}, version="1.1")
     inspect(new, baseline=old, max_growth="1%", max_size="1MB", output="page.html")
     quiet = (
         "disable-gpu",
@@ -141,12 +133,7 @@ def test_the_page_renders_offline_in_light_and_dark(tmp_path):
         "disable-component-update",
         "disable-sync",
     )
-    browser = [
-        tool("chromium"),
-        "--headless",
-        *(f"--{flag}" for flag in quiet),
-        f"--user-data-dir={tmp_path}/profile",
-    ]
+    browser = [tool("chromium"), "--headless", *(f"--{flag}" for flag in quiet), f"--user-data-dir={tmp_path}/profile"]
     browser += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     page = (tmp_path / "page.html").as_uri()
     dom = succeed(

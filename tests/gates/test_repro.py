@@ -48,10 +48,7 @@ def test_a_real_setuptools_build_is_deterministic_with_source_date_epoch(monkeyp
 
 def test_time_macro():
     command = builder("const char *built(void) { return __TIME__; }")
-    assert graded("--jobs", "2", "--", *command, "{output}") == (
-        "content",
-        [("an embedded date or time", ".rodata")],
-    )
+    assert graded("--jobs", "2", "--", *command, "{output}") == ("content", [("an embedded date or time", ".rodata")])
 
 
 def test_nvcc_temporary_names_and_their_remedy():
@@ -72,9 +69,7 @@ def test_nvcc_temporary_names_and_their_remedy():
     ],
 )
 def test_content_causes(sides, cause):
-    grade, differences = graded(
-        *(build_wheel(str(n), {"demo/a.so": library(*side)}) for n, side in enumerate(sides))
-    )
+    grade, differences = graded(*(build_wheel(str(n), {"demo/a.so": library(*side)}) for n, side in enumerate(sides)))
     assert (grade, {found for found, _ in differences}) == ("content", {cause})
 
 

@@ -16,14 +16,7 @@ PATHS = st.sampled_from(
     ["a/x.so", "a/x.so.1", "b/x.so", "a.libs/libz-0a1b2c3d.so.1", "a.libs/libz-ffffffff.so.1", "a/y.py"]
 )
 CODE = st.builds(
-    DeviceCode,
-    st.just("main"),
-    SECTIONS,
-    st.just("sass"),
-    st.sampled_from(["sm_80", "sm_90"]),
-    SIZES,
-    SIZES,
-    SIZES,
+    DeviceCode, st.just("main"), SECTIONS, st.just("sass"), st.sampled_from(["sm_80", "sm_90"]), SIZES, SIZES, SIZES
 )
 
 
@@ -43,9 +36,7 @@ def reports(draw):
         for file in files
         if draw(st.booleans())
     )
-    size = Size(
-        sum(file.download for file in files) + draw(SIZES), sum(file.unpacked for file in files), len(files)
-    )
+    size = Size(sum(file.download for file in files) + draw(SIZES), sum(file.unpacked for file in files), len(files))
     return PackageReport("a.whl", "a", "1", "", size, binaries=binaries, contents=tuple(files))
 
 
@@ -107,9 +98,7 @@ def test_kernels_are_grouped_by_template():
 
 def test_diff_pairs_renames_and_names_what_changed():
     old = build_wheel(
-        ".",
-        {"demo/a.so": cuda("sm_80", "sm_100a"), "demo.libs/libz-0a1b2c3d.so.1.2": library()},
-        requires=["numpy"],
+        ".", {"demo/a.so": cuda("sm_80", "sm_100a"), "demo.libs/libz-0a1b2c3d.so.1.2": library()}, requires=["numpy"]
     )
     more = KERNEL + 'extern "C" void more(int* c) { scale<<<1, 1>>>(c); }'
     files = {"demo/a.so": cuda("sm_80", "sm_100f", source=more), "demo.libs/libz-ffffffff.so.1.3": library()}

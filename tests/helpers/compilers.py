@@ -23,13 +23,7 @@ void *PyInit_NAME(void) { return PyModuleDef_Init(&definition); }
 
 @cache
 def library(
-    source="int answer(void) { return 42; }",
-    *flags,
-    soname=None,
-    links=(),
-    rpath=None,
-    compiler="gcc",
-    versions=None,
+    source="int answer(void) { return 42; }", *flags, soname=None, links=(), rpath=None, compiler="gcc", versions=None
 ):
     """`links` are the bytes of libraries, each with a SONAME, or names to need."""
     with tempfile.TemporaryDirectory() as folder:
@@ -40,9 +34,7 @@ def library(
             Path(folder, "versions").write_text(versions)
             linker.append("--version-script=versions")
         for number, linked in enumerate(links):
-            Path(folder, f"{number}.so").write_bytes(
-                library(soname=linked) if isinstance(linked, str) else linked
-            )
+            Path(folder, f"{number}.so").write_bytes(library(soname=linked) if isinstance(linked, str) else linked)
             linker += ["--no-as-needed", f"{number}.so"]
         pic = "-Xcompiler=-fPIC" if compiler == "nvcc" else "-fPIC"
         command = [
@@ -73,8 +65,7 @@ def with_section(name, data, **options):
     """A library with these bytes in a section, as hipcc would leave a bundle."""
     values = ",".join(map(str, data))
     return library(
-        f'const unsigned char blob[] __attribute__((section("{name}"), aligned(4096), used)) = {{{values}}};',
-        **options,
+        f'const unsigned char blob[] __attribute__((section("{name}"), aligned(4096), used)) = {{{values}}};', **options
     )
 
 
@@ -95,9 +86,7 @@ def dll(imports=(), fatbin=b"", machine=0x8664):
     body = b""
     for number, (name, data) in enumerate(parts, 1):
         padded = data + bytes(-len(data) % 0x200)
-        head += struct.pack(
-            "<8s4I12xI", name, len(data), 0x1000 * number, len(padded), 0x200 + len(body), 0x40000040
-        )
+        head += struct.pack("<8s4I12xI", name, len(data), 0x1000 * number, len(padded), 0x200 + len(body), 0x40000040)
         body += padded
     return head.ljust(0x200, b"\0") + body
 
@@ -106,9 +95,7 @@ def dylib(needs=(), rpaths=(), minimum=(11, 0), cpu=0x100000C):
     commands = [struct.pack("<6I", 0x32, 24, 1, minimum[0] << 16 | minimum[1] << 8, 0, 0)]
     commands += [struct.pack("<3I12x104s", 0xC, 128, 24, name.encode()) for name in needs]
     commands += [struct.pack("<3I116s", 0x8000001C, 128, 12, path.encode()) for path in rpaths]
-    return struct.pack("<8I", 0xFEEDFACF, cpu, 0, 6, len(commands), sum(map(len, commands)), 0, 0) + b"".join(
-        commands
-    )
+    return struct.pack("<8I", 0xFEEDFACF, cpu, 0, 6, len(commands), sum(map(len, commands)), 0, 0) + b"".join(commands)
 
 
 def universal(*slices):

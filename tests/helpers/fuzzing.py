@@ -25,32 +25,19 @@ def seeds(target):
         with tempfile.TemporaryDirectory() as folder:
             methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
             return [
-                build_wheel(folder, {"demo/a.py": "x = 1\n" * 50}, method=method).read_bytes()
-                for method in methods
+                build_wheel(folder, {"demo/a.py": "x = 1\n" * 50}, method=method).read_bytes() for method in methods
             ]
     if target == "elf":
         linked = compilers.extension(
-            "void f(void) { puts(0); }",
-            "-w",
-            "-s",
-            "-Wl,-z,noseparate-code",
-            links=("libx.so",),
-            rpath="$ORIGIN",
+            "void f(void) { puts(0); }", "-w", "-s", "-Wl,-z,noseparate-code", links=("libx.so",), rpath="$ORIGIN"
         )
         return [linked, sample("cuda130_lto_relfatbin.o"), sample("hip_ccob3.o"), sample("k90a.cubin")]
     if target == "macho":
-        return [
-            thin := compilers.dylib(["@rpath/libx.dylib"], ["@loader_path"]),
-            compilers.universal(thin, thin),
-        ]
+        return [thin := compilers.dylib(["@rpath/libx.dylib"], ["@loader_path"]), compilers.universal(thin, thin)]
     if target == "pe":
         return [compilers.dll(["cudart64_12.dll"], sample("cuda130_compress_size.fatbin"))]
     names = {
-        "fatbin": (
-            "cuda130_compress_speed.fatbin",
-            "cuda135_concat_named_mixed.fatbin",
-            "cuda135_concat_lz4.fatbin",
-        ),
+        "fatbin": ("cuda130_compress_speed.fatbin", "cuda135_concat_named_mixed.fatbin", "cuda135_concat_lz4.fatbin"),
         "hip": (
             "hip_bundle.co",
             "hip_ccob1_zlib_synthetic.co",

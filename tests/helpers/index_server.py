@@ -36,8 +36,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(503)
         if (
             index.password
-            and self.headers["Authorization"]
-            != "Basic " + base64.b64encode(f"user:{index.password}".encode()).decode()
+            and self.headers["Authorization"] != "Basic " + base64.b64encode(f"user:{index.password}".encode()).decode()
         ):
             return self.answer(401)
         name = unquote(self.path.strip("/").rpartition("/")[2])

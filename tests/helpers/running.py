@@ -44,12 +44,7 @@ def blocked(report):
 
 def run(*command, env=(), **options):
     return subprocess.run(
-        list(map(str, command)),
-        capture_output=True,
-        text=True,
-        env={**os.environ, **dict(env)},
-        timeout=900,
-        **options,
+        list(map(str, command)), capture_output=True, text=True, env={**os.environ, **dict(env)}, timeout=900, **options
     )
 
 

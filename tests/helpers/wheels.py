@@ -32,12 +32,9 @@ def build_wheel(
     info = f"{name}-{version}.dist-info"
     requirements = "".join(f"Requires-Dist: {line}\n" for line in requires)
     files.setdefault(
-        f"{info}/METADATA",
-        f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirements}{metadata}",
+        f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirements}{metadata}"
     )
-    files.setdefault(
-        f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: false\nTag: {tag}\n"
-    )
+    files.setdefault(f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: false\nTag: {tag}\n")
     rows = [f'"{path}",sha256={digest(data)},{len(data)}\n' for path, data in as_bytes(files).items()]
     files[f"{info}/RECORD"] = "".join(rows) + f"{info}/RECORD,,\n"
     wheel = Path(folder, f"{name}-{version}-{tag}.whl")
@@ -51,11 +48,7 @@ def build_wheel(
 
 
 def as_bytes(files):
-    return {
-        path: data.encode() if isinstance(data, str) else data
-        for path, data in files.items()
-        if data is not None
-    }
+    return {path: data.encode() if isinstance(data, str) else data for path, data in files.items() if data is not None}
 
 
 def digest(data):

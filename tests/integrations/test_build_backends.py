@@ -18,7 +18,8 @@ NATIVE_BUILDS = {
         'set_target_properties(demo PROPERTIES PREFIX "")\ninstall(TARGETS demo DESTINATION .)'
     },
     "mesonpy": {
-        "meson.build": "project('demo', 'c')\nimport('python').find_installation(pure: false).extension_module('demo', 'demo.c', install: true, gnu_symbol_visibility: 'default')"
+        "meson.build": "project('demo', 'c')\nimport('python').find_installation(pure: false)"
+        ".extension_module('demo', 'demo.c', install: true, gnu_symbol_visibility: 'default')"
     },
     "hatchling.build": {"demo/__init__.py": ""},
 }
@@ -95,9 +96,7 @@ def test_each_backend_under_pip(python, backend):
 
 
 @pytest.mark.parametrize(
-    "front_end",
-    [(sys.executable, "-m", "build", "--installer", "uv"), (find_uv_bin(), "build")],
-    ids=["build", "uv"],
+    "front_end", [(sys.executable, "-m", "build", "--installer", "uv"), (find_uv_bin(), "build")], ids=["build", "uv"]
 )
 def test_from_the_sdist_in_isolation(own_wheel, front_end):
     project(settings='baseline = "absent.json"', requires=[f"wheelaudit @ {own_wheel.as_uri()}"])
@@ -122,22 +121,16 @@ def test_turning_it_off_and_editable_builds(python, tmp_path):
     assert pip_wheel(python, "-C", "wheelaudit.enabled=false").returncode == 0
     assert pip_wheel(python, env={"WHEELAUDIT_DISABLE": "1"}).returncode == 0
     succeed(
-        python,
-        "-c",
-        f"import wheelaudit.backend as b; b.build_editable('{tmp_path}', {{'wheelaudit.static': 'true'}})",
+        python, "-c", f"import wheelaudit.backend as b; b.build_editable('{tmp_path}', {{'wheelaudit.static': 'true'}})"
     )
     assert not Path("build/wheelaudit").exists()
 
 
 def test_an_optional_hook_exists_only_if_the_real_backend_has_it(monkeypatch):
-    Path("tiny_backend.py").write_text(
-        "def build_sdist(folder, config_settings=None): return config_settings"
-    )
+    Path("tiny_backend.py").write_text("def build_sdist(folder, config_settings=None): return config_settings")
     Path("pyproject.toml").write_text('[tool.wheelaudit]\nbackend = "tiny_backend"')
     monkeypatch.syspath_prepend(".")
-    assert hook("build_sdist")("dist", config_settings={"wheelaudit.static": "1", "theirs": "2"}) == {
-        "theirs": "2"
-    }
+    assert hook("build_sdist")("dist", config_settings={"wheelaudit.static": "1", "theirs": "2"}) == {"theirs": "2"}
     with pytest.raises(AttributeError):
         hook("build_editable")
 

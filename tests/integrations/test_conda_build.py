@@ -58,9 +58,7 @@ def test_a_sound_package_passes_in_the_test_phase_and_as_a_file():
     done = conda_build(demo_recipe())
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     assert "PASS (imported)" in done.stdout
-    code, (package,) = cli_json(
-        next(Path("out").glob("linux-*/demo-*.conda")), env={"CONDA_EXE": tool("conda")}
-    )
+    code, (package,) = cli_json(next(Path("out").glob("linux-*/demo-*.conda")), env={"CONDA_EXE": tool("conda")})
     assert (code, package["level"], package["run"]["modules"]) == (0, "imported", ["demo"])
 
 
@@ -77,14 +75,10 @@ def test_our_own_recipe_builds_and_is_a_conda_plugin():
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     assert "PASS (imported)" in done.stdout
     channels = ("--override-channels", "-c", Path("out").absolute(), "-c", "conda-forge")
-    succeed(
-        tool("micromamba"), "create", "-y", "-p", Path("env").absolute(), *channels, "wheelaudit", "conda"
-    )
+    succeed(tool("micromamba"), "create", "-y", "-p", Path("env").absolute(), *channels, "wheelaudit", "conda")
     assert "glibc 2.41" in succeed("env/bin/conda", "wheelaudit", "explain", "executable-stack").stdout
     assert run("env/bin/conda", "wheelaudit", "--static", "--max-size", "1", "out/noarch").returncode == 1
-    loaded = (
-        "import sys, wheelaudit.plugins.conda; print(sorted(m for m in sys.modules if 'wheelaudit' in m))"
-    )
+    loaded = "import sys, wheelaudit.plugins.conda; print(sorted(m for m in sys.modules if 'wheelaudit' in m))"
     assert (
         succeed("env/bin/python", "-c", loaded).stdout.strip()
         == "['wheelaudit', 'wheelaudit.plugins', 'wheelaudit.plugins.conda']"
@@ -118,8 +112,6 @@ def test_the_examples_recipe_renders_for_both_variants():
         "    meta = render(sys.argv[1], variants=variants, finalize=False, bypass_env_check=True)[0][0]\n"
         "    print('built as', meta.build_id())"
     )
-    output = succeed(
-        Path(tool("conda-build")).with_name("python"), "-c", script, ROOT / "recipes/example/conda"
-    ).stdout
+    output = succeed(Path(tool("conda-build")).with_name("python"), "-c", script, ROOT / "recipes/example/conda").stdout
     assert "built as cpu_py311" in output
     assert "built as cu130_py311" in output

@@ -31,9 +31,7 @@ def tar(files, mode="w", time=0):
 
 def conda_package(files, suffix=".conda", version="1.0", folder=".", time=0):
     info = {
-        "info/index.json": json.dumps(
-            {"name": "demo", "version": version, "build": "0", "subdir": SUBDIR}
-        ).encode()
+        "info/index.json": json.dumps({"name": "demo", "version": version, "build": "0", "subdir": SUBDIR}).encode()
     }
     (path := Path(folder, f"demo-{version}-0{suffix}")).parent.mkdir(exist_ok=True)
     if suffix == ".tar.bz2":
@@ -41,9 +39,7 @@ def conda_package(files, suffix=".conda", version="1.0", folder=".", time=0):
         return path
     with zipfile.ZipFile(path, "w") as outer:
         for part, contents in (("info", info), ("pkg", files)):
-            outer.writestr(
-                zipfile.ZipInfo(f"{part}-{path.stem}.tar.zst"), zstandard.compress(tar(contents, time=time))
-            )
+            outer.writestr(zipfile.ZipInfo(f"{part}-{path.stem}.tar.zst"), zstandard.compress(tar(contents, time=time)))
     return path
 
 
@@ -64,22 +60,15 @@ def test_files_are_inputs_with_symlinks_understood(suffix):
     assert cli_json("size", package)[1][0]["breakdown"]["tree"]["download"] == package.stat().st_size
     assert (
         "lib/new.so"
-        in cli(
-            "diff", package, conda_package({**linked_pair(), "lib/new.so": library()}, suffix, "1.1")
-        ).stdout
+        in cli("diff", package, conda_package({**linked_pair(), "lib/new.so": library()}, suffix, "1.1")).stdout
     )
-    assert (
-        "file times"
-        in cli("repro", package, conda_package(linked_pair(), suffix, folder="later", time=9)).stdout
-    )
+    assert "file times" in cli("repro", package, conda_package(linked_pair(), suffix, folder="later", time=9)).stdout
     package.write_bytes(package.read_bytes()[:-40])
     assert fired(inspect(package)) == {"archive-invalid"}
 
 
 def test_writing_through_a_symlink_is_unsafe():
-    assert "through this link" in said(
-        inspect(conda_package({"lib/out": "/etc", "lib/out/x": b""})), "unsafe-path"
-    )
+    assert "through this link" in said(inspect(conda_package({"lib/out": "/etc", "lib/out/x": b""})), "unsafe-path")
 
 
 def prefix_with(depends):
@@ -110,8 +99,7 @@ def test_only_a_run_dependency_provides_a_library():
     done = cli("installed", env=prefix_with([]))
     assert (done.returncode, "here only because helper is" in done.stdout) == (1, True)
     assert (
-        "variant-mismatch"
-        in cli("installed", env={**prefix_with(["helper"]), "cuda_compiler_version": "12.9"}).stdout
+        "variant-mismatch" in cli("installed", env={**prefix_with(["helper"]), "cuda_compiler_version": "12.9"}).stdout
     )
 
 
@@ -121,17 +109,7 @@ def test_a_pip_installed_distribution_is_audited_in_place_and_left_alone():
         ".", {"demo/_C.so": extension(), "demo/liba.so": driver_user, "demo/__init__.py": loader("liba.so")}
     )
     succeed(sys.executable, "-m", "venv", "--without-pip", "env")
-    succeed(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        "env/bin/python",
-        "install",
-        "--no-compile",
-        "--no-index",
-        wheel,
-    )
+    succeed(sys.executable, "-m", "pip", "--python", "env/bin/python", "install", "--no-compile", "--no-index", wheel)
     before = sorted(Path("env").rglob("*"))
     for flags in (("--python", "env/bin/python"), ("--prefix", "env")):
         code, (package,) = cli_json("installed", "demo", *flags)

@@ -36,18 +36,11 @@ def test_nova_script_follows_its_variables():
     Path("wheelaudit.toml").write_text('[[overrides]]\nmatch-channel = "release"\nmax-size = 10')
 
     def nova(**variables):
-        return run(
-            "bash",
-            HOOKS / "nova/post_build.sh",
-            env={**WITH_WHEELAUDIT, "CONDA_ENV": sys.prefix, **variables},
-        )
+        return run("bash", HOOKS / "nova/post_build.sh", env={**WITH_WHEELAUDIT, "CONDA_ENV": sys.prefix, **variables})
 
     done = nova(CU_VERSION="cpu", CHANNEL="nightly")
     assert done.returncode == 0, done.stderr
-    assert all(
-        text in done.stdout
-        for text in ("usable_cores", "Host report took", "PASS (imported)", "nightly) took")
-    )
+    assert all(text in done.stdout for text in ("usable_cores", "Host report took", "PASS (imported)", "nightly) took"))
     assert "error[size-limit]" in nova(CU_VERSION="cpu", CHANNEL="release").stdout
     done = nova(CU_VERSION="rocm7.0", CHANNEL="nightly")
     assert (done.returncode, "error[variant-mismatch]" in done.stdout) == (1, True)
@@ -65,10 +58,7 @@ def test_the_action_installs_itself_shards_and_merges(tmp_path):
     assert action(paths="my dist/one*", args="--static", output="reports/1.json") == 0
     assert action(paths="my dist/two*\n", args="--static\n--max-size 10", output="reports/2.json") == 1
     assert action(command="report", paths="reports", output="all.json") == 1
-    assert [wheel["verdict"] for wheel in json.loads(Path("all.json").read_text())["wheels"]] == [
-        "pass",
-        "fail",
-    ]
+    assert [wheel["verdict"] for wheel in json.loads(Path("all.json").read_text())["wheels"]] == ["pass", "fail"]
 
 
 def test_cibuildwheels_command():

@@ -14,8 +14,7 @@ def test_every_unknown_value_has_a_reason_and_no_secret_is_shown():
         "HTTPS_PROXY": "me:hunter2@proxy.example",
     }
     outputs = {
-        name: cli("host", "--format", name, env={**secrets, "PATH": ""})
-        for name in ("text", "json", "markdown")
+        name: cli("host", "--format", name, env={**secrets, "PATH": ""}) for name in ("text", "json", "markdown")
     }
     assert all(
         done.returncode == 0 and "hunter2" not in done.stdout and "index.example" in done.stdout
@@ -42,11 +41,7 @@ def test_a_look_up_that_breaks_is_listed_first(monkeypatch):
 @pytest.mark.parametrize(
     ("groups", "files", "limits"),
     [
-        (
-            "0::/a/b",
-            {"a/cpu.max": "150000 100000", "a/b/cpu.max": "max 100000", "a/b/memory.max": "4096"},
-            (1.5, 4096),
-        ),
+        ("0::/a/b", {"a/cpu.max": "150000 100000", "a/b/cpu.max": "max 100000", "a/b/memory.max": "4096"}, (1.5, 4096)),
         (
             "2:cpu,cpuacct:/x\n1:memory:/x",
             {

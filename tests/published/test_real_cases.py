@@ -10,9 +10,7 @@ from helpers import needs
 from helpers.published import ROOT, NotPublished, corpus_wheel, download
 from helpers.running import cli_json, fired, inspect, run, said, succeed, validate
 
-pytestmark = pytest.mark.skipif(
-    sys.version_info[:2] != (3, 11), reason="the published wheels are for Python 3.11"
-)
+pytestmark = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the published wheels are for Python 3.11")
 large = pytest.mark.large
 CPU_TORCH, CUDA_TORCH = "torch==2.13.0+cpu", "torch==2.14.1"
 
@@ -32,9 +30,7 @@ def loaded(report):
 @pytest.mark.usefixtures("cpu_torch")
 class TestBesideCpuTorch:
     def test_a_library_that_nothing_loads(self, published):
-        report = validate(
-            published("fbgemm_gpu_cpu-1.8.0"), op=["fbgemm::pack_segments@target", "fbgemm::absent"]
-        )
+        report = validate(published("fbgemm_gpu_cpu-1.8.0"), op=["fbgemm::pack_segments@target", "fbgemm::absent"])
         assert (report.level, loaded(report), fired(report, "error")) == (
             "imported",
             (18, 19),
@@ -49,19 +45,13 @@ class TestBesideCpuTorch:
         assert "torch::autograd::_wrap_outputs" in text
 
     def test_wrong_torch_variant(self, published):
-        assert "wrong torch variant" in said(
-            validate(published("fbgemm_gpu_genai"), with_=CPU_TORCH), "import-failed"
-        )
+        assert "wrong torch variant" in said(validate(published("fbgemm_gpu_genai"), with_=CPU_TORCH), "import-failed")
 
     def test_wrong_torch_variant_with_no_chained_cause(self):
         wheel = download(
-            "torchvision-0.28.0-cp311-cp311-manylinux_2_28_x86_64.whl",
-            "torchvision==0.28.0",
-            "manylinux_2_28_x86_64",
+            "torchvision-0.28.0-cp311-cp311-manylinux_2_28_x86_64.whl", "torchvision==0.28.0", "manylinux_2_28_x86_64"
         )
-        assert "wrong torch variant: libc10_cuda.so" in said(
-            validate(wheel, with_=CPU_TORCH), "import-failed"
-        )
+        assert "wrong torch variant: libc10_cuda.so" in said(validate(wheel, with_=CPU_TORCH), "import-failed")
 
     def test_the_example(self):
         python = builder(CPU_TORCH)
@@ -72,10 +62,7 @@ class TestBesideCpuTorch:
         )
         wheel = build_example(python, "cu130")
         assert inspect(wheel, config="example/pyproject.toml").findings == ()
-        assert (
-            run(sys.executable, "-m", "wheelaudit", "--static", wheel, env={"CU_VERSION": "cpu"}).returncode
-            == 1
-        )
+        assert run(sys.executable, "-m", "wheelaudit", "--static", wheel, env={"CU_VERSION": "cpu"}).returncode == 1
 
 
 def builder(torch):
@@ -101,15 +88,7 @@ def build_example(python, variant):
     if variant != "cpu":
         needs.tool("nvcc")
     succeed(
-        python,
-        "-m",
-        "build",
-        "--wheel",
-        "--no-isolation",
-        "--outdir",
-        variant,
-        "example",
-        env={"CU_VERSION": variant},
+        python, "-m", "build", "--wheel", "--no-isolation", "--outdir", variant, "example", env={"CU_VERSION": variant}
     )
     return next(Path(variant).glob("*.whl"))
 
@@ -167,12 +146,7 @@ def test_growth_from_a_wheel_a_report_and_the_index(published):
 )
 def test_fbgemm_beside_cuda_torch(published, wheel, level, libraries, operators):
     report = validate(published(wheel))
-    assert (report.verdict, report.level, loaded(report), report.run.operators) == (
-        "pass",
-        level,
-        libraries,
-        operators,
-    )
+    assert (report.verdict, report.level, loaded(report), report.run.operators) == ("pass", level, libraries, operators)
 
 
 @large
@@ -227,7 +201,4 @@ def test_the_diff_of_the_cuda_releases(published):
 def test_kernel_sizes_agree_with_cubloaty(published):
     _, (wheel,) = cli_json("size", "--kernels", published("torchvision"))
     groups = [group for group in wheel["breakdown"]["kernels"] if group["path"].endswith("_C_stable.so")]
-    assert (sum(group["instances"] for group in groups), sum(group["size"] for group in groups)) == (
-        48,
-        4_659_584,
-    )
+    assert (sum(group["instances"] for group in groups), sum(group["size"] for group in groups)) == (48, 4_659_584)

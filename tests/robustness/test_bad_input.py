@@ -17,9 +17,7 @@ from hypothesis import strategies as st
 from wheelaudit.binary import search
 from wheelaudit.binary.source import FileSource
 
-EDITS = st.lists(
-    st.tuples(st.floats(0, 1), st.binary(min_size=1, max_size=8) | st.just(b"\xff" * 8)), max_size=6
-)
+EDITS = st.lists(st.tuples(st.floats(0, 1), st.binary(min_size=1, max_size=8) | st.just(b"\xff" * 8)), max_size=6)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -42,9 +40,7 @@ def test_the_fuzzers_seeds_and_crashes(target):
 @given(st.lists(st.sampled_from([b"needle", b"need", b"x", b"le"])), st.integers(6, 20))
 def test_search_sees_across_blocks(parts, block):
     data = b"".join(parts)
-    found = search.occurrences(
-        FileSource(io.BytesIO(data), len(data), block_bytes=block), b"needle", 0, len(data)
-    )
+    found = search.occurrences(FileSource(io.BytesIO(data), len(data), block_bytes=block), b"needle", 0, len(data))
     assert list(found) == [offset for offset in range(len(data)) if data.startswith(b"needle", offset)]
 
 
@@ -75,9 +71,7 @@ def test_too_many_members(monkeypatch):
 
 
 def test_bombs():
-    assert "unpacked size" in refusal(
-        with_directory(lambda entries: setattr(entries[0], "file_size", 1 << 40))
-    )
+    assert "unpacked size" in refusal(with_directory(lambda entries: setattr(entries[0], "file_size", 1 << 40)))
     assert "overlaps" in refusal(with_directory(lambda entries: entries.extend(entries[:1] * 1000)))
     assert "unpacks to more" in refusal(
         with_directory(lambda entries: setattr(entries[1], "file_size", 9), {"demo/zeros": bytes(1 << 26)})

@@ -17,9 +17,7 @@ def configure(text):
 
 
 def with_two_build_paths():
-    return build_wheel(
-        ".", {"demo/a.so": library(rpath="/build"), "demo/b.so": library("int b;", rpath="/build")}
-    )
+    return build_wheel(".", {"demo/a.so": library(rpath="/build"), "demo/b.so": library("int b;", rpath="/build")})
 
 
 @pytest.mark.parametrize(
@@ -79,9 +77,7 @@ def test_files_as_windows_saves_them(encoding):
     wheel = build_wheel(".")
     inspect(wheel, output="saved.json")
     Path("saved.json").write_text(Path("saved.json").read_text(), encoding, newline="\r\n")
-    Path("wheelaudit.toml").write_text(
-        '# größe\nmax-size = "1 b"\nbaseline = "saved.json"\n', encoding, newline="\r\n"
-    )
+    Path("wheelaudit.toml").write_text('# größe\nmax-size = "1 b"\nbaseline = "saved.json"\n', encoding, newline="\r\n")
     report = inspect(wheel)
     assert (fired(report), report.comparison.version) == ({"size-limit"}, "1.0")
 
@@ -109,7 +105,8 @@ def test_mistakes_are_named(text, message):
 def test_overrides_by_file_variant_and_channel(monkeypatch):
     table = "[[tool.wheelaudit.overrides]]\n"
     configure(
-        f'max-size = 1\n{table}match-variant = "cuda:12"\nmax-size = 2\n{table}match-file = "big-*"\nmax-size = 3\n{table}match-channel = "nightly"\nmax-size = 4'
+        f'max-size = 1\n{table}match-variant = "cuda:12"\nmax-size = 2\n'
+        f'{table}match-file = "big-*"\nmax-size = 3\n{table}match-channel = "nightly"\nmax-size = 4'
     )
 
     def limit(**wheel):
@@ -134,7 +131,8 @@ def test_paths_in_a_file_start_from_its_folder():
 
 def test_ignores_take_a_path_or_a_symbol_and_are_counted():
     configure(
-        'ignore = [{rule = "build-path", path = "demo/a*", reason = "vendor blob"}, {rule = "symbol-missing", symbol = "a::*"}]'
+        'ignore = [{rule = "build-path", path = "demo/a*", reason = "vendor blob"}, '
+        '{rule = "symbol-missing", symbol = "a::*"}]'
     )
     report = inspect(with_two_build_paths(), symbol=["a::f", "b::g"])
     assert "demo/a.so" not in said(report, "build-path")

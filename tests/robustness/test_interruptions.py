@@ -31,20 +31,15 @@ def disk_of(size):
 
 
 def hanging_audit(tmp_path):
-    code = f"import os, subprocess, time\nchild = subprocess.Popen(['sleep', '600'])\nopen('{tmp_path}/pids', 'w').write(f'{{os.getpid()}} {{child.pid}}')\ntime.sleep(600)"
-    command = [
-        *COMMAND,
-        build_wheel(".", {"demo/__init__.py": code}),
-        "--cache-dir",
-        "cache",
-        "--output",
-        "out.json",
-    ]
+    code = f"""
+import os, subprocess, time
+child = subprocess.Popen(["sleep", "600"])
+open("{tmp_path}/pids", "w").write(f"{{os.getpid()}} {{child.pid}}")
+time.sleep(600)
+"""
+    command = [*COMMAND, build_wheel(".", {"demo/__init__.py": code}), "--cache-dir", "cache", "--output", "out.json"]
     process = subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
     assert eventually(lambda: Path("pids").exists() and Path("pids").read_text())
     return process, [int(pid) for pid in Path("pids").read_text().split()]
@@ -57,11 +52,7 @@ def test_a_signal_leaves_no_process_environment_or_report(tmp_path, number, word
     assert process.communicate(timeout=60)[1].endswith(f"wheelaudit: {word}\n")
     assert process.returncode == 128 + number
     assert eventually(lambda: all(map(is_gone, pids)))
-    assert not [
-        *Path("cache").glob("runs/*"),
-        *Path("cache").glob("environments/*"),
-        *Path().glob("*out.json*"),
-    ]
+    assert not [*Path("cache").glob("runs/*"), *Path("cache").glob("environments/*"), *Path().glob("*out.json*")]
 
 
 def test_what_a_killed_run_left_is_removed_by_the_next(tmp_path):
@@ -79,9 +70,7 @@ def test_a_full_disk_leaves_the_old_report_whole():
     assert (done.returncode, "cannot write out.json" in done.stderr) == (2, True)
     assert [path.read_text() for path in Path().glob("*out.json*")] == ["old"]
     with open("/dev/full", "w") as full:
-        done = subprocess.run(
-            [*COMMAND, "--static", build_wheel(".")], stdout=full, stderr=subprocess.PIPE, text=True
-        )
+        done = subprocess.run([*COMMAND, "--static", build_wheel(".")], stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (
         2,
         "wheelaudit: error: cannot write to standard output: No space left on device\n",
@@ -125,7 +114,5 @@ def test_an_index_that_stalls_during_the_install(index):
 def test_an_ascii_terminal():
     assert (
         "###"
-        in cli(
-            "--static", build_wheel(".", {"demo/é": os.urandom(9999)}), env={"PYTHONIOENCODING": "ascii"}
-        ).stdout
+        in cli("--static", build_wheel(".", {"demo/é": os.urandom(9999)}), env={"PYTHONIOENCODING": "ascii"}).stdout
     )

@@ -14,18 +14,14 @@ GREET = "#include <string>\nnamespace dep { int greet(std::string); }\n"
 
 def with_init(code, files=(), requires=(), **options):
     return validate(
-        build_wheel(".", {"demo/__init__.py": code, **dict(files)}, requires=requires),
-        find_links="deps",
-        **options,
+        build_wheel(".", {"demo/__init__.py": code, **dict(files)}, requires=requires), find_links="deps", **options
     )
 
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_extension_with_a_requirement_imports(installer):
     build_wheel("deps", name="dep")
-    report = with_init(
-        "import dep\nfrom . import _C", {"demo/_C.so": extension()}, ["dep"], installer=installer
-    )
+    report = with_init("import dep\nfrom . import _C", {"demo/_C.so": extension()}, ["dep"], installer=installer)
     assert (report.verdict, report.level, report.findings) == ("pass", "imported", ())
     assert report.run.environment.installer == installer
     assert ("dep", "1.0") in report.run.environment.packages
@@ -37,10 +33,7 @@ def test_extension_with_a_requirement_imports(installer):
     [
         ("import absent", "missing requirement: ModuleNotFoundError: No module named 'absent'"),
         ("import demo.absent", "broken wheel"),
-        (
-            "try: 1 / 0\nexcept Exception as e: raise OSError('Could not load this library') from e",
-            "ZeroDivisionError",
-        ),
+        ("try: 1 / 0\nexcept Exception as e: raise OSError('Could not load this library') from e", "ZeroDivisionError"),
         ("import os; os.abort()", "killed by SIGABRT"),
         ("import ctypes; ctypes.string_at(0)", "killed by SIGSEGV"),
         ("import os; os._exit(0)", "exited with status 0"),
@@ -84,9 +77,9 @@ def test_modules_come_from_the_contents():
     }
     report = validate(build_wheel(".", files, name="demo_cpu"))
     assert (report.level, report.run.modules) == ("imported", ("space.real",))
-    assert fired(
-        validate(build_wheel(".", files, name="demo_cpu"), import_="space.real.broken"), "error"
-    ) == {"import-failed"}
+    assert fired(validate(build_wheel(".", files, name="demo_cpu"), import_="space.real.broken"), "error") == {
+        "import-failed"
+    }
 
 
 def test_a_side_module_may_want_an_optional_project_but_may_not_be_broken():
@@ -107,9 +100,7 @@ def test_a_module_that_is_shadowed_is_not_the_wheels():
 
 def test_swallowed_load_errors_come_out():
     broken = library("int gone(void); int f(void) { return gone(); }", links=("libz.so.1",))
-    assert "gone" in said(
-        with_init(loader("liba.so", swallow=True), {"demo/liba.so": broken}), "import-failed"
-    )
+    assert "gone" in said(with_init(loader("liba.so", swallow=True), {"demo/liba.so": broken}), "import-failed")
     files = {"demo/liba.so": library(links=("libjpeg.67fb65bd.so.8",)), "demo/libb.so": library()}
     assert fired(with_init(loader("liba.so", "libb.so", swallow=True), files)) == {"library-missing"}
 
@@ -128,8 +119,7 @@ def test_lazy_libraries_load_apart():
 def test_library_of_a_requirement_out_of_reach():
     build_wheel("deps", {"dep/lib/libdep.so": library(soname="libdep.so")}, name="dep")
     text = said(
-        with_init("from . import _C", {"demo/_C.so": extension(links=("libdep.so",))}, ["dep"]),
-        "import-failed",
+        with_init("from . import _C", {"demo/_C.so": extension(links=("libdep.so",))}, ["dep"]), "import-failed"
     )
     assert "library out of reach" in text
     assert "$ORIGIN/../dep/lib" in text
@@ -145,12 +135,8 @@ def test_cxx_abi_mismatch_with_a_requirement():
         soname="libdep.so",
     )
     build_wheel("deps", {"dep/libdep.so": old}, name="dep")
-    user = library(
-        GREET + 'int f() { return dep::greet("x"); }', compiler="g++", links=(old,), rpath="$ORIGIN/../dep"
-    )
-    assert "C++ ABI mismatch" in said(
-        with_init(loader("liba.so"), {"demo/liba.so": user}, ["dep"]), "import-failed"
-    )
+    user = library(GREET + 'int f() { return dep::greet("x"); }', compiler="g++", links=(old,), rpath="$ORIGIN/../dep")
+    assert "C++ ABI mismatch" in said(with_init(loader("liba.so"), {"demo/liba.so": user}, ["dep"]), "import-failed")
 
 
 def test_host_library(tmp_path, monkeypatch):
@@ -174,9 +160,7 @@ def test_smoke_scripts():
 
 def test_file_collision():
     build_wheel("deps", {"shared/x.txt": "theirs", "shared/same.txt": ""}, name="dep")
-    assert "shared/x.txt demo and dep" in said(
-        with_init("", {"shared/x.txt": "ours"}, ["dep"]), "file-collision"
-    )
+    assert "shared/x.txt demo and dep" in said(with_init("", {"shared/x.txt": "ours"}, ["dep"]), "file-collision")
     assert not fired(with_init("", {"shared/same.txt": ""}, ["dep"]))
 
 

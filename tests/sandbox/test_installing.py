@@ -71,7 +71,8 @@ def test_dependencies_and_their_bytecode_are_reused_but_a_rebuilt_one_is_not(cac
     [
         "open(dep.__file__, 'w').write('LEAKED = 1')",
         "open(os.path.dirname(dep.__path__[0]) + '/x.pth', 'w').write('import dep; dep.LEAKED = 1')",
-        "open(dep.__cached__, 'r+b').write(open(dep.__cached__, 'rb').read(16) + marshal.dumps(compile('LEAKED = 1', '', 'exec')))",
+        "open(dep.__cached__, 'r+b').write(open(dep.__cached__, 'rb').read(16)"
+        " + marshal.dumps(compile('LEAKED = 1', '', 'exec')))",
     ],
 )
 def test_nothing_leaks_into_the_next_run(mischief):
@@ -83,9 +84,7 @@ def test_nothing_leaks_into_the_next_run(mischief):
 def test_audits_run_at_once(cache):
     build_wheel("deps", name="dep")
     wheels = [
-        build_wheel(
-            str(n), {"demo/__init__.py": f"import time; time.sleep(0.5); assert {n}"}, requires=["dep"]
-        )
+        build_wheel(str(n), {"demo/__init__.py": f"import time; time.sleep(0.5); assert {n}"}, requires=["dep"])
         for n in range(3)
     ]
     with ThreadPoolExecutor(3) as pool:

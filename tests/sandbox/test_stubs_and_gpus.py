@@ -38,24 +38,19 @@ int cuDevicePrimaryCtxGetState(int device, int *flags, int *state) { *state = ac
 def calling(*functions, links):
     declarations = "".join(f"int {name}(int);" for name in functions)
     return library(
-        f"{declarations} int call(void) {{ return {' + '.join(f'{name}(0)' for name in functions)}; }}",
-        links=links,
+        f"{declarations} int call(void) {{ return {' + '.join(f'{name}(0)' for name in functions)}; }}", links=links
     )
 
 
 def audit(binary, code="", requires=(), **options):
     return validate(
-        build_wheel(
-            ".", {"demo/liba.so": binary, "demo/__init__.py": loader("liba.so") + code}, requires=requires
-        ),
+        build_wheel(".", {"demo/liba.so": binary, "demo/__init__.py": loader("liba.so") + code}, requires=requires),
         **options,
     )
 
 
 def test_a_stub_loads_and_fails_as_no_device_does(tmp_path):
-    (path := tmp_path / "libstub.so").write_bytes(
-        stub_library("libstub.so", SYMBOLS, (), 100, platform.machine())
-    )
+    (path := tmp_path / "libstub.so").write_bytes(stub_library("libstub.so", SYMBOLS, (), 100, platform.machine()))
     stub = ctypes.CDLL(str(path))
     stub.hipGetErrorString.restype = ctypes.c_char_p
     assert (stub.hipInit(), ctypes.c_int.in_dll(stub, "table").value) == (100, 0)
@@ -65,13 +60,8 @@ def test_a_stub_loads_and_fails_as_no_device_does(tmp_path):
 def test_an_aarch64_stub_by_an_independent_reader():
     image = stub_library("libstub.so", SYMBOLS, (), 100, "aarch64")
     elf = ELFFile(io.BytesIO(image))
-    symbols = {
-        symbol.name: symbol["st_value"] for symbol in next(elf.iter_segments("PT_DYNAMIC")).iter_symbols()
-    }
-    assert (elf.get_machine_arch(), set(symbols)) == (
-        "AArch64",
-        {"", "hipInit", "hipGetErrorString", "table"},
-    )
+    symbols = {symbol.name: symbol["st_value"] for symbol in next(elf.iter_segments("PT_DYNAMIC")).iter_symbols()}
+    assert (elf.get_machine_arch(), set(symbols)) == ("AArch64", {"", "hipInit", "hipGetErrorString", "table"})
     assert image[symbols["hipInit"] :][:8].hex() == "800c8052c0035fd6"  # mov w0, #100; ret
 
 
@@ -80,27 +70,20 @@ def test_driver_libraries_get_exactly_their_symbols():
     report = audit(calling("cuInit", "nvmlInit_v2", links=("libcuda.so.1", "libnvidia-ml.so.1")), check)
     assert (report.verdict, report.level) == ("pass", "stubbed")
     assert report.run.stubs == (Stub("libcuda.so.1", 1), Stub("libnvidia-ml.so.1", 1))
-    assert "only stubbed was reached" in blocked(
-        audit(calling("cuInit", links=("libcuda.so.1",)), require="imported")
-    )
+    assert "only stubbed was reached" in blocked(audit(calling("cuInit", links=("libcuda.so.1",)), require="imported"))
 
 
 def test_rocm_with_version_nodes_behind_an_empty_init():
-    hip = library(
-        "int hipInit(int f) { return 0; }", soname="libamdhip64.so.7", versions="hip_4.2 { hipInit; };"
-    )
-    source = "int hipInit(int), rocblas_set_workspace(int); int f(void) { return hipInit(0) + rocblas_set_workspace(0); }"
+    hip = library("int hipInit(int f) { return 0; }", soname="libamdhip64.so.7", versions="hip_4.2 { hipInit; };")
+    source = "int hipInit(int), rocblas_set_workspace(int);"
+    source += "int f(void) { return hipInit(0) + rocblas_set_workspace(0); }"
     report = validate(build_wheel(".", {"demo/_C.so": extension(source, links=(hip, "librocsolver.so.0"))}))
     assert (report.verdict, report.level, report.run.libraries[0].state) == ("pass", "stubbed", "apart")
 
 
 def test_what_is_never_stubbed():
-    assert "my_kernel" in said(
-        audit(calling("cuInit", "my_kernel", links=("libcuda.so.1",))), "import-failed"
-    )
-    assert "missing requirement: libcublas.so.77" in said(
-        audit(library(links=("libcublas.so.77",))), "import-failed"
-    )
+    assert "my_kernel" in said(audit(calling("cuInit", "my_kernel", links=("libcuda.so.1",))), "import-failed")
+    assert "missing requirement: libcublas.so.77" in said(audit(library(links=("libcublas.so.77",))), "import-failed")
     assert "a CPU build needs the GPU driver" in said(
         audit(library(links=("libcuda.so.1",)), variant="cpu"), "import-failed"
     )
@@ -122,12 +105,7 @@ def test_optional_bindings_may_be_absent_but_not_all_gpu_code():
     bindings = {"demo/blas.so": extension(name="blas", links=("libcublas.so.77",))}
     report = validate(
         build_wheel(
-            ".",
-            {
-                **bindings,
-                "demo/liba.so": cuda("sm_90", runtime="static"),
-                "demo/__init__.py": loader("liba.so"),
-            },
+            ".", {**bindings, "demo/liba.so": cuda("sm_90", runtime="static"), "demo/__init__.py": loader("liba.so")}
         )
     )
     assert (report.verdict, report.level) == ("pass", "imported")
@@ -135,9 +113,7 @@ def test_optional_bindings_may_be_absent_but_not_all_gpu_code():
 
 
 def test_an_import_that_needs_a_device_is_incomplete():
-    assert "needs a real GPU" in blocked(
-        audit(library(links=("libcuda.so.1",)), "ctypes.CDLL('libcuda.so.1').cuInit")
-    )
+    assert "needs a real GPU" in blocked(audit(library(links=("libcuda.so.1",)), "ctypes.CDLL('libcuda.so.1').cuInit"))
     assert "needs a real GPU" in blocked(
         audit(library(links=("libcuda.so.1",)), "raise RuntimeError('Found no NVIDIA driver')")
     )
@@ -155,12 +131,7 @@ def mock_gpu(tmp_path, monkeypatch):
 def test_with_a_device_work_must_really_run_on_it():
     kernels = cuda("sm_90", runtime="static", links=("libcuda.so.1",))
     report = audit(kernels, smoke="works.py", require="gpu")
-    assert (report.verdict, report.level, report.run.stubs, report.run.devices[0].arch) == (
-        "pass",
-        "gpu",
-        (),
-        "sm_90",
-    )
+    assert (report.verdict, report.level, report.run.stubs, report.run.devices[0].arch) == ("pass", "gpu", (), "sm_90")
     assert "no work ran on the GPU" in blocked(audit(kernels, smoke="idles.py", require="gpu"))
     assert "sm_90" in said(audit(cuda("sm_80", runtime="static")), "arch-missing")
 

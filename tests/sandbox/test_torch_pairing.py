@@ -21,15 +21,10 @@ except OSError as error:
 def publish_torch(version, function="current", cuda=None):
     names = ["libtorch_cpu.so", *["libc10_cuda.so"] * bool(cuda)]
     files = {
-        f"torch/{name}": library(
-            f"namespace c10 {{ int {function}() {{ return 1; }} }}", compiler="g++", soname=name
-        )
+        f"torch/{name}": library(f"namespace c10 {{ int {function}() {{ return 1; }} }}", compiler="g++", soname=name)
         for name in names
     }
-    files |= {
-        "torch/__init__.py": loader(*names),
-        "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n",
-    }
+    files |= {"torch/__init__.py": loader(*names), "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n"}
     return build_wheel("deps", files, name="torch", version=version)
 
 
@@ -40,21 +35,14 @@ def audit(*links, name="demo", init=WRAPPING_LOADER, requires=(), **options):
         links=("libtorch_cpu.so", *links),
     )
     wheel = build_wheel(
-        ".",
-        {f"{name}/ops.so": ops, f"{name}/__init__.py": init},
-        name=name,
-        version="1.8.0",
-        requires=requires,
+        ".", {f"{name}/ops.so": ops, f"{name}/__init__.py": init}, name=name, version="1.8.0", requires=requires
     )
     return validate(wheel, find_links="deps", **options)
 
 
 def paired(*links, **options):
     return audit(
-        *links,
-        name="fbgemm_gpu",
-        init='_fbgemm_torch_compat_table = {\n"1.8": "2.13",\n}' + WRAPPING_LOADER,
-        **options,
+        *links, name="fbgemm_gpu", init='_fbgemm_torch_compat_table = {\n"1.8": "2.13",\n}' + WRAPPING_LOADER, **options
     )
 
 
@@ -90,11 +78,7 @@ def test_wrong_variant_fails_only_when_the_user_chose_it():
 
 def test_a_swallowed_error_behind_an_unrelated_message():
     publish_torch("2.13.0+cpu")
-    init = (
-        "import torch\n"
-        + loader("ops.so", swallow=True)
-        + "raise RuntimeError('operator demo::nms does not exist')"
-    )
+    init = "import torch\n" + loader("ops.so", swallow=True) + "raise RuntimeError('operator demo::nms does not exist')"
     assert "wrong torch variant: libc10_cuda.so" in said(
         audit("libc10_cuda.so", init=init, with_="torch"), "import-failed"
     )
@@ -102,16 +86,12 @@ def test_a_swallowed_error_behind_an_unrelated_message():
 
 def test_torch_must_be_imported_first():
     publish_torch("2.13.0")
-    assert "torch was not imported first" in said(
-        audit(init=loader("ops.so"), requires=["torch"]), "import-failed"
-    )
+    assert "torch was not imported first" in said(audit(init=loader("ops.so"), requires=["torch"]), "import-failed")
 
 
 def test_torchs_cuda_major_against_the_target():
     publish_torch("2.13.0", cuda="12.8")
-    assert "torch is for CUDA 12.8" in said(
-        audit("libc10_cuda.so", with_="torch", variant="cu130"), "runtime-mismatch"
-    )
+    assert "torch is for CUDA 12.8" in said(audit("libc10_cuda.so", with_="torch", variant="cu130"), "runtime-mismatch")
     assert not fired(audit("libc10_cuda.so", requires=["torch"], variant="cu126"))
     assert not fired(audit(requires=["torch"], variant="cpu"))
 
@@ -120,10 +100,7 @@ def test_torchs_cuda_major_against_the_target():
 def test_cudnn_at_run_time_against_the_requirement(number, fires):
     cudnn = library(f"long cudnnGetVersion(void) {{ return {number}; }}", soname="libcudnn.so.9")
     build_wheel("deps", {"nvidia/libcudnn.so.9": cudnn}, name="nvidia_cudnn_cu13", version="9.24.0.43")
-    files = {
-        "demo/ops.so": library(links=(cudnn,), rpath="$ORIGIN/../nvidia"),
-        "demo/__init__.py": loader("ops.so"),
-    }
+    files = {"demo/ops.so": library(links=(cudnn,), rpath="$ORIGIN/../nvidia"), "demo/__init__.py": loader("ops.so")}
     report = validate(build_wheel(".", files, requires=["nvidia-cudnn-cu13==9.24.0.43"]), find_links="deps")
     assert fired(report) == ({"runtime-mismatch"} if fires else set())
     assert report.run.component("cudnn").file == "nvidia/libcudnn.so.9"

@@ -13,9 +13,7 @@ def edited(wheel, edit):
     return wheel
 
 
-@pytest.mark.parametrize(
-    "method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
-)
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_sound_wheel_is_silent_and_its_sizes_are_zipfiles(method):
     wheel = build_wheel(".", {"demo/é.txt": "abc" * 1_000_000, "demo/empty": ""}, method=method)
     report, members = inspect(wheel), zipfile.ZipFile(wheel).infolist()
@@ -61,9 +59,7 @@ def test_zip64_is_read_and_a_needless_extra_field_is_refused(monkeypatch):
     assert "bad ZIP64" in said(inspect(wheel), "archive-invalid")
 
 
-@pytest.mark.parametrize(
-    "name", ["../evil.py", "/etc/evil", "demo/../../evil", "C:/evil", "demo\\..\\..\\evil"]
-)
+@pytest.mark.parametrize("name", ["../evil.py", "/etc/evil", "demo/../../evil", "C:/evil", "demo\\..\\..\\evil"])
 def test_unsafe_path(name):
     assert name in said(inspect(build_wheel(".", {name: ""})), "unsafe-path")
 
@@ -91,14 +87,8 @@ def test_record_mismatch(tamper, cause):
     [
         ({f"{INFO}/METADATA": None}, "METADATA missing"),
         ({f"{INFO}/WHEEL": "Tag: py3-none-any\n"}, "Wheel-Version"),
-        (
-            {f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: other\nVersion: 1.0\n"},
-            "names the project other",
-        ),
-        (
-            {f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\nRequires-Dist: a=b\n"},
-            "a=b",
-        ),
+        ({f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: other\nVersion: 1.0\n"}, "names the project other"),
+        ({f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\nRequires-Dist: a=b\n"}, "a=b"),
         ({"other-1.dist-info/METADATA": ""}, "2 .dist-info"),
     ],
 )
@@ -115,8 +105,7 @@ def test_renamed_wheel():
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["demo-1.0-py3-none-any-x86v3.whl", "demo-1.0-7-py3-none-any-null.whl", "Demo-1.0-7-py3-none-any.whl"],
+    "name", ["demo-1.0-py3-none-any-x86v3.whl", "demo-1.0-7-py3-none-any-null.whl", "Demo-1.0-7-py3-none-any.whl"]
 )
 def test_variant_labels_and_build_tags_are_accepted(name):
     assert inspect(build_wheel(".").rename(name)).findings == ()
@@ -149,10 +138,7 @@ def test_expected_files_and_inner_tests_are_not_stray():
         (lambda: build_wheel(".", tag="py3-none-linux_x86_64"), "plain linux"),
         (lambda: build_wheel(".", method=zipfile.ZIP_BZIP2), "other than deflate"),
         (lambda: build_wheel(".", {"demo/zeros": bytes(65 << 20)}), "zip bomb"),
-        (
-            lambda: build_wheel(".", {"demo/zeros": bytes(101 << 20)}, method=zipfile.ZIP_STORED),
-            "over 100 MiB",
-        ),
+        (lambda: build_wheel(".", {"demo/zeros": bytes(101 << 20)}, method=zipfile.ZIP_STORED), "over 100 MiB"),
         (lambda: build_wheel(".", requires=["a @ file:///a.whl"]), "by URL"),
         (lambda: edited(build_wheel("."), lambda data: b"#!" + data), "2 bytes before"),
         (lambda: edited(build_wheel("."), lambda data: data + b"x"), "1 byte after"),

@@ -22,9 +22,7 @@ def test_targets_and_suffixes_from_nvcc():
     binary = read(cuda("sm_80", "sm_90a", "sm_100f", "compute_120"))
     assert (binary.archs("sass"), binary.archs("ptx")) == (("sm_80", "sm_90a", "sm_100f"), ("sm_120",))
     (section,) = (section for section in binary.sections if section.name == ".nv_fatbin")
-    assert (
-        sum(code.stored for code in binary.device_code) + 16 * sum(n for _, n in binary.units) == section.size
-    )
+    assert sum(code.stored for code in binary.device_code) + 16 * sum(n for _, n in binary.units) == section.size
 
 
 def test_relocatable_code_is_kept_apart():
@@ -74,9 +72,7 @@ def test_loose_code_objects():
 
 
 def test_magic_in_host_data_is_not_device_code():
-    report = audit(
-        {"demo/a.so": with_section(".rodata", sample("cuda135_plain.fatbin")[:8] + b"\xff" * 99 + b"CCOB")}
-    )
+    report = audit({"demo/a.so": with_section(".rodata", sample("cuda135_plain.fatbin")[:8] + b"\xff" * 99 + b"CCOB")})
     assert (report.variant.found, report.binaries[0].device_code) == (("cpu",), ())
 
 
@@ -114,9 +110,7 @@ def test_tables_far_into_a_member_are_reached_from_checkpoints():
     ],
 )
 def test_compatibility(target, runs, not_on):
-    assert [
-        gpu for gpu in f"{runs} {not_on}".split() if runs_on(target, gpu, load_knowledge())
-    ] == runs.split()
+    assert [gpu for gpu in f"{runs} {not_on}".split() if runs_on(target, gpu, load_knowledge())] == runs.split()
 
 
 def test_arch_missing_and_users_words():
@@ -125,8 +119,7 @@ def test_arch_missing_and_users_words():
     report = audit(files, gpu_archs="B300")
     assert "no code for sm_103 (B300)" in said(report, "arch-missing")
     assert (
-        dict(facts(report))["Runs on"]
-        == "A100, A10, L4, B200; not on V100, T4, H100, B300, RTX 5090; needs driver 580"
+        dict(facts(report))["Runs on"] == "A100, A10, L4, B200; not on V100, T4, H100, B300, RTX 5090; needs driver 580"
     )
     assert fired(report, "note") == {"no-ptx"}
     assert audit({"demo/a.so": cuda("sm_80", "compute_80")}, gpu_archs="B300").findings == ()
@@ -146,8 +139,7 @@ def test_each_library_is_judged_unless_it_is_meant_for_one_generation():
 
 def test_bundled_code_does_not_widen_the_projects_support():
     report = audit(
-        {"demo/a.so": cuda("sm_90"), "demo.libs/libnvjpeg-12345678.so.13": cuda("sm_80", "sm_90")},
-        gpu_archs="A100",
+        {"demo/a.so": cuda("sm_90"), "demo.libs/libnvjpeg-12345678.so.13": cuda("sm_80", "sm_90")}, gpu_archs="A100"
     )
     assert "demo/a.so" in said(report, "arch-missing")
 

@@ -27,10 +27,7 @@ def test_optional_part_and_common_library_are_warnings():
 
 def test_absent_vendored_library_is_certain():
     name = "libnvjpeg.36e11081.so.13"
-    files = {
-        "demo/image.so": library(links=(name,), rpath="$ORIGIN/../demo.libs"),
-        "demo/other.so": library(),
-    }
+    files = {"demo/image.so": library(links=(name,), rpath="$ORIGIN/../demo.libs"), "demo/other.so": library()}
     assert fired(audit(files, ["torch"]), "error") == {"library-missing"}
     assert not fired(audit({**files, f"demo.libs/{name}": library(soname="libnvjpeg.so.13")}, ["torch"]))
 
@@ -42,20 +39,14 @@ def test_library_out_of_reach():
     assert "add $ORIGIN/lib" in said(report, "library-missing")
     assert not fired(audit({"demo/_C.so": extension(links=(HELPER,), rpath="$ORIGIN/lib"), **helper}))
     assert not fired(
-        audit(
-            {"demo/_C.so": extension(links=(HELPER,)), "demo/__init__.py": loader(f"lib/{HELPER}"), **helper}
-        )
+        audit({"demo/_C.so": extension(links=(HELPER,)), "demo/__init__.py": loader(f"lib/{HELPER}"), **helper})
     )
 
 
 def test_loading_code_that_computes_names_leaves_reach_uncertain():
     computed = "import ctypes\ndef load(name): ctypes.CDLL(name)\n"
     report = audit(
-        {
-            "demo/_C.so": extension(links=(HELPER,)),
-            f"demo/{HELPER}": library(soname=HELPER),
-            "demo/util.py": computed,
-        }
+        {"demo/_C.so": extension(links=(HELPER,)), f"demo/{HELPER}": library(soname=HELPER), "demo/util.py": computed}
     )
     assert (report.verdict, fired(report)) == ("pass", {"library-missing"})
 
@@ -65,11 +56,7 @@ def test_rpath_is_inherited_and_runpath_is_not():
         middle = library(soname="libmiddle.so", links=(HELPER,))
         module = extension("", f"-Wl,--{tags}-new-dtags", links=(middle,), rpath="$ORIGIN/lib")
         return audit(
-            {
-                "demo/_C.so": module,
-                "demo/lib/libmiddle.so": middle,
-                f"demo/lib/{HELPER}": library(soname=HELPER),
-            }
+            {"demo/_C.so": module, "demo/lib/libmiddle.so": middle, f"demo/lib/{HELPER}": library(soname=HELPER)}
         )
 
     assert not fired(chain("disable"))
@@ -77,9 +64,7 @@ def test_rpath_is_inherited_and_runpath_is_not():
 
 
 def test_dependency_undeclared():
-    torch, cublas = (
-        {"demo/_C.so": extension(links=(name,))} for name in ("libtorch_cpu.so", "libcublas.so.12")
-    )
+    torch, cublas = ({"demo/_C.so": extension(links=(name,))} for name in ("libtorch_cpu.so", "libcublas.so.12"))
     assert "links torch" in said(audit(torch), "dependency-undeclared")
     assert not fired(audit(torch, ["torch==2.14.*"]))
     assert "nvidia-cublas" in said(audit(cublas), "dependency-undeclared")
@@ -97,15 +82,15 @@ def test_kernel_that_was_never_compiled():
 
 
 def test_symbols_that_torch_or_the_process_defines_and_weak_ones_are_not_missing():
-    source = "namespace fbgemm { int avx2(); int run() { return avx2(); } } namespace at { int f(); } int g() { return at::f(); }"
-    assert not fired(
-        audit({"demo/ops.so": library(source, compiler="g++", links=("libtorch_cpu.so",))}, ["torch"])
-    )
-    source = "double sin(double); int maybe(void) __attribute__((weak)); double f(double x) { return sin(x) + maybe(); }"
+    source = "namespace fbgemm { int avx2(); int run() { return avx2(); } }"
+    source += "namespace at { int f(); } int g() { return at::f(); }"
+    assert not fired(audit({"demo/ops.so": library(source, compiler="g++", links=("libtorch_cpu.so",))}, ["torch"]))
+    source = "double sin(double); int maybe(void) __attribute__((weak));"
+    source += "double f(double x) { return sin(x) + maybe(); }"
     assert not fired(audit({"demo/_C.so": extension(source)}))
-    assert fired(
-        audit({"demo/_C.so": extension("int gone(void); int f(void) { return gone(); }")}), "error"
-    ) == {"symbol-missing"}
+    assert fired(audit({"demo/_C.so": extension("int gone(void); int f(void) { return gone(); }")}), "error") == {
+        "symbol-missing"
+    }
 
 
 def test_cxx11_abi_mismatch():
@@ -126,9 +111,7 @@ def test_cxx11_abi_mismatch():
 
 
 def test_required_symbols():
-    files = {
-        "demo/ops.so": library('namespace a::b { void f(int) {} } extern "C" void plain() {}', compiler="g++")
-    }
+    files = {"demo/ops.so": library('namespace a::b { void f(int) {} } extern "C" void plain() {}', compiler="g++")}
     assert not fired(audit(files, symbol=["a::b::f", "a::b::f(int)", "plain", "_ZN1a1b1fEi"]))
     for name in ("a::f", "a::b::f(long)", "plai"):
         assert name in said(audit(files, symbol=name), "symbol-missing")

@@ -19,8 +19,7 @@ def needing(node, soname="libstdc++.so.6"):
 
 def test_glibc_newer_than_the_oldest_tag():
     text = said(
-        with_library(library(NEEDS_GLIBC_2_25), f"manylinux_2_28_{MACHINE}.manylinux2014_{MACHINE}"),
-        "platform-tag",
+        with_library(library(NEEDS_GLIBC_2_25), f"manylinux_2_28_{MACHINE}.manylinux2014_{MACHINE}"), "platform-tag"
     )
     assert "GLIBC_2.25 for getrandom" in text
     assert f"manylinux_2_26_{MACHINE}" in text
@@ -37,9 +36,7 @@ def test_a_tag_between_two_policies_takes_the_later_libstdcxx():
 
 def test_another_machine_libc_or_no_platform():
     assert f"Linux {MACHINE}" in said(with_library(library(), "manylinux_2_28_s390x"), "platform-tag")
-    assert "another libc" in said(
-        with_library(library(NEEDS_GLIBC_2_25), f"musllinux_1_2_{MACHINE}"), "platform-tag"
-    )
+    assert "another libc" in said(with_library(library(NEEDS_GLIBC_2_25), f"musllinux_1_2_{MACHINE}"), "platform-tag")
     assert "any platform" in said(with_library(library(), "any"), "platform-tag")
 
 
@@ -60,9 +57,7 @@ def test_gpu_code_objects_are_not_host_binaries():
     ],
 )
 def test_python_abi(tag, suffixes, fires):
-    wheel = build_wheel(
-        ".", {f"demo/_C.{suffix}.so": extension() for suffix in suffixes}, tag=f"{tag}-{PLATFORM}"
-    )
+    wheel = build_wheel(".", {f"demo/_C.{suffix}.so": extension() for suffix in suffixes}, tag=f"{tag}-{PLATFORM}")
     assert fired(inspect(wheel)) == ({"python-abi"} if fires else set())
 
 
@@ -78,9 +73,7 @@ def test_executable_stack():
 
 def test_binary_damaged():
     misaligned = bytearray(library())
-    struct.pack_into(
-        "<Q", misaligned, 64 + 56 + 16, struct.unpack_from("<Q", misaligned, 64 + 56 + 16)[0] + 8
-    )
+    struct.pack_into("<Q", misaligned, 64 + 56 + 16, struct.unpack_from("<Q", misaligned, 64 + 56 + 16)[0] + 8)
     assert "misaligned" in said(with_library(bytes(misaligned)), "binary-damaged")
     assert "cut off" in said(with_library(library()[:5000]), "binary-damaged")
     assert "cut off" in said(with_library(library()[:-100]), "binary-damaged")
@@ -96,8 +89,7 @@ def test_a_library_with_no_section_table_is_still_read():
 
 
 @pytest.mark.parametrize(
-    ("rpath", "fires"),
-    [("/home/ci/build", True), ("lib", True), ("$ORIGIN/../x", False), ("/opt/rocm/lib", False)],
+    ("rpath", "fires"), [("/home/ci/build", True), ("lib", True), ("$ORIGIN/../x", False), ("/opt/rocm/lib", False)]
 )
 def test_build_path(rpath, fires):
     assert fired(with_library(library(rpath=rpath))) == ({"build-path"} if fires else set())
@@ -119,25 +111,19 @@ def test_duplicate_binary():
 def test_windows_wheel():
     module = dll(["KERNEL32.dll", "cudart64_12.dll", "helper.dll"], sample("cuda130_compress_size.fatbin"))
     files = {"demo/_C.pyd": module, "demo/Helper.dll": dll()}
-    report = inspect(
-        build_wheel(".", files, tag=f"{PYTHON}-{PYTHON}-win_amd64", requires=["nvidia-cuda-runtime-cu12"])
-    )
+    report = inspect(build_wheel(".", files, tag=f"{PYTHON}-{PYTHON}-win_amd64", requires=["nvidia-cuda-runtime-cu12"]))
     assert not fired(report)
     assert report.binaries[1].needs == ("kernel32.dll", "cudart64_12.dll", "helper.dll")
     assert report.binaries[1].sass
     debug_runtime = build_wheel(".", {"demo/_C.pyd": dll(["vcruntime140d.dll"])}, tag="cp311-cp311-win_amd64")
     assert "vcruntime140d.dll" in said(inspect(debug_runtime), "library-missing")
-    assert "Windows x86_64" in said(
-        inspect(build_wheel(".", {"demo/_C.pyd": dll()}, tag=NATIVE)), "platform-tag"
-    )
+    assert "Windows x86_64" in said(inspect(build_wheel(".", {"demo/_C.pyd": dll()}, tag=NATIVE)), "platform-tag")
 
 
 def test_macos_wheel():
     def audit(module, platform="macosx_11_0_arm64"):
         return inspect(
-            build_wheel(
-                ".", {"demo/_C.abi3.so": module, "demo/lib/libh.dylib": dylib()}, tag=f"cp39-abi3-{platform}"
-            )
+            build_wheel(".", {"demo/_C.abi3.so": module, "demo/lib/libh.dylib": dylib()}, tag=f"cp39-abi3-{platform}")
         )
 
     needs = ["/usr/lib/libSystem.B.dylib", "@rpath/libh.dylib"]
@@ -145,6 +131,4 @@ def test_macos_wheel():
     assert "add @loader_path/lib" in said(audit(dylib(needs)), "library-missing")
     assert "macOS 14.0" in said(audit(dylib(minimum=(14, 0))), "platform-tag")
     assert "lacks a processor" in said(audit(dylib(), "macosx_10_9_universal2"), "platform-tag")
-    assert not fired(
-        audit(universal(dylib(minimum=(10, 9), cpu=0x1000007), dylib()), "macosx_10_9_universal2")
-    )
+    assert not fired(audit(universal(dylib(minimum=(10, 9), cpu=0x1000007), dylib()), "macosx_10_9_universal2"))

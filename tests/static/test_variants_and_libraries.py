@@ -63,14 +63,10 @@ def test_variant_mismatch():
         inspect(build_wheel(".", version="1.0+cpu", requires=["nvidia-nccl-cu12"])), "variant-mismatch"
     )
     assert not fired(
-        inspect(
-            build_wheel(".", version="1.0+cpu", requires=["nvidia-ml-py", 'cupy-cuda12x; extra == "gpu"'])
-        )
+        inspect(build_wheel(".", version="1.0+cpu", requires=["nvidia-ml-py", 'cupy-cuda12x; extra == "gpu"']))
     )
     assert not fired(inspect(build_wheel(".", name="headers_cu12")))
-    assert not fired(
-        inspect(build_wheel(".", linking("libc10_cuda.so"), version="1.0+cu128", requires=["torch"]))
-    )
+    assert not fired(inspect(build_wheel(".", linking("libc10_cuda.so"), version="1.0+cu128", requires=["torch"])))
 
 
 def test_toolkit_mismatch():
@@ -78,20 +74,16 @@ def test_toolkit_mismatch():
         inspect(build_wheel(".", linking("libcudart.so.13"), version="1.0+cu128")), "toolkit-mismatch"
     )
     assert "runtime" in said(
-        inspect(build_wheel(".", {"demo/a.so": cuda("sm_80", runtime="static")}), variant="cu118"),
-        "toolkit-mismatch",
+        inspect(build_wheel(".", {"demo/a.so": cuda("sm_80", runtime="static")}), variant="cu118"), "toolkit-mismatch"
     )
     assert "libamdhip64.so.6" in said(
         inspect(build_wheel(".", linking("libamdhip64.so.6")), variant="rocm7.0"), "toolkit-mismatch"
     )
-    assert fired(
-        inspect(build_wheel(".", linking("libcudart.so.13"), requires=["nvidia-cuda-runtime-cu12"]))
-    ) == {"toolkit-mismatch"}
+    assert fired(inspect(build_wheel(".", linking("libcudart.so.13"), requires=["nvidia-cuda-runtime-cu12"]))) == {
+        "toolkit-mismatch"
+    }
     assert not fired(
-        inspect(
-            build_wheel(".", linking("libcudart.so.13", "libcufft.so.12"), requires=["torch"]),
-            variant="cu130",
-        )
+        inspect(build_wheel(".", linking("libcudart.so.13", "libcufft.so.12"), requires=["torch"]), variant="cu130")
     )
     per_toolkit = {f"demo/lib_cuda{n}0.so": library(links=(f"libcudart.so.{n}",)) for n in (12, 13)}
     assert not fired(inspect(build_wheel(".", per_toolkit, requires=["torch"]), variant="cu128"))
@@ -148,12 +140,8 @@ def test_runtime_duplicated():
 
 
 def test_cudnn_dispatcher_alone():
-    assert fired(inspect(build_wheel(".", vendored("libcudnn-463fd6d5.so.8.9.7")))) == {
-        "gpu-library-incomplete"
-    }
-    assert not fired(
-        inspect(build_wheel(".", vendored("libcudnn.so.9", "libcudnn_graph.so.9", "libcudnn_ops.so.9")))
-    )
+    assert fired(inspect(build_wheel(".", vendored("libcudnn-463fd6d5.so.8.9.7")))) == {"gpu-library-incomplete"}
+    assert not fired(inspect(build_wheel(".", vendored("libcudnn.so.9", "libcudnn_graph.so.9", "libcudnn_ops.so.9"))))
 
 
 def test_users_extend_the_tables():

@@ -30,15 +30,7 @@ from wheelaudit.support.errors import Malformed
 # A tar is one stream with no way back, so a binary larger than this is held in a temporary file.
 _HELD_IN_MEMORY = 64 << 20
 _INFO_FILES = ("info/index.json", "info/paths.json")
-_DAMAGE = (
-    Malformed,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zstandard.ZstdError,
-    EOFError,
-    ValueError,
-    RuntimeError,
-)
+_DAMAGE = (Malformed, tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, EOFError, ValueError, RuntimeError)
 
 
 def read_conda(path: Path, examine: Examiner) -> Package:
@@ -59,9 +51,7 @@ def read_conda(path: Path, examine: Examiner) -> Package:
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # the disk, not the data
             raise
-        return replace(
-            package, defects=(Evidence(path.name, f"not a sound conda package: {error}"),), readable=False
-        )
+        return replace(package, defects=(Evidence(path.name, f"not a sound conda package: {error}"),), readable=False)
     return assemble(replace(package, defects=defects), with_shares(readings, package.download))
 
 
@@ -128,9 +118,7 @@ def buffered(stream: IO[bytes], size: int, head: bytes = b"") -> Iterator[Source
         yield FileSource(file, size)
 
 
-def _read_entry(
-    entry: tarfile.TarInfo, stream: IO[bytes] | None, examine: Examiner
-) -> tuple[Member, Contents]:
+def _read_entry(entry: tarfile.TarInfo, stream: IO[bytes] | None, examine: Examiner) -> tuple[Member, Contents]:
     member = Member(entry.name, 0, 0, mode=entry.mode, modified=int(entry.mtime), method="tar")
     if stream is None:
         # A hard link names its target from the root, a symlink from its own folder.
@@ -162,9 +150,7 @@ def _disagreements(info: dict[str, bytes], members: dict[str, Member]) -> Iterat
         if isinstance(entry, dict) and entry.get("path_type") == "hardlink":
             if (member := members.get(path := str(entry.get("_path")))) is None:
                 yield from (
-                    []
-                    if path.startswith("info/")
-                    else [Evidence(path, "in paths.json, but not in the package")]
+                    [] if path.startswith("info/") else [Evidence(path, "in paths.json, but not in the package")]
                 )
             elif member.sha256 and entry.get("sha256") not in (None, member.sha256):
                 yield Evidence(path, "its hash differs from that in paths.json")

@@ -49,32 +49,19 @@ class Indexes:
             if pip.client_cert:
                 tls.load_cert_chain(pip.client_cert)
             self._client: Any = PyPIClient(
-                trusted_hosts=pip.trusted_hosts,
-                verify=tls,
-                timeout=pip.timeout,
-                follow_redirects=True,
-                proxy=pip.proxy,
+                trusted_hosts=pip.trusted_hosts, verify=tls, timeout=pip.timeout, follow_redirects=True, proxy=pip.proxy
             )
         except (OSError, ValueError) as error:
-            raise Unavailable(
-                f"pip's certificate or proxy setting is unusable: {redact(str(error))}"
-            ) from error
-        self._client.auth = MultiDomainBasicAuth(
-            prompting=False, index_urls=[*self._indexes, *pip.find_links]
-        )
+            raise Unavailable(f"pip's certificate or proxy setting is unusable: {redact(str(error))}") from error
+        self._client.auth = MultiDomainBasicAuth(prompting=False, index_urls=[*self._indexes, *pip.find_links])
 
     def close(self) -> None:
         self._client.close()
 
     def files_of(self, project: str) -> list[Link]:
         pages = [f"{url.rstrip('/')}/{canonicalize_name(project)}/" for url in self._indexes]
-        links = [
-            Link(place) if "://" in place else Link.from_path(place)
-            for place in (*self._pip.find_links, *pages)
-        ]
-        found = [
-            file for link in links if link.is_file or not self._pip.offline for file in self._listing(link)
-        ]
+        links = [Link(place) if "://" in place else Link.from_path(place) for place in (*self._pip.find_links, *pages)]
+        found = [file for link in links if link.is_file or not self._pip.offline for file in self._listing(link)]
         if not found and self._pip.offline:
             raise Unavailable("--offline leaves no index to take a baseline from")
         return [link for link in found if link.is_wheel]
@@ -83,9 +70,7 @@ class Indexes:
         """A remote wheel's size and file list, or None if the server does not do ranges."""
         try:
             size = self._range(link, 0, 1)[1]
-            return size, read_directory(
-                _RemoteFile(size, lambda start, end: self._range(link, start, end)[0])
-            )
+            return size, read_directory(_RemoteFile(size, lambda start, end: self._range(link, start, end)[0]))
         except Malformed:
             return None
 
@@ -124,9 +109,7 @@ class Indexes:
     def _fetch_listing(self, page: Link) -> list[Link]:
         response = self._client.get(page.url, headers={"Accept": _ACCEPT})
         # Indexes kept in a storage bucket answer 403 for a project that they lack.
-        if response.status_code == 404 or (
-            response.status_code == 403 and b"<Code>AccessDenied" in response.content
-        ):
+        if response.status_code == 404 or (response.status_code == 403 and b"<Code>AccessDenied" in response.content):
             return []
         _require(response, 200)
         kind = response.headers.get("Content-Type", "")
@@ -138,9 +121,7 @@ class Indexes:
             with self._client.stream("GET", link.url_without_fragment, headers=headers) as response:
                 if response.status_code in _WORTH_RETRYING:
                     raise _Status(response.status_code)
-                span = re.fullmatch(
-                    rf"bytes {start}-{end - 1}/(\d+)", response.headers.get("Content-Range", "")
-                )
+                span = re.fullmatch(rf"bytes {start}-{end - 1}/(\d+)", response.headers.get("Content-Range", ""))
                 return (response.read(), int(span[1])) if response.status_code == 206 and span else None
 
         if (answer := self._retrying(link, fetch)) is None or len(answer[0]) != end - start:
@@ -154,9 +135,9 @@ class Indexes:
                 return fetch()
             # Which HTTP library's errors these are depends on the version of unearth.
             except Exception as error:
-                lasting = isinstance(
-                    error, (OSError, ValueError, AttributeError, TypeError)
-                ) or "CERTIFICATE" in str(error)
+                lasting = isinstance(error, (OSError, ValueError, AttributeError, TypeError)) or "CERTIFICATE" in str(
+                    error
+                )
                 lasting = error.code not in _WORTH_RETRYING if isinstance(error, _Status) else lasting
                 if lasting or attempt >= self._pip.retries:
                     why = str(error) or type(error).__name__
@@ -179,9 +160,7 @@ def _parse(page: IndexPage) -> list[Link]:
         return list(parse_json_response(page))
     # unearth reads an attribute with no value as absent, but a bare data-yanked means yanked.
     return list(
-        parse_html_page(
-            page._replace(content=re.sub(rb"data-yanked(?=\s*[^=\s])", b'data-yanked=""', page.content))
-        )
+        parse_html_page(page._replace(content=re.sub(rb"data-yanked(?=\s*[^=\s])", b'data-yanked=""', page.content)))
     )
 
 

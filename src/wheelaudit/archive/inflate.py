@@ -37,9 +37,7 @@ class _Cursor(NamedTuple):
 class MemberSource(Source):
     """Hashes every block the first time that it goes by, so parsing and verifying are one pass."""
 
-    def __init__(
-        self, file: BinaryIO, entry: ZipEntry, start: int, stop: threading.Event | None = None
-    ) -> None:
+    def __init__(self, file: BinaryIO, entry: ZipEntry, start: int, stop: threading.Event | None = None) -> None:
         super().__init__()
         self.size = entry.size
         self._file, self._entry, self._start, self._stop = file, entry, start, stop
@@ -51,9 +49,7 @@ class MemberSource(Source):
         self._checkpoints: list[_Cursor] = []
         self._spacing = self._next_checkpoint = max(BLOCK_BYTES, entry.size // _CHECKPOINTS)
         # Enough for half a block, so that input is seldom left over and read again.
-        self._input_bytes = min(
-            max(BLOCK_BYTES * entry.compressed // (2 * entry.size + 1), _LEAST_INPUT), _MOST_INPUT
-        )
+        self._input_bytes = min(max(BLOCK_BYTES * entry.compressed // (2 * entry.size + 1), _LEAST_INPUT), _MOST_INPUT)
         self._cached_bytes = 0
         self._cache: OrderedDict[int, bytes] = OrderedDict()
         self._recent = (0, b"")
@@ -80,9 +76,7 @@ class MemberSource(Source):
         if self._entry.method == DEFLATED and self._entry.compressed and not self._front.decoder.eof:
             raise Corrupt("its compressed data is cut off")
         if self._crc != self._entry.crc:
-            raise Corrupt(
-                f"bad CRC: the directory says {self._entry.crc:08x}, the data gives {self._crc:08x}"
-            )
+            raise Corrupt(f"bad CRC: the directory says {self._entry.crc:08x}, the data gives {self._crc:08x}")
         return self._digest.hexdigest()
 
     def stored_before(self, offset: int) -> int:

@@ -45,9 +45,7 @@ def read_conda_installed(prefix: Path, record: dict[str, Any], examine: Examiner
     package = replace(package, file=file, sha256=record.get("sha256") or "", download=record.get("size") or 0)
     # conda compiles a noarch package's bytecode on install, and rattler-build adds the test files.
     skipped = r"etc/conda/test-files/" + (r"|.*\.pyc$" if record.get("noarch") else "")
-    return _read_files(
-        package, (path for path in record.get("files", ()) if not re.match(skipped, path)), examine
-    )
+    return _read_files(package, (path for path in record.get("files", ()) if not re.match(skipped, path)), examine)
 
 
 def neighbours_of(package: Package, records: dict[str, dict[str, Any]]) -> Neighbours:
@@ -62,18 +60,14 @@ def neighbours_of(package: Package, records: dict[str, dict[str, Any]]) -> Neigh
     for name, record in records.items():
         owners: Any = found.of_dependencies if name in reached else found.of_others
         owners.update(
-            (os.path.basename(path), name)
-            for path in record.get("files", ())
-            if re.search(r"\.(so|dylib|dll)\b", path)
+            (os.path.basename(path), name) for path in record.get("files", ()) if re.search(r"\.(so|dylib|dll)\b", path)
         )
     return found
 
 
 def find_dist_info(name: str, folders: Iterable[Path]) -> Path | None:
     found = (info for folder in folders for info in sorted(folder.glob("*.dist-info")))
-    return next(
-        (i for i in found if canonicalize_name(i.stem.rpartition("-")[0]) == canonicalize_name(name)), None
-    )
+    return next((i for i in found if canonicalize_name(i.stem.rpartition("-")[0]) == canonicalize_name(name)), None)
 
 
 def read_pip_installed(dist_info: Path, examine: Examiner) -> Package:
@@ -83,13 +77,9 @@ def read_pip_installed(dist_info: Path, examine: Examiner) -> Package:
     except (OSError, csv.Error, ValueError) as error:
         raise UsageError(f"cannot list the files of {dist_info}: {error}") from error
     if any(re.match(r"__editable__|_editable_impl_|.*_editable(?:_loader)?\.py", path) for path in paths):
-        raise UsageError(
-            f"{dist_info.stem} is an editable install, which lists none of its files; install a wheel"
-        )
+        raise UsageError(f"{dist_info.stem} is an editable install, which lists none of its files; install a wheel")
     name, _, version = dist_info.stem.rpartition("-")
-    package = Package(
-        dist_info.parent, dist_info.name, name, version, installed=True, dist_info=dist_info.name
-    )
+    package = Package(dist_info.parent, dist_info.name, name, version, installed=True, dist_info=dist_info.name)
     package = with_metadata(_read_files(package, paths, examine), trust_name=True)
     lines = parse_headers(package.texts.get(f"{dist_info.name}/WHEEL", "")).get("tag", ())
     columns = zip(*(line.split("-") for line in lines if line.count("-") == 2), strict=True)

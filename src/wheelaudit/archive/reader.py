@@ -23,11 +23,7 @@ def find_packages(places: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Files, folders and unexpanded globs as a list of package files. Raises UsageError."""
     found: dict[Path, Path] = {}
     for place in (os.fspath(each) for each in places):
-        matches = (
-            [place]
-            if os.path.lexists(place)
-            else sorted(glob.glob(os.path.expanduser(place), recursive=True))
-        )
+        matches = [place] if os.path.lexists(place) else sorted(glob.glob(os.path.expanduser(place), recursive=True))
         if not matches:
             raise UsageError(
                 f"{place}: {'matches nothing' if glob.escape(place) != place else 'no such file or folder'}"

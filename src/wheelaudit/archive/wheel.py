@@ -51,7 +51,5 @@ def _dist_info(name: str, paths: Iterable[str]) -> str | None:
     folders = sorted({path.partition("/")[0] for path in paths if ".dist-info/" in path})
     folders = [folder for folder in folders if folder.endswith(".dist-info")]
     wanted = canonicalize_name(name)
-    matching = (
-        f for f in folders if canonicalize_name(f.removesuffix(".dist-info").rpartition("-")[0]) == wanted
-    )
+    matching = (f for f in folders if canonicalize_name(f.removesuffix(".dist-info").rpartition("-")[0]) == wanted)
     return next(matching, next(iter(folders), None))

@@ -86,9 +86,7 @@ def read_directory(source: Source) -> ZipDirectory:
 
 def read_local_header(source: Source, entry: ZipEntry) -> tuple[int, str | None]:
     """Where the member's data starts, and how its local header contradicts the directory, if it does."""
-    magic, flags, method, crc, compressed, size, name_length, extra_length = source.unpack(
-        LOCAL_HEADER, entry.offset
-    )
+    magic, flags, method, crc, compressed, size, name_length, extra_length = source.unpack(LOCAL_HEADER, entry.offset)
     if magic != b"PK\x03\x04":
         raise Malformed("its local header is not where the directory says")
     if entry.flags & _ENCRYPTED:
@@ -127,9 +125,7 @@ def _zip64_end(source: Source, offset: int, narrow: tuple[int, int, int]) -> tup
     magic, _, disk, _, _, count, length, start = source.unpack(_END_64, offset)
     if magic != b"PK\x06\x06":
         raise Malformed("bad ZIP64: the end record is not before its locator")
-    for short, wide, overflow in zip(
-        narrow, (count, length, start), (0xFFFF, _OVERFLOW, _OVERFLOW), strict=True
-    ):
+    for short, wide, overflow in zip(narrow, (count, length, start), (0xFFFF, _OVERFLOW, _OVERFLOW), strict=True):
         if short not in (wide, overflow):
             raise Malformed("bad ZIP64: the two end records disagree")
     return disk, count, length, start
@@ -140,20 +136,9 @@ def _entries(data: bytes, shift: int, faults: list[tuple[str, str]]) -> Iterator
     while position < len(data):
         if position + _CENTRAL.size > len(data) or not data.startswith(b"PK\x01\x02", position):
             raise Malformed(f"the zip's directory is damaged at its byte {position:,}")
-        (
-            _,
-            flags,
-            method,
-            time,
-            crc,
-            compressed,
-            size,
-            name_length,
-            extra_length,
-            comment_length,
-            mode,
-            offset,
-        ) = _CENTRAL.unpack_from(data, position)
+        (_, flags, method, time, crc, compressed, size, name_length, extra_length, comment_length, mode, offset) = (
+            _CENTRAL.unpack_from(data, position)
+        )
         position += _CENTRAL.size + name_length
         raw_name = data[position - name_length : position]
         name = raw_name.decode("utf-8" if flags & _UTF8 or raw_name.isascii() else "cp437", "replace")
@@ -165,9 +150,7 @@ def _entries(data: bytes, shift: int, faults: list[tuple[str, str]]) -> Iterator
             if len(wide) > wanted and (wanted or wide[:3] != [size, compressed, offset][: len(wide)]):
                 faults.append((name, "bad ZIP64: its extra field holds values that no header field asks for"))
             values = iter(wide)
-            size, compressed, offset = (
-                next(values) if n == _OVERFLOW else n for n in (size, compressed, offset)
-            )
+            size, compressed, offset = (next(values) if n == _OVERFLOW else n for n in (size, compressed, offset))
         position += extra_length + comment_length
         yield ZipEntry(name, raw_name, flags, method, time, crc, compressed, size, mode >> 16, offset + shift)
 

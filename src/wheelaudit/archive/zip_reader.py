@@ -58,9 +58,7 @@ def read_zip(path: Path, examine: Examiner) -> ZipContents:
     defects = [Evidence(name, fault) for name, fault in directory.faults]
     defects += [Evidence(reading.member.path, reading.fault) for reading in readings if reading.fault]
     names = Counter(entry.name for entry in files)
-    defects += [
-        Evidence(name, f"the name occurs {times} times") for name, times in names.items() if times > 1
-    ]
+    defects += [Evidence(name, f"the name occurs {times} times") for name, times in names.items() if times > 1]
     layout = ZipLayout(
         directory.leading_bytes,
         directory.trailing_bytes,
@@ -97,9 +95,7 @@ def _refuse_overlaps(directory: ZipDirectory) -> None:
             raise Malformed(f"the data of {entry.name} runs into the zip's directory")
 
 
-def _read_all(
-    path: Path, size: int, entries: Sequence[ZipEntry], examine: Examiner
-) -> tuple[str, tuple[Reading, ...]]:
+def _read_all(path: Path, size: int, entries: Sequence[ZipEntry], examine: Examiner) -> tuple[str, tuple[Reading, ...]]:
     stop = threading.Event()
 
     def read_batch(batch: list[int]) -> list[tuple[int, Reading]]:

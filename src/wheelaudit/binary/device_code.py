@@ -96,9 +96,7 @@ def totalled(binary: Binary, placed: Sequence[Placed]) -> Binary:
             total[1] += stored
             total[2] += expanded
             total[3] |= prorated
-    code = (
-        DeviceCode(*key, n, stored, full, bool(share)) for key, (n, stored, full, share) in totals.items()
-    )
+    code = (DeviceCode(*key, n, stored, full, bool(share)) for key, (n, stored, full, share) in totals.items())
     return replace(
         binary,
         device_code=tuple(sorted(code)),

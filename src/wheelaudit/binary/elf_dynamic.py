@@ -88,9 +88,7 @@ def _version_needs(elf: Elf, tags: dict[int, int], strings: bytes) -> Iterator[t
         position += following
 
 
-def _symbols(
-    elf: Elf, tags: dict[int, int], strings: bytes, versions: dict[int, tuple[str, str]]
-) -> SymbolTable:
+def _symbols(elf: Elf, tags: dict[int, int], strings: bytes, versions: dict[int, tuple[str, str]]) -> SymbolTable:
     if DT_SYMTAB not in tags:
         return SymbolTable()
     width = 24 if elf.wide else 16

@@ -52,17 +52,9 @@ def _in_code_object(arch: str, source: Source) -> Iterator[tuple[str, str, int]]
     image = elf.Elf(source)
     headers = image.section_headers
     if image.machine_number == code_object.NVIDIA_MACHINE:
-        yield from (
-            (s.name.removeprefix(".text."), arch, s.size) for s in headers if s.name.startswith(".text.")
-        )
+        yield from ((s.name.removeprefix(".text."), arch, s.size) for s in headers if s.name.startswith(".text."))
         return
-    for table in (
-        section for section in headers if section.type == elf.SHT_DYNSYM and section.link < len(headers)
-    ):
+    for table in (section for section in headers if section.type == elf.SHT_DYNSYM and section.link < len(headers)):
         names = source.table("the symbol names", headers[table.link].offset, headers[table.link].size)
-        rows = _SYMBOL.iter_unpack(
-            source.table("the symbols", table.offset, table.size - table.size % _SYMBOL.size)
-        )
-        yield from (
-            (c_string(names, row[0]), arch, row[5]) for row in rows if row[1] & 0xF == _FUNCTION and row[3]
-        )
+        rows = _SYMBOL.iter_unpack(source.table("the symbols", table.offset, table.size - table.size % _SYMBOL.size))
+        yield from ((c_string(names, row[0]), arch, row[5]) for row in rows if row[1] & 0xF == _FUNCTION and row[3])

@@ -20,14 +20,7 @@ _SECTION_64 = struct.Struct("<16s24xQI28x")
 _MACHINES = {7: "i686", 0x1000007: "x86_64", 0x100000C: "aarch64"}
 _KINDS: dict[int, BinaryKind] = {2: "executable", 6: "library", 8: "library"}
 _NEEDS = (0xC, 0x8000001F, 0x80000023)
-_WEAK_NEED, _IDENTITY, _RPATH, _SEGMENT, _MIN_MACOS, _BUILD_VERSION = (
-    0x80000018,
-    0xD,
-    0x8000001C,
-    0x19,
-    0x24,
-    0x32,
-)
+_WEAK_NEED, _IDENTITY, _RPATH, _SEGMENT, _MIN_MACOS, _BUILD_VERSION = (0x80000018, 0xD, 0x8000001C, 0x19, 0x24, 0x32)
 
 
 def is_macho(head: bytes) -> bool:
@@ -90,9 +83,7 @@ def _commands(table: Source, count: int) -> Iterator[tuple[int, bytes]]:
 
 def _sections(segment: Source, start: int) -> Iterator[Section]:
     (count,) = segment.unpack(_SEGMENT_64, 0)
-    for name, size, offset in _SECTION_64.iter_unpack(
-        segment.read(_SEGMENT_64.size, count * _SECTION_64.size)
-    ):
+    for name, size, offset in _SECTION_64.iter_unpack(segment.read(_SEGMENT_64.size, count * _SECTION_64.size)):
         if offset and size:
             yield Section(c_string(name), start + offset, size)
 

@@ -43,9 +43,7 @@ class Pe:
         for section in self.sections:
             if section.end > self._source.size:
                 raise Malformed(f"cut off: {section.name} ends at byte {section.end:,} of {binary.size:,}")
-        tables = [
-            pefile.DIRECTORY_ENTRY[f"IMAGE_DIRECTORY_ENTRY_{name}"] for name in ("IMPORT", "DELAY_IMPORT")
-        ]
+        tables = [pefile.DIRECTORY_ENTRY[f"IMAGE_DIRECTORY_ENTRY_{name}"] for name in ("IMPORT", "DELAY_IMPORT")]
         try:
             self._image.parse_data_directories(tables, import_dllnames_only=True)
         except pefile.PEFormatError as error:

@@ -39,16 +39,12 @@ def identify(
             yield Signature(library, b".".join(match.groups()).decode(), "version string")
     if any(_is_cudart(source, offset) for offset, _ in mentions.get(_CUDART, ())):
         version = _cudart_version(source, sections)
-        yield Signature(
-            "cudart", version, "code of cudaRuntimeGetVersion" if version else "runtime's strings"
-        )
+        yield Signature("cudart", version, "code of cudaRuntimeGetVersion" if version else "runtime's strings")
 
 
 def _is_cudart(source: Source, offset: int) -> bool:
     """Error tables copy the message; only the runtime also asks the driver for its export table."""
-    return any(
-        search.occurrences(source, _CUDART_PROOF, max(0, offset - _WINDOW // 4), offset + _WINDOW // 4)
-    )
+    return any(search.occurrences(source, _CUDART_PROOF, max(0, offset - _WINDOW // 4), offset + _WINDOW // 4))
 
 
 def _cudart_version(source: Source, sections: Sequence[Section]) -> str | None:

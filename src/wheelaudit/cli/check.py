@@ -24,6 +24,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
-    return deliver(
-        check(find_packages(arguments.paths + arguments.after_dashes), settings), settings.options()
-    )
+    return deliver(check(find_packages(arguments.paths + arguments.after_dashes), settings), settings.options())

@@ -1,7 +1,6 @@
 """What the commands share: flags made from the options, and delivering a report."""
 
 import argparse
-import errno
 import os
 import sys
 from collections.abc import Collection
@@ -19,21 +18,12 @@ from wheelaudit.support.errors import UsageError
 AUDIT_KEYS = [key for key, spec in SPECS.items() if spec.group != declared.BUILD]
 OUTPUT_KEYS = [key for key, spec in SPECS.items() if spec.group == declared.OUTPUT]
 JUDGING_KEYS = ["ignore", "fail-on", "knowledge", *OUTPUT_KEYS]
-_SHORT = {
-    "verbose": "-v",
-    "quiet": "-q",
-    "output": "-o",
-    "find-links": "-f",
-    "index-url": "-i",
-    "channel": "-c",
-}
+_SHORT = {"verbose": "-v", "quiet": "-q", "output": "-o", "find-links": "-f", "index-url": "-i", "channel": "-c"}
 
 
 def add_options(parser: argparse.ArgumentParser, keys: Collection[str]) -> None:
     """Unset flags stay None, so that a flag beats the file even when it repeats the default."""
-    parser.add_argument(
-        "--config", metavar="FILE", type=Path, help="default: wheelaudit.toml, else pyproject.toml"
-    )
+    parser.add_argument("--config", metavar="FILE", type=Path, help="default: wheelaudit.toml, else pyproject.toml")
     groups = {
         title: parser.add_argument_group(title)
         for title in dict.fromkeys(spec.group for key, spec in SPECS.items() if key in keys)
@@ -43,10 +33,7 @@ def add_options(parser: argparse.ArgumentParser, keys: Collection[str]) -> None:
         text = (spec.help + (" (repeatable)" if spec.repeatable else "")).replace("%", "%%")
         flags = (*filter(None, [_SHORT.get(key)]), f"--{key}")
         groups[spec.group].add_argument(
-            *flags,
-            dest=key,
-            help=text,
-            **(how if spec.metavar else {"action": argparse.BooleanOptionalAction}),
+            *flags, dest=key, help=text, **(how if spec.metavar else {"action": argparse.BooleanOptionalAction})
         )
 
 
@@ -56,12 +43,17 @@ def settings_from(arguments: argparse.Namespace, **fixed: object) -> Settings:
     settings = load_settings({**fixed, **flags}, arguments.config)
     progress.enable(not settings.options().quiet)
     for path in settings.options().output:
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if path.is_dir() or not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
-            raise UsageError(
-                f"cannot write {path}: {os.strerror(errno.EISDIR if path.is_dir() else errno.EACCES if folder.is_dir() else errno.ENOTDIR)}"
-            )
+        _require_writable(path)
     return settings
+
+
+def _require_writable(path: Path) -> None:
+    """Found out now, not after a long audit."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir():
+        raise UsageError(f"cannot write {path}: {'it is a folder' if path.is_dir() else f'{folder} is a file'}")
+    if not os.access(path if path.exists() else folder, os.W_OK):
+        raise UsageError(f"cannot write {path}: it is read-only")
 
 
 def deliver(report: Report, options: Options) -> int:

@@ -16,9 +16,7 @@ _INDEX = ("pre", "index-url", "extra-index-url", "find-links", "offline")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "old", metavar="OLD", help="a package, a folder, a saved JSON report, index, or index:VERSION"
-    )
+    parser.add_argument("old", metavar="OLD", help="a package, a folder, a saved JSON report, index, or index:VERSION")
     parser.add_argument("new", metavar="NEW", help="a package, a folder or a glob")
     parser.add_argument("--kernels", action="store_true", help="go on to the kernels that grew or shrank")
     add_options(parser, [*_LIMITS, *_INDEX, *JUDGING_KEYS])

@@ -17,9 +17,7 @@ EXAMPLES = """
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("rule", nargs="?", metavar="RULE", help="a rule's id")
-    parser.add_argument(
-        "--format", choices=("text", "markdown"), default="text", help="the format of standard output"
-    )
+    parser.add_argument("--format", choices=("text", "markdown"), default="text", help="the format of standard output")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -21,10 +21,7 @@ _FOR_NEW_ENVIRONMENTS = ("with", "channel", "installer", "keep-env", "cache-dir"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="default: PKG_NAME")
     parser.add_argument(
-        "--prefix",
-        metavar="DIR",
-        type=Path,
-        help="the environment (default: the one under test, else the active one)",
+        "--prefix", metavar="DIR", type=Path, help="the environment (default: the one under test, else the active one)"
     )
     add_options(parser, [key for key in AUDIT_KEYS if key not in _FOR_NEW_ENVIRONMENTS])
 

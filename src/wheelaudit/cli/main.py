@@ -42,9 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Unavailable as error:
         return _complain(f"incomplete: {error}", INCOMPLETE, multiline=True)
     except OSError as error:
-        return _complain(
-            f"incomplete: {error.filename or 'the system says'}: {error.strerror or error}", INCOMPLETE
-        )
+        return _complain(f"incomplete: {error.filename or 'the system says'}: {error.strerror or error}", INCOMPLETE)
     except MemoryError:
         return _complain("incomplete: out of memory", INCOMPLETE)
     except KeyboardInterrupt:
@@ -114,9 +112,7 @@ def _signals_as_exceptions() -> Iterator[None]:
 
     names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    previous = {
-        number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN
-    }
+    previous = {number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
     try:
         for number in previous:
             signal.signal(number, stop)

@@ -19,9 +19,7 @@ EXAMPLES = """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "files", nargs="+", metavar="FILE.json", help="a saved report, a folder of them, or a glob"
-    )
+    parser.add_argument("files", nargs="+", metavar="FILE.json", help="a saved report, a folder of them, or a glob")
     add_options(parser, ["require", *JUDGING_KEYS])
 
 
@@ -29,8 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     # Each job has already held its package to the level that it required.
     settings = settings_from(arguments, require="static", static=False)
     return deliver(
-        merge([path for place in arguments.files for path in _reports_at(place)], settings),
-        settings.options(),
+        merge([path for place in arguments.files for path in _reports_at(place)], settings), settings.options()
     )
 
 

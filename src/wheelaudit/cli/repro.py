@@ -25,18 +25,11 @@ EXAMPLES = """
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="A B", help="two packages, or two folders of them")
     parser.add_argument("--repeats", type=int, default=2, metavar="N", help="how often to build (default: 2)")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="how many builds run at the same time")
     parser.add_argument(
-        "--jobs", type=int, default=1, metavar="N", help="how many builds run at the same time"
+        "--keep", type=Path, metavar="DIR", help="keep the outputs in DIR/run-N, and reuse those already there"
     )
-    parser.add_argument(
-        "--keep",
-        type=Path,
-        metavar="DIR",
-        help="keep the outputs in DIR/run-N, and reuse those already there",
-    )
-    parser.add_argument(
-        "--overwrite", action="store_true", help="build again even where --keep has an output"
-    )
+    parser.add_argument("--overwrite", action="store_true", help="build again even where --keep has an output")
     add_options(parser, JUDGING_KEYS)
 
 
@@ -52,7 +45,5 @@ def run(arguments: argparse.Namespace) -> int:
         return deliver(compare_runs([find_packages([path]) for path in paths], settings), settings.options())
     with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
         folder = arguments.keep or Path(scratch)
-        runs = build_repeatedly(
-            command, folder, arguments.repeats, arguments.jobs, overwrite=arguments.overwrite
-        )
+        runs = build_repeatedly(command, folder, arguments.repeats, arguments.jobs, overwrite=arguments.overwrite)
         return deliver(compare_runs(runs, settings), settings.options())

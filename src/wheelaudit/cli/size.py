@@ -15,9 +15,7 @@ EXAMPLES = """
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="a package, a folder or a glob")
-    parser.add_argument(
-        "--kernels", action="store_true", help="go on to CUDA and HIP kernels, grouped by template"
-    )
+    parser.add_argument("--kernels", action="store_true", help="go on to CUDA and HIP kernels, grouped by template")
     add_options(parser, ["variant", "max-size", "max-unpacked-size", *JUDGING_KEYS])
 
 

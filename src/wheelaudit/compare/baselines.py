@@ -89,12 +89,8 @@ class Baselines:
             if _same_backend(baseline.report, new):
                 return baseline
         where = "the index" if from_index else place
-        wanted = " ".join(
-            filter(None, (new.name, str(new.variant.target), new.tags.python, new.tags.platform))
-        )
-        raise NoBaseline(
-            f"{where} has no baseline for {wanted}; for a first release, pass --allow-missing-baseline"
-        )
+        wanted = " ".join(filter(None, (new.name, str(new.variant.target), new.tags.python, new.tags.platform)))
+        raise NoBaseline(f"{where} has no baseline for {wanted}; for a first release, pass --allow-missing-baseline")
 
     def _on_disk(self, place: Path, own: Path, project: str) -> Iterator[_Candidate]:
         if place.is_dir():
@@ -136,9 +132,7 @@ class Baselines:
         from wheelaudit.archive.index import Indexes
 
         if new.ecosystem == "conda":
-            raise Unavailable(
-                "conda channels are not searched for baselines; give a package file or a saved report"
-            )
+            raise Unavailable("conda channels are not searched for baselines; give a package file or a saved report")
         indexes = self._held.enter_context(contextlib.closing(Indexes(pip_settings(options))))
         with progress.step(f"looking up {new.name} on the index"):
             links = indexes.files_of(new.name)
@@ -182,9 +176,7 @@ class Baselines:
         )
         size = Size(listing[0], sum(file.unpacked for file in contents), len(contents))
         return Baseline(
-            PackageReport(
-                link.filename, named.name, named.version, "", size, tags=named.tags, contents=contents
-            ),
+            PackageReport(link.filename, named.name, named.version, "", size, tags=named.tags, contents=contents),
             None,
             False,
         )
@@ -192,9 +184,7 @@ class Baselines:
 
 def _candidate_of(baseline: Baseline) -> _Candidate:
     report = baseline.report
-    return _Candidate(
-        report.name, report.version, report.tags, _labelled(report.version, None), lambda: baseline
-    )
+    return _Candidate(report.name, report.version, report.tags, _labelled(report.version, None), lambda: baseline)
 
 
 def _labelled(version: str, label: str | None) -> Variant | None:
@@ -210,14 +200,9 @@ def _public(version: str) -> Version:
 
 def _is_wanted(version: str, yanked: bool, pinned: str, new: PackageReport, options: Options) -> bool:
     if pinned:
-        return _public(version) == _public(pinned) and pinned.partition("+")[2] in (
-            "",
-            version.partition("+")[2],
-        )
+        return _public(version) == _public(pinned) and pinned.partition("+")[2] in ("", version.partition("+")[2])
     return (
-        not yanked
-        and _public(version) < _public(new.version)
-        and (options.pre or not _public(version).is_prerelease)
+        not yanked and _public(version) < _public(new.version) and (options.pre or not _public(version).is_prerelease)
     )
 
 
@@ -226,8 +211,7 @@ def _same_line(candidate: _Candidate, new: PackageReport) -> bool:
     theirs, ours = candidate.tags, new.tags
     target = _labelled(new.version, None) or new.variant.target
     if candidate.variant and (
-        candidate.variant.backend != target.backend
-        or len({candidate.variant.version, target.version} - {None}) > 1
+        candidate.variant.backend != target.backend or len({candidate.variant.version, target.version} - {None}) > 1
     ):
         return False
     any_python = [tags.abi == "abi3" or not tags.python.startswith(("cp", "pp")) for tags in (theirs, ours)]

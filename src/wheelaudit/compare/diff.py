@@ -67,9 +67,7 @@ def compare_kernels(old: tuple[KernelGroup, ...], new: tuple[KernelGroup, ...]) 
         archs = sorted(sizes[0].keys() | sizes[1].keys(), key=arch_key)
         by_arch = tuple((arch, sizes[1].get(arch, 0) - sizes[0].get(arch, 0)) for arch in archs)
         if now.size != was.size or now.instances != was.instances:
-            changes.append(
-                KernelGroup(now.path, now.name, now.instances - was.instances, now.size - was.size, by_arch)
-            )
+            changes.append(KernelGroup(now.path, now.name, now.instances - was.instances, now.size - was.size, by_arch))
     return tuple(sorted(changes, key=lambda group: (-abs(group.size), group.path, group.name)))
 
 
@@ -79,11 +77,7 @@ _ABSENT = FileSize("", 0, 0)
 def _pairs(old: PackageReport, new: PackageReport) -> Iterator[tuple[FileSize, FileSize]]:
     """By path, then by stable name, then by a file name that moved to another folder."""
     before, after = list(old.contents), list(new.contents)
-    keys: tuple[Callable[[str], str], ...] = (
-        str,
-        stable_name,
-        lambda path: stable_name(path).rpartition("/")[2],
-    )
+    keys: tuple[Callable[[str], str], ...] = (str, stable_name, lambda path: stable_name(path).rpartition("/")[2])
     for key in keys:
         groups: dict[str, tuple[list[FileSize], list[FileSize]]] = defaultdict(lambda: ([], []))
         for side, files in enumerate((before, after)):
@@ -104,18 +98,13 @@ def _changed_leaves(
     before: FileSize, old_binary: BinaryReport | None, after: FileSize, new_binary: BinaryReport | None
 ) -> Leaves:
     path = after.path or before.path
-    was, now = (
-        file_leaves(before._replace(path=path), old_binary),
-        file_leaves(after._replace(path=path), new_binary),
-    )
+    was, now = (file_leaves(before._replace(path=path), old_binary), file_leaves(after._replace(path=path), new_binary))
     sides = ((key, was.get(key, (0, 0)), now.get(key, (0, 0))) for key in sorted(was.keys() | now.keys()))
     return {key: (new[0] - old[0], new[1] - old[1]) for key, old, new in sides if old != new}
 
 
 def _file_change(before: FileSize, after: FileSize, changed: Leaves) -> FileChange:
-    change = FileChange(
-        after.path, "changed", after.download - before.download, after.unpacked - before.unpacked
-    )
+    change = FileChange(after.path, "changed", after.download - before.download, after.unpacked - before.unpacked)
     if before is _ABSENT:
         return replace(change, status="added")
     if after is _ABSENT:
@@ -123,9 +112,7 @@ def _file_change(before: FileSize, after: FileSize, changed: Leaves) -> FileChan
     if before.path != after.path:
         change = replace(change, status="renamed", old_path=before.path)
     if sections := build_tree("", {key[2:]: size for key, size in changed.items() if key[2:]}).children:
-        targets = ", ".join(
-            f"{n.name} {format_size(n.unpacked, signed=True)}" for n in sections[0].children[:3]
-        )
+        targets = ", ".join(f"{n.name} {format_size(n.unpacked, signed=True)}" for n in sections[0].children[:3])
         where = f"{sections[0].name} {format_size(sections[0].unpacked, signed=True)}"
         change = replace(change, where=f"{where} ({targets})" if targets else where)
     return change
@@ -154,23 +141,15 @@ def _grouped(pairs: Iterator[tuple[str, str]]) -> dict[str, set[str]]:
 def _libraries(report: PackageReport) -> dict[str, set[str]]:
     shipped = {binary.path.rpartition("/")[2] for binary in report.binaries}
     gpu = {path for library in report.gpu_libraries if library.linkage == "bundled" for path in library.files}
-    names = [
-        (need, "links") for b in report.binaries for need in b.needs if need.rpartition("/")[2] not in shipped
-    ]
-    names += [
-        (b.path.rpartition("/")[2], "bundles") for b in report.binaries if b.bundled and b.path not in gpu
-    ]
+    names = [(need, "links") for b in report.binaries for need in b.needs if need.rpartition("/")[2] not in shipped]
+    names += [(b.path.rpartition("/")[2], "bundles") for b in report.binaries if b.bundled and b.path not in gpu]
     described = _grouped((stable_name(name), f"{verb} {without_hash(name)}") for name, verb in names)
     held = (library for library in report.gpu_libraries if library.linkage != "external")
     return described | _grouped((g.name, f"{g.linkage} {g.name} {g.version or ''}".strip()) for g in held)
 
 
 def _requirements(report: PackageReport) -> dict[str, set[str]]:
-    lines = (
-        report.requirements
-        if report.ecosystem == "conda"
-        else map(str, valid_requirements(report.requirements))
-    )
+    lines = report.requirements if report.ecosystem == "conda" else map(str, valid_requirements(report.requirements))
     return _grouped((canonicalize_name(re.split(r"[^\w.-]", line)[0]), line) for line in lines)
 
 

@@ -14,12 +14,7 @@ def ceilings(size: Size, options: Options) -> list[Headroom]:
 
 def growth_limits(old: Size, new: Size, options: Options) -> list[Headroom]:
     limits = (
-        (
-            "download growth",
-            old.download,
-            new.download,
-            options.max_growth if old.download and new.download else None,
-        ),
+        ("download growth", old.download, new.download, options.max_growth if old.download and new.download else None),
         ("unpacked growth", old.unpacked, new.unpacked, options.max_unpacked_growth or options.max_growth),
     )
     return [Headroom(what, now - was, growth.allowance(was)) for what, was, now, growth in limits if growth]

@@ -65,32 +65,22 @@ def compare_builds(first: Package, second: Package) -> Reproducibility:
         return Reproducibility("identical", (second.file,))
     if differences := tuple(_content_differences(first, second)):
         return Reproducibility("content", (second.file,), differences)
-    fallback = Difference(
-        first.file, "", "headers or packaging metadata", f"{_EPOCH}, and pin the packaging tool"
-    )
-    return Reproducibility(
-        "archive", (second.file,), tuple(_archive_differences(first, second)) or (fallback,)
-    )
+    fallback = Difference(first.file, "", "headers or packaging metadata", f"{_EPOCH}, and pin the packaging tool")
+    return Reproducibility("archive", (second.file,), tuple(_archive_differences(first, second)) or (fallback,))
 
 
 def _archive_differences(first: Package, second: Package) -> Iterator[Difference]:
     theirs = {member.path: member for member in second.members}
-    if moved := next(
-        (a.path for a, b in zip(first.members, second.members, strict=False) if a.path != b.path), None
-    ):
+    if moved := next((a.path for a, b in zip(first.members, second.members, strict=False) if a.path != b.path), None):
         yield Difference(
             moved, "the first one out of place", "the order of files", "sort the files before they are packed"
         )
     # A conda member's compressed size is only a share of the whole.
     for aspect, cause, remedy in _ARCHIVE_ASPECTS[: 2 if first.ecosystem == "conda" else 3]:
         if paths := [
-            m.path
-            for m in first.members
-            if aspect(m) != aspect(theirs[m.path]) and not _is_record(m.path, cause)
+            m.path for m in first.members if aspect(m) != aspect(theirs[m.path]) and not _is_record(m.path, cause)
         ]:
-            yield Difference(
-                paths[0], f"and {count(len(paths) - 1, 'other file')}" if paths[1:] else "", cause, remedy
-            )
+            yield Difference(paths[0], f"and {count(len(paths) - 1, 'other file')}" if paths[1:] else "", cause, remedy)
 
 
 def _is_record(path: str, cause: str) -> bool:
@@ -98,16 +88,11 @@ def _is_record(path: str, cause: str) -> bool:
 
 
 def _content_differences(first: Package, second: Package) -> Iterator[Difference]:
-    ours, theirs = (
-        {member.path: (member.sha256, member.link) for member in side.members} for side in (first, second)
-    )
+    ours, theirs = ({member.path: (member.sha256, member.link) for member in side.members} for side in (first, second))
     for path in sorted(ours.keys() ^ theirs.keys()):
         side = "first" if path in ours else "second"
         yield Difference(
-            path,
-            f"only in the {side} build",
-            "different files",
-            "build from a clean tree, with a fixed version",
+            path, f"only in the {side} build", "different files", "build from a clean tree, with a fixed version"
         )
     changed = [path for path in ours if path in theirs and ours[path] != theirs[path]]
     # RECORD holds the other files' hashes, in their order.
@@ -137,19 +122,14 @@ def _trace(
     for name in (name for name in ours if name in theirs):
         if blocks := list(islice(_differing_blocks(sources, ours[name], theirs[name]), _BLOCKS_SEARCHED)):
             causes = [
-                Difference(path, f"{name}: {sample}" if name else sample, *cause)
-                for sample, cause in _causes(blocks)
+                Difference(path, f"{name}: {sample}" if name else sample, *cause) for sample, cause in _causes(blocks)
             ]
             explained += causes
             unexplained += [] if causes else [name]
     yield from explained
     # A longer string moves all that follows it, and any change at all gives a new build id.
     shifted = any(ours[name].size != theirs[name].size for name in ours.keys() & theirs.keys())
-    derived = (
-        ".note.gnu.build-id",
-        ".gnu_debuglink",
-        *([".symtab", ".dynsym", ".gnu.hash"] if explained else []),
-    )
+    derived = (".note.gnu.build-id", ".gnu_debuglink", *([".symtab", ".dynsym", ".gnu.hash"] if explained else []))
     others = [
         name
         for name in unexplained
@@ -162,9 +142,7 @@ def _trace(
         yield Difference(path, ", ".join((others or unexplained)[:6]), *cause)
 
 
-def _differing_blocks(
-    sources: tuple[Source, Source], ours: Section, theirs: Section
-) -> Iterator[tuple[bytes, bytes]]:
+def _differing_blocks(sources: tuple[Source, Source], ours: Section, theirs: Section) -> Iterator[tuple[bytes, bytes]]:
     for start in range(0, max(ours.size, theirs.size), BLOCK_BYTES):
         left, right = (
             source.peek(section.offset + start, max(0, min(BLOCK_BYTES, section.size - start)))

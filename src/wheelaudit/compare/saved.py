@@ -15,9 +15,7 @@ def load_report(path: Path) -> Report:
         if not isinstance(document, dict) or type(document.get("schema")) is not int:
             raise ValueError("it has no schema number")
         if document["schema"] > SCHEMA:
-            raise UsageError(
-                f"{path} has schema {document['schema']}; upgrade wheelaudit, which reads up to {SCHEMA}"
-            )
+            raise UsageError(f"{path} has schema {document['schema']}; upgrade wheelaudit, which reads up to {SCHEMA}")
         return decode(Report, document)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a wheelaudit report: {error}") from error

@@ -16,9 +16,7 @@ def savings(report: PackageReport, knowledge: Knowledge) -> tuple[Saving, ...]:
     """Those worth a hundredth of the package, largest first. They overlap, so they do not add up."""
     found = [
         _sections("strip debug info (strip --strip-debug)", report, is_dwarf),
-        _sections(
-            "strip symbol tables (strip --strip-unneeded)", report, (".symtab", ".strtab").__contains__
-        ),
+        _sections("strip symbol tables (strip --strip-unneeded)", report, (".symtab", ".strtab").__contains__),
         _sections("remove relocatable device code, if nothing links to it", report, "__nv_relfatbin".__eq__),
         *(_files(f"remove the copies of {group[0].path}", group[1:]) for group in duplicates(report)),
         *_unbundling(report, knowledge),

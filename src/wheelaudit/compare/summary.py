@@ -34,9 +34,7 @@ def summarise(package: Package, requested: Claim | None, knowledge: Knowledge) -
         ecosystem=package.ecosystem,
         installed=package.installed,
         tags=package.tags,
-        variant=variants
-        if package.readable
-        else Variants(variants.claimed, (), variants.target, variants.claims),
+        variant=variants if package.readable else Variants(variants.claimed, (), variants.target, variants.claims),
         requirements=package.requirements,
         floors=_floors(package, variants),
         frameworks=linked_frameworks(package, knowledge),

@@ -19,26 +19,13 @@ PADDING = "(headers and padding)"
 Leaves = dict[tuple[str, ...], tuple[int, int]]
 _Part = tuple[str, tuple[str, ...], int, int]
 
-_SYMBOL_SECTIONS = (
-    ".symtab",
-    ".strtab",
-    ".dynsym",
-    ".dynstr",
-    ".gnu.hash",
-    ".hash",
-    ".gnu.version",
-    ".gdb_index",
-)
+_SYMBOL_SECTIONS = (".symtab", ".strtab", ".dynsym", ".dynstr", ".gnu.hash", ".hash", ".gnu.version", ".gdb_index")
 _KERNEL_FILES = (".ptx", ".kpack", ".metallib", ".spv")
 
 
 def size_tree(report: PackageReport) -> Node:
     binaries = {binary.path: binary for binary in report.binaries}
-    leaves = {
-        key: size
-        for file in report.contents
-        for key, size in file_leaves(file, binaries.get(file.path)).items()
-    }
+    leaves = {key: size for file in report.contents for key, size in file_leaves(file, binaries.get(file.path)).items()}
     leaves[OTHER, OVERHEAD] = (overhead(report), 0)
     return build_tree(report.file, leaves)
 
@@ -107,9 +94,7 @@ def _parts(file: FileSize, binary: BinaryReport) -> Iterator[_Part]:
         yield from _split(rest, (), binary.device_code, GPU_CODE if binary.format == "device" else HOST_CODE)
 
 
-def _split(
-    whole: SectionSize, branch: tuple[str, ...], code: Sequence[DeviceCode], category: str
-) -> Iterator[_Part]:
+def _split(whole: SectionSize, branch: tuple[str, ...], code: Sequence[DeviceCode], category: str) -> Iterator[_Part]:
     rest = whole.unpacked - sum(entry.stored for entry in code)
     if not code or rest < 0:
         yield category, branch, whole.download, whole.unpacked

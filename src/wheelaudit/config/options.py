@@ -26,9 +26,7 @@ class Spec:
     repeatable: bool
 
 
-def _option(
-    group: str, parse: Callable[[object], Any], metavar: str | None, help: str, default: Any = None
-) -> Any:
+def _option(group: str, parse: Callable[[object], Any], metavar: str | None, help: str, default: Any = None) -> Any:
     return field(default=default, metadata={"spec": Spec(group, parse, metavar, help, default == ())})
 
 
@@ -42,7 +40,7 @@ class Options:
     static: bool = _switch(TARGET, "inspect only: run none of the package's code")
     variant: Variant | None = _option(
         TARGET, values.variant, "V",
-        "cpu, cuda, cuda:12.8, cu128, rocm or rocm:7.0 (default: CU_VERSION, else the package's claim, else its contents)")
+        "cpu, cuda, cuda:12.8, cu128, rocm or rocm:7.0 (default: CU_VERSION, else what the package says)")
     gpu_archs: tuple[str, ...] = _option(
         TARGET, values.gpu_archs, "LIST", "GPUs that must be served: sm_80,sm_90 or 8.0;9.0 or gfx942 or H100", ())
 
@@ -61,7 +59,8 @@ class Options:
     with_: tuple[str, ...] = _option(
         ENVIRONMENT, values.requirement, "REQ", "an extra requirement, such as torch==2.14.1", ())
     python: str | None = _option(
-        ENVIRONMENT, values.text, "P", "the interpreter: a path, a command or a version (default: one that fits the tag)")
+        ENVIRONMENT, values.text, "P",
+        "the interpreter: a path, a command or a version (default: one that fits the tag)")
     index_url: str | None = _option(ENVIRONMENT, values.text, "URL", "as in pip, whose configuration is the default")
     extra_index_url: tuple[str, ...] = _option(ENVIRONMENT, values.text, "URL", "as in pip", ())
     find_links: tuple[str, ...] = _option(ENVIRONMENT, values.text, "PATH", "as in pip", ())
@@ -69,10 +68,12 @@ class Options:
     channel: tuple[str, ...] = _option(
         ENVIRONMENT, values.text, "CHANNEL", "a conda channel, before those that conda is configured with", ())
     installer: str = _option(
-        ENVIRONMENT, one_of("auto", "uv", "pip"), "NAME", "uv or pip (default: auto, which is uv where it runs)", "auto")
+        ENVIRONMENT, one_of("auto", "uv", "pip"), "NAME",
+        "uv or pip (default: auto, which is uv where it runs)", "auto")
     keep_env: bool = _switch(ENVIRONMENT, "keep the environment and print how to enter it")
     cache_dir: Path | None = _option(
-        ENVIRONMENT, values.path, "DIR", "where dependencies are kept (default: WHEELAUDIT_CACHE_DIR, else the user's cache)")
+        ENVIRONMENT, values.path, "DIR",
+        "where dependencies are kept (default: WHEELAUDIT_CACHE_DIR, else the user's cache)")
     cache_size: int = _option(
         ENVIRONMENT, values.size, "S", "bound on the cache; 0 keeps nothing (default: 20GB)", 20 * 10**9)
 
@@ -96,7 +97,8 @@ class Options:
     expect_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "a file that must be in the package", ())
     forbid_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "files that must not be in the package", ())
     forbid_libraries: tuple[str, ...] = _option(
-        POLICY, values.text, "GLOB", "a library that must be neither shipped nor linked; bundled:GLOB allows linking", ())
+        POLICY, values.text, "GLOB",
+        "a library that must be neither shipped nor linked; bundled:GLOB allows linking", ())
     external_libraries: tuple[str, ...] = _option(
         POLICY, values.text, "GLOB", "a library that users are known to provide", ())
     knowledge: tuple[Path, ...] = _option(
@@ -108,7 +110,8 @@ class Options:
     verbose: bool = _switch(OUTPUT, "show notes, all evidence and the runtime report")
     quiet: bool = _switch(OUTPUT, "show no progress")
 
-    backend: str | None = _option(BUILD, values.text, "MODULE", "the real build backend, which wheelaudit.backend wraps")
+    backend: str | None = _option(
+        BUILD, values.text, "MODULE", "the real build backend, which wheelaudit.backend wraps")
     enabled: bool = _switch(BUILD, "false turns the audit off during builds", True)
 
     @property

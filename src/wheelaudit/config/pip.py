@@ -76,9 +76,7 @@ def pip_settings(options: Options) -> PipSettings:
 
 def _absolute(place: str) -> str:
     """Installers run in a folder of their own."""
-    return (
-        place if "://" in place or place.startswith("file:") else os.path.abspath(os.path.expanduser(place))
-    )
+    return place if "://" in place or place.startswith("file:") else os.path.abspath(os.path.expanduser(place))
 
 
 def _configured() -> dict[str, str]:
@@ -114,11 +112,7 @@ def _files() -> Iterator[Path]:
         personal = [home / "pip", Path(os.environ.get("APPDATA", home), "pip")]
     else:
         name, folders = "pip.conf", (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-        shared = [
-            *(Path(folder, "pip") for folder in folders),
-            Path("/etc"),
-            Path("/Library/Application Support/pip"),
-        ]
+        shared = [*(Path(folder, "pip") for folder in folders), Path("/etc"), Path("/Library/Application Support/pip")]
         config_home = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
         personal = [home / ".pip", config_home / "pip", home / "Library/Application Support/pip"]
     if chosen and os.path.exists(chosen):

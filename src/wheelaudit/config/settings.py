@@ -66,8 +66,7 @@ class Settings:
             if not re.fullmatch(r"None|\d+(\.\d+)*", conda):
                 return None
             return Claim(
-                values.variant("cpu" if conda == "None" else f"cuda:{conda}"),
-                f"cuda_compiler_version={conda}",
+                values.variant("cpu" if conda == "None" else f"cuda:{conda}"), f"cuda_compiler_version={conda}"
             )
         try:
             return Claim(values.variant(spelled), f"CU_VERSION={spelled}")
@@ -89,9 +88,7 @@ def load_settings(
     base = {**_layer(defaults or {}, ""), **_layer(table, f"{path}: ", path.parent)}
     given = _layer({key: value for key, value in flags.items() if value is not None}, "--")
     overrides = tuple(_override(entry, path) for entry in raw_overrides)
-    settings = Settings(
-        load_knowledge(given.get("knowledge", base.get("knowledge", ()))), base, overrides, given
-    )
+    settings = Settings(load_knowledge(given.get("knowledge", base.get("knowledge", ()))), base, overrides, given)
     for layer in settings.layers:
         if "gpu-archs" in layer:
             try:
@@ -123,9 +120,7 @@ def _override(table: dict[str, Any], path: Path) -> Override:
     layer = _layer({key: value for key, value in table.items() if key not in _MATCHERS}, where, path.parent)
     if table.keys().isdisjoint(_MATCHERS):
         raise UsageError(f"{where}say what each applies to, with {' or '.join(_MATCHERS)}")
-    if misplaced := [
-        key for key in layer if key in _RUN_WIDE or (key == "variant" and "match-variant" in table)
-    ]:
+    if misplaced := [key for key in layer if key in _RUN_WIDE or (key == "variant" and "match-variant" in table)]:
         raise UsageError(f"{where}{misplaced[0]} cannot be set there")
     files, variants, channels = (_items(table.get(key, ())) for key in _MATCHERS)
     try:
@@ -145,9 +140,7 @@ def _layer(table: Mapping[str, object], where: str, folder: Path | None = None) 
         if key == "ignore":
             value = [part for item in _items(value) for part in _comma_separated_rules(item)]
         try:
-            parsed = [
-                _anchored(key, spec.parse(v), folder) for v in (_items(value) if spec.repeatable else [value])
-            ]
+            parsed = [_anchored(key, spec.parse(v), folder) for v in (_items(value) if spec.repeatable else [value])]
         except ValueError as error:
             raise UsageError(f"{where}{key}: {error}") from error
         layer[key] = tuple(parsed) if spec.repeatable else parsed[0]
@@ -169,12 +162,7 @@ def _anchored(key: str, value: Any, folder: Path | None) -> Any:
     is_path = (
         (key in ("baseline", "find-links") and not re.match(r"index$|index:|\w\w+:", value))
         or (key == "python" and "/" in value)
-        or (
-            key == "with"
-            and "@" not in value
-            and "://" not in value
-            and (value[0] == "." or value.endswith(".whl"))
-        )
+        or (key == "with" and "@" not in value and "://" not in value and (value[0] == "." or value.endswith(".whl")))
     )
     if is_path:
         return str(folder / values.path(value))

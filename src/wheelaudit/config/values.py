@@ -110,9 +110,7 @@ def ignore(value: object) -> Ignore:
         raise ValueError(f"unknown key {key!r}{suggestion(key, keys)}")
     if "rule" not in value:
         raise ValueError("an ignore needs a rule")
-    return Ignore(
-        **{"reason": "ignored by the configuration", **{key: text(item) for key, item in value.items()}}
-    )
+    return Ignore(**{"reason": "ignored by the configuration", **{key: text(item) for key, item in value.items()}})
 
 
 def module(value: object) -> str:
@@ -124,9 +122,7 @@ def module(value: object) -> str:
 def operator(value: object) -> str:
     spelled = re.sub(r"^torch\.ops\.(\w+)\.", r"\1::", text(value))
     if not re.fullmatch(r"\w+::\w+(\.\w+)?(@\w+)?", spelled):
-        raise ValueError(
-            f"{value!r} is not an operator such as fbgemm::pack_segments or fbgemm::pack_segments@CUDA"
-        )
+        raise ValueError(f"{value!r} is not an operator such as fbgemm::pack_segments or fbgemm::pack_segments@CUDA")
     return spelled
 
 
@@ -138,7 +134,5 @@ def requirement(value: object) -> str:
 
 def output(value: object) -> Path:
     if path(value).suffix.lower() not in OUTPUT_FORMATS:
-        raise ValueError(
-            f"cannot tell the format of {value}: end its name with .json, .md, .html, .xml or .txt"
-        )
+        raise ValueError(f"cannot tell the format of {value}: end its name with .json, .md, .html, .xml or .txt")
     return path(value)

@@ -17,9 +17,7 @@ _LONGEST_PRODUCT = 4
 
 def parse_gpus(text: str, knowledge: Knowledge) -> list[str]:
     """`sm_80,sm_90`, `7.5 8.0;9.0+PTX`, `gfx942` or `H100`, as architectures. Raises ValueError."""
-    products = {
-        _squeezed(name): arch for arch, device in knowledge.device.items() for name in device.products
-    }
+    products = {_squeezed(name): arch for arch, device in knowledge.device.items() for name in device.products}
     words = re.findall(r"[^\s,;\"'\[\]]+", _VENDOR_WORDS.sub("", text.lower()).replace(" +ptx", "+ptx"))
     gpus = []
     while words:
@@ -41,9 +39,7 @@ def _architecture(word: str, knowledge: Knowledge) -> str:
     if (match := _NVIDIA_SPELLING.fullmatch(word)) and int(match[1]) >= 2:
         return _current_name(f"sm_{int(match[1])}{match[2]}", knowledge)
     names = [name for device in knowledge.device.values() for name in device.products]
-    raise ValueError(
-        f"{word!r} is not a GPU such as sm_90, 9.0, gfx942 or H100{suggestion(word.upper(), names)}"
-    )
+    raise ValueError(f"{word!r} is not a GPU such as sm_90, 9.0, gfx942 or H100{suggestion(word.upper(), names)}")
 
 
 def _squeezed(product: str) -> str:

@@ -106,11 +106,7 @@ def _group_name(binary: Binary, knowledge: Knowledge) -> str:
 def _units(binary: Binary, backend: Backend) -> Counter[Unit]:
     units: Counter[Unit] = Counter()
     for unit, number in binary.units:
-        runnable = [
-            t
-            for t in unit
-            if t.kind in ("sass", "ptx", "gfx") and architectures.backend_of(t.arch) == backend
-        ]
+        runnable = [t for t in unit if t.kind in ("sass", "ptx", "gfx") and architectures.backend_of(t.arch) == backend]
         if targets := [t.arch.replace("sm_", "compute_") if t.kind == "ptx" else t.arch for t in runnable]:
             units[tuple(sorted(targets))] += number
     return units

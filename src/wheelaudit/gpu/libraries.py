@@ -20,9 +20,7 @@ _LINKAGES = ("bundled", "static", "external")
 
 def gpu_libraries(package: Package, knowledge: Knowledge) -> tuple[GpuLibrary, ...]:
     found = (*_bundled(package, knowledge), *_static(package, knowledge), *_external(package, knowledge))
-    return tuple(
-        sorted(found, key=lambda g: (_LINKAGES.index(g.linkage), g.name, version_key(g.version or "")))
-    )
+    return tuple(sorted(found, key=lambda g: (_LINKAGES.index(g.linkage), g.name, version_key(g.version or ""))))
 
 
 def external_needs(package: Package) -> dict[str, list[str]]:
@@ -95,9 +93,7 @@ def _external(package: Package, knowledge: Knowledge) -> Iterator[GpuLibrary]:
     for (name, version), needs in users.items():
         path = min(needs)
         provider = suppliers.of(name) if suppliers else None
-        yield GpuLibrary(
-            name, version, "external", path, f"needs {needs[path]}", tuple(sorted(needs)), None, provider
-        )
+        yield GpuLibrary(name, version, "external", path, f"needs {needs[path]}", tuple(sorted(needs)), None, provider)
 
 
 class _Suppliers:
@@ -128,9 +124,7 @@ def project_bringing(name: str, projects: dict[str, tuple[str, ...]], knowledge:
         library = knowledge.library[carrier]
         for project, extras in projects.items():
             metapackage = re.fullmatch(r"cuda-?toolkit", project) and library.backend == "cuda"
-            if library.comes_with(project) or (
-                metapackage and ({carrier, "all"} & set(extras) or "-" not in project)
-            ):
+            if library.comes_with(project) or (metapackage and ({carrier, "all"} & set(extras) or "-" not in project)):
                 return project
             if project == "rocm" and "libraries" in extras and library.backend == "rocm":
                 return project

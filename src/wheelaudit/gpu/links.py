@@ -73,26 +73,18 @@ def analyse_links(package: Package, knowledge: Knowledge, external: tuple[str, .
 
     closures = {path: closure(binary, open_binary, system=fallback) for path, binary in placed.items()}
     pulled_in = {other for path, found in closures.items() for other in found.loaded if other != path}
-    extensions = [
-        path for path, binary in originals.items() if binary.is_extension or binary.has_extension_suffix
-    ]
+    extensions = [path for path, binary in originals.items() if binary.is_extension or binary.has_extension_suffix]
     by_hand = [path for path, binary in originals.items() if _is_loaded_by_hand(binary, package)]
     # A library that others pull in inherits their RPATH, so it is judged as they load it.
     roots = {*extensions, *(placed.keys() - pulled_in)}
     roots |= placed.keys() - {path for root in roots for path in closures[root].loaded}
     missing = sorted({link for root in roots for link in closures[root].missing})
-    suppliers = tuple(
-        sorted(required_projects(package).keys() - set(knowledge.names.projects_without_libraries))
-    )
+    suppliers = tuple(sorted(required_projects(package).keys() - set(knowledge.names.projects_without_libraries)))
     classifier = _Classifier(package, knowledge, external, suppliers)
     return Links(
         needs=tuple(classifier.need(originals[path], placed[path], name) for path, name in missing),
-        essential=frozenset(
-            originals[path].path for root in (*extensions, *by_hand) for path in closures[root].loaded
-        ),
-        brings={
-            originals[path].path: tuple(map(originals.__getitem__, c.loaded)) for path, c in closures.items()
-        },
+        essential=frozenset(originals[path].path for root in (*extensions, *by_hand) for path in closures[root].loaded),
+        brings={originals[path].path: tuple(map(originals.__getitem__, c.loaded)) for path, c in closures.items()},
         suppliers=suppliers,
     )
 
@@ -127,13 +119,9 @@ class _Classifier:
         self._external, self._suppliers = external, suppliers
         self._by_name = {binary.name: binary for binary in package.binaries}
         self._by_soname = {binary.soname: binary for binary in package.libraries if binary.soname}
-        self._top_levels = {
-            package.installed_path(binary.path).partition("/")[0] for binary in package.binaries
-        }
+        self._top_levels = {package.installed_path(binary.path).partition("/")[0] for binary in package.binaries}
         required = required_projects(package)
-        frameworks = {
-            name for name, known in knowledge.framework.items() if required.keys() & set(known.projects)
-        }
+        frameworks = {name for name, known in knowledge.framework.items() if required.keys() & set(known.projects)}
         frameworks.update(linked_frameworks(package, knowledge))
         self._loaded_by_frameworks = [knowledge.framework[name].also_loads for name in frameworks]
 

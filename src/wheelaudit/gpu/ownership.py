@@ -14,9 +14,7 @@ def gpu_library_in(binary: Binary, knowledge: Knowledge) -> str | None:
     """The GPU library that this file is, by its name or its SONAME."""
     if binary.kind != "library":
         return None
-    return knowledge.library_of(binary.name) or (
-        knowledge.library_of(binary.soname) if binary.soname else None
-    )
+    return knowledge.library_of(binary.name) or (knowledge.library_of(binary.soname) if binary.soname else None)
 
 
 def is_bundled(binary: Binary, knowledge: Knowledge) -> bool:

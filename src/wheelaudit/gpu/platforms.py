@@ -16,11 +16,7 @@ from wheelaudit.support.units import version_key
 
 System = Literal["manylinux", "musllinux", "linux", "macosx", "win", "any", "other"]
 
-_LEGACY = {
-    "manylinux1": "manylinux_2_5",
-    "manylinux2010": "manylinux_2_12",
-    "manylinux2014": "manylinux_2_17",
-}
+_LEGACY = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
 _TAG = re.compile(r"(manylinux|musllinux|macosx)_(\d{1,4})_(\d{1,4})_(.+)|(linux|win|osx)[_-]?(.+)")
 _MACHINES = {
     **dict.fromkeys(("amd64", "64"), ("x86_64",)),
@@ -67,9 +63,7 @@ def parse_platform(tag: str) -> Platform:
     machines = _MACHINES.get(machine, (machine,))
     system: Any = match[1] or match[5].replace("osx", "macosx")
     version = (int(match[2]), int(match[3])) if match[1] else ()
-    return Platform(
-        tag, system, version, machines, _ceilings(version, machine) if system == "manylinux" else {}
-    )
+    return Platform(tag, system, version, machines, _ceilings(version, machine) if system == "manylinux" else {})
 
 
 def platforms_of(package: Package) -> list[Platform]:
@@ -117,11 +111,7 @@ def oldest_tag_for(needs: Mapping[str, str], machine: str) -> str | None:
 
 def _ceilings(glibc: tuple[int, ...], machine: str) -> dict[str, str]:
     """A tag between two policies is held to its own glibc, and to the later policy for the rest."""
-    later = (
-        p
-        for p in _policies("manylinux")
-        if version_key(p["name"]) >= glibc and machine in p["symbol_versions"]
-    )
+    later = (p for p in _policies("manylinux") if version_key(p["name"]) >= glibc and machine in p["symbol_versions"])
     families: dict[str, list[str]] = next((policy["symbol_versions"][machine] for policy in later), {})
     ceilings = {
         family: max(numbered, key=version_key)

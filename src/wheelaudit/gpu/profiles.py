@@ -16,9 +16,7 @@ def checks_for(package: Package, backend: Backend, knowledge: Knowledge) -> Chec
         checks
         for checks in knowledge.profile_of(package.name).checks
         if (not checks.backends or backend in checks.backends)
-        and (
-            not checks.if_file or any(_is(package, member.path, checks.if_file) for member in package.members)
-        )
+        and (not checks.if_file or any(_is(package, member.path, checks.if_file) for member in package.members))
     ]
     return Checks(
         symbols=tuple(symbol for checks in applying for symbol in checks.symbols),
@@ -41,9 +39,7 @@ def paired_torch(package: Package, profile: Profile) -> str | None:
     """The torch release that this version goes with: by the profile, else by the package's own table."""
     table: dict[object, object] = {}
     for _, text in _texts(package, profile.torch_file):
-        assignment = re.search(
-            rf"^{re.escape(profile.torch_table or '')}\b[^=\n]*= *(\{{[^{{}}]*\}})", text, re.M
-        )
+        assignment = re.search(rf"^{re.escape(profile.torch_table or '')}\b[^=\n]*= *(\{{[^{{}}]*\}})", text, re.M)
         try:
             table.update(ast.literal_eval(assignment[1]) if assignment else {})
         except (ValueError, SyntaxError, TypeError, RecursionError):
@@ -58,6 +54,4 @@ def _texts(package: Package, glob: str | None) -> list[tuple[str, str]]:
 
 
 def _is(package: Package, path: str, glob: str) -> bool:
-    return path.endswith(glob.rpartition(".")[2].strip("*")) and fnmatchcase(
-        package.site_path(path) or path, glob
-    )
+    return path.endswith(glob.rpartition(".")[2].strip("*")) and fnmatchcase(package.site_path(path) or path, glob)

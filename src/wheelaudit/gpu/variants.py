@@ -20,9 +20,7 @@ _IN_LABEL = re.compile(
     r"(?<![a-z])(?:cpu|xpu|cu\d{2,3}|cuda\d*(?:\.\d\b)?|rocm(?:\d+(?:\.\d+)?)?)(?=$|[^a-z]|torch|py)"
 )
 _IN_NAME = re.compile(r"-(cpu|cu\d{2,3}|cuda(?:\d{2,3}x?)?|rocm(?:-?\d+(?:-\d+)?)?)(?=-|$)")
-_STAMP = re.compile(
-    r"^(__version__|__variant__|cuda|hip|rocm)\b[^=\n]*= *(?:version *= *)?['\"]([^'\"\n]+)", re.M
-)
+_STAMP = re.compile(r"^(__version__|__variant__|cuda|hip|rocm)\b[^=\n]*= *(?:version *= *)?['\"]([^'\"\n]+)", re.M)
 
 
 def parse_variant(text: str) -> Variant:
@@ -58,9 +56,7 @@ def assess(package: Package, requested: Claim | None, knowledge: Knowledge) -> V
     found = tuple(sorted({backend for binary in package.binaries for backend in signs(binary, knowledge)}))
     own = [binary for binary in package.binaries if not is_bundled(binary, knowledge)]
     toolkits = _toolkits(own, knowledge)
-    if not any(
-        "." in (toolkit.version or "") for toolkit in toolkits
-    ):  # the kernels are in bundled libraries
+    if not any("." in (toolkit.version or "") for toolkit in toolkits):  # the kernels are in bundled libraries
         toolkits = _toolkits(list(package.binaries), knowledge)
     if not claims:
         return Variants(None, found or ("cpu",), Variant(found[0] if found else "cpu"), (), toolkits)
@@ -84,9 +80,7 @@ def signs(binary: Binary, knowledge: Knowledge) -> dict[Backend, str]:
         shown["rocm" if code.kind == "gfx" else "cuda"] = "holds GPU kernels"
     for section in binary.sections:  # even where the code in them is unreadable, or lies elsewhere
         if section.name.startswith((".nv_fatb", ".hip_fat", ".rocm_kpack_ref")):
-            shown.setdefault(
-                "cuda" if section.name.startswith(".nv") else "rocm", f"has a {section.name} section"
-            )
+            shown.setdefault("cuda" if section.name.startswith(".nv") else "rocm", f"has a {section.name} section")
     return shown
 
 
@@ -103,9 +97,7 @@ def toolkits_of(binary: Binary, knowledge: Knowledge) -> dict[Variant, str]:
     for name in binary.needs:
         library = knowledge.library.get(knowledge.library_of(name) or "")
         if library and library.major_is_toolkit and (needed := parse_library_name(name).version):
-            same = [
-                v for v in found if v.backend == library.backend and major(v.version or "") == major(needed)
-            ]
+            same = [v for v in found if v.backend == library.backend and major(v.version or "") == major(needed)]
             for variant in same or [Variant(library.backend, major(needed))]:
                 found[variant] = f"needs {name}"
     return found

@@ -15,11 +15,7 @@ def root(variables: tuple[str, ...], compiler: str, usual: str) -> str:
     program = shutil.which(compiler)
     beside_compiler = program and Path(program).resolve().parent.parent
     # A wrapper script in /usr/local/bin says nothing of where the toolkit is.
-    places = (
-        *map(os.environ.get, variables),
-        None if str(beside_compiler) == "/usr/local" else beside_compiler,
-        usual,
-    )
+    places = (*map(os.environ.get, variables), None if str(beside_compiler) == "/usr/local" else beside_compiler, usual)
     if found := next((place for place in places if place and os.path.isdir(place)), None):
         return os.path.realpath(found)
     raise Unavailable(f"{variables[0]} names no folder, and there is no {usual}")
@@ -50,11 +46,7 @@ def devices() -> list[dict[str, str]]:
             major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
             pci = os.fsdecode(nvml.nvmlDeviceGetPciInfo(handle).busId)
             found.append(
-                {
-                    "name": os.fsdecode(nvml.nvmlDeviceGetName(handle)),
-                    "arch": f"sm_{major}{minor}",
-                    "pci": pci,
-                }
+                {"name": os.fsdecode(nvml.nvmlDeviceGetName(handle)), "arch": f"sm_{major}{minor}", "pci": pci}
             )
     return found
 

@@ -20,8 +20,10 @@ from wheelaudit.support.text import redact
 LookUps = Mapping[str, Callable[[], object]]
 
 _RELEVANT = re.compile(
-    r"(?:CUDA|CUDNN|NCCL|NVIDIA|NVCC|ROCM|ROCR|HIP|HSA|TORCH|PYTORCH|OMP|MKL|CONDA|MAMBA|PIP|UV|PYTHON|LD|LC|WHEELAUDIT).*"
-    r"|CU_VERSION|CHANNEL|PATH|LANG|CC|CXX|C(?:XX|PP)?FLAGS|VIRTUAL_ENV|SOURCE_DATE_EPOCH|PREFIX|PKG_\w+|\w+_(?:PROXY|proxy)"
+    r"(?:CUDA|CUDNN|NCCL|NVIDIA|NVCC|ROCM|ROCR|HIP|HSA|TORCH|PYTORCH|OMP|MKL"
+    r"|CONDA|MAMBA|PIP|UV|PYTHON|LD|LC|WHEELAUDIT).*"
+    r"|CU_VERSION|CHANNEL|PATH|LANG|CC|CXX|C(?:XX|PP)?FLAGS|VIRTUAL_ENV|SOURCE_DATE_EPOCH"
+    r"|PREFIX|PKG_\w+|\w+_(?:PROXY|proxy)"
 )
 _SECRET = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|USERNAME|COOKIE")
 
@@ -58,12 +60,8 @@ def _look_ups() -> dict[str, LookUps]:
             "os": _operating_system,
             "kernel": lambda: f"{platform.system()} {platform.release()} {platform.machine()}",
             "libc": _libc,
-            "python": lambda: (
-                f"{platform.python_implementation()} {platform.python_version()} ({sys.executable})"
-            ),
-            "locale": lambda: (
-                f"{locale.setlocale(locale.LC_CTYPE)}, encoding {locale.getpreferredencoding(False)}"
-            ),
+            "python": lambda: f"{platform.python_implementation()} {platform.python_version()} ({sys.executable})",
+            "locale": lambda: f"{locale.setlocale(locale.LC_CTYPE)}, encoding {locale.getpreferredencoding(False)}",
             "wheelaudit": lambda: __version__,
         },
         "cpu": {
@@ -84,18 +82,13 @@ def _look_ups() -> dict[str, LookUps]:
                 "nvcc", r"release [\d.]+, V([\d.]+)", os.environ.get("CUDA_HOME", "/usr/local/cuda")
             ),
             "rocm_root": lambda: gpu.root(("ROCM_PATH", "ROCM_HOME"), "hipcc", "/opt/rocm"),
-            "hipcc": lambda: tool_version(
-                "hipcc", r"HIP version: (\S+)", os.environ.get("ROCM_PATH", "/opt/rocm")
-            ),
+            "hipcc": lambda: tool_version("hipcc", r"HIP version: (\S+)", os.environ.get("ROCM_PATH", "/opt/rocm")),
             "nvml": gpu.nvml_version,
             "nvidia_driver": gpu.nvidia_driver,
             "amd_driver": gpu.amd_driver,
             "devices": gpu.devices,
         },
-        "conda": {
-            name: _conda_tool(name)
-            for name in ("conda", "conda-build", "mamba", "micromamba", "rattler-build")
-        },
+        "conda": {name: _conda_tool(name) for name in ("conda", "conda-build", "mamba", "micromamba", "rattler-build")},
     }
 
 
@@ -106,9 +99,7 @@ def _conda_tool(name: str) -> Callable[[], str]:
 
 
 def _operating_system() -> str:
-    return (
-        platform.freedesktop_os_release()["PRETTY_NAME"] if sys.platform == "linux" else platform.platform()
-    )
+    return platform.freedesktop_os_release()["PRETTY_NAME"] if sys.platform == "linux" else platform.platform()
 
 
 def _libc() -> str:

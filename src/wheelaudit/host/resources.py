@@ -16,9 +16,7 @@ def cpu_model(root: Path = Path("/")) -> str:
 
 
 def cpu_features(root: Path = Path("/")) -> str:
-    return " ".join(
-        sorted(filter(_VECTOR_FEATURES.fullmatch, _field(root / "proc/cpuinfo", "flags|Features").split()))
-    )
+    return " ".join(sorted(filter(_VECTOR_FEATURES.fullmatch, _field(root / "proc/cpuinfo", "flags|Features").split())))
 
 
 def memory(name: str, root: Path = Path("/")) -> int:
@@ -29,12 +27,7 @@ def cpu_limit(root: Path = Path("/")) -> float | str:
     """In cores."""
     quotas = [text.split() for text in _settings(root, "", "cpu.max")]
     quotas += map(
-        list,
-        zip(
-            _settings(root, "cpu", "cpu.cfs_quota_us"),
-            _settings(root, "cpu", "cpu.cfs_period_us"),
-            strict=False,
-        ),
+        list, zip(_settings(root, "cpu", "cpu.cfs_quota_us"), _settings(root, "cpu", "cpu.cfs_period_us"), strict=False)
     )
     limits = [int(quota) / int(period) for quota, period in quotas if quota not in ("max", "-1")]
     return min(limits) if limits else "none"
@@ -59,7 +52,5 @@ def _settings(root: Path, controller: str, file: str) -> Iterator[str]:
         if controller in controllers.split(","):
             mount, own = root / "sys/fs/cgroup" / controller, Path(group.lstrip("/"))
             yield from (
-                path.read_text().strip()
-                for level in (own, *own.parents)
-                if (path := mount / level / file).is_file()
+                path.read_text().strip() for level in (own, *own.parents) if (path := mount / level / file).is_file()
             )

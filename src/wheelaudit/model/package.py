@@ -123,9 +123,7 @@ class Package:
     def loader_code(self) -> str:
         """The package's Python that loads libraries by hand, joined."""
         return "\n".join(
-            text
-            for path, text in self.texts.items()
-            if path.endswith(".py") and any(c in text for c in LOADING_CALLS)
+            text for path, text in self.texts.items() if path.endswith(".py") and any(c in text for c in LOADING_CALLS)
         )
 
     def site_path(self, path: str) -> str | None:

@@ -45,10 +45,7 @@ def build_repeatedly(
         if not stop.is_set():
             _build(command, output, uses_dist, stop)
 
-    with (
-        _dist_set_aside() if uses_dist and due else contextlib.nullcontext(),
-        ThreadPoolExecutor(jobs) as pool,
-    ):
+    with _dist_set_aside() if uses_dist and due else contextlib.nullcontext(), ThreadPoolExecutor(jobs) as pool:
         try:
             with progress.step(f"building {len(due)} times"):
                 for future in [pool.submit(build, output) for output in due]:
@@ -70,11 +67,7 @@ def _build(command: Sequence[str], output: Path, uses_dist: bool, stop: threadin
         if uses_dist:
             _move_contents(_DIST, output)
         if not outcome.ok or not packages_in(output):
-            what = (
-                f"wrote no package to {'dist/' if uses_dist else PLACEHOLDER}"
-                if outcome.ok
-                else outcome.ending
-            )
+            what = f"wrote no package to {'dist/' if uses_dist else PLACEHOLDER}" if outcome.ok else outcome.ending
             raise Unavailable(f"the build {what}\n$ {shlex.join(words)}\n{last_lines(outcome.output, 200)}")
     except Unavailable:
         shutil.rmtree(output)  # half an output must not be reused
@@ -85,9 +78,7 @@ def _build(command: Sequence[str], output: Path, uses_dist: bool, stop: threadin
 def _dist_set_aside() -> Iterator[None]:
     """The build would overwrite the user's files, so they wait next door and then come back."""
     if _DIST_ASIDE.exists():
-        raise UsageError(
-            f"{_DIST_ASIDE} holds files of dist/ from a run that was killed; move them back first"
-        )
+        raise UsageError(f"{_DIST_ASIDE} holds files of dist/ from a run that was killed; move them back first")
     existed = _DIST.is_dir()
     _DIST_ASIDE.mkdir()
     try:

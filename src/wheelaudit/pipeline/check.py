@@ -55,13 +55,9 @@ def as_release(reports: Iterable[PackageReport], settings: Settings) -> Report:
     for report in release:
         findings, _ = evaluate({"summary": report, "release": release}, ["release-inconsistent"])
         again = (
-            decide(report, findings, (), settings.options(report.file, report.variant.target))
-            if findings
-            else report
+            decide(report, findings, (), settings.options(report.file, report.variant.target)) if findings else report
         )
-        judged.append(
-            replace(again, verdict=max(again.verdict, report.verdict, key=lambda verdict: verdict.rank))
-        )
+        judged.append(replace(again, verdict=max(again.verdict, report.verdict, key=lambda verdict: verdict.rank)))
     return Report(tuple(judged))
 
 
@@ -73,9 +69,7 @@ def describe(package: Package, settings: Settings) -> tuple[PackageReport, Optio
     facts: Facts = {"archive": package, "options": options, "knowledge": settings.knowledge}
     unread = Absent("the archive cannot be read")
     facts |= (
-        {"package": package, "summary": summary}
-        if package.readable
-        else dict.fromkeys(("package", "summary"), unread)
+        {"package": package, "summary": summary} if package.readable else dict.fromkeys(("package", "summary"), unread)
     )
     return summary, options, facts
 
@@ -106,20 +100,13 @@ def audit_package(
     summary = _with_baseline(package, summary, options, baselines, facts, only_input)
     if options.static:
         facts |= dict.fromkeys(("installation", "run"), Absent("--static installs and imports nothing"))
-    elif not package.installed and any(
-        f.severity is Severity.ERROR for f in evaluate(facts, _UNFIT_TO_INSTALL)[0]
-    ):
+    elif not package.installed and any(f.severity is Severity.ERROR for f in evaluate(facts, _UNFIT_TO_INSTALL)[0]):
         facts |= dict.fromkeys(("installation", "run"), Absent("the package is not fit to install"))
     else:
         facts |= _install_and_import(package, summary, options, settings.knowledge, open_site)
     if isinstance(run := facts["run"], ImportRun):
         summary = replace(summary, run=run, level=run.level)
-        if (
-            run.level is not Level.GPU
-            and run.level_reason
-            and not run.failures
-            and summary.variant.found != ("cpu",)
-        ):
+        if run.level is not Level.GPU and run.level_reason and not run.failures and summary.variant.found != ("cpu",):
             skips.append(Skip("gpu", run.level_reason))
     findings, unchecked = evaluate(facts)
     return decide(summary, findings, (*unchecked, *skips), options)
@@ -144,12 +131,7 @@ def _check_file(path: Path, paths: Sequence[Path], settings: Settings, baselines
 
 
 def _with_baseline(
-    package: Package,
-    summary: PackageReport,
-    options: Options,
-    baselines: Baselines,
-    facts: Facts,
-    only_input: bool,
+    package: Package, summary: PackageReport, options: Options, baselines: Baselines, facts: Facts, only_input: bool
 ) -> PackageReport:
     # A growth limit with nothing to measure from was asked for, and cannot be checked.
     limited = bool(options.max_growth or options.max_unpacked_growth) and not options.allow_missing_baseline
@@ -173,13 +155,14 @@ def _install_and_import(
 ) -> Facts:
     from wheelaudit.archive.installed import conda_records, neighbours_of
     from wheelaudit.sandbox.installers import Refused
-    from wheelaudit.sandbox.validation import Validation
+    from wheelaudit.sandbox.plan import Plan
+    from wheelaudit.sandbox.validation import validate
 
     try:
         with open_site(summary, options) as site:
             facts: Facts = {
                 "installation": Installation(),
-                "run": Validation(package, summary, site, options, knowledge).run(),
+                "run": validate(Plan(package, summary, site, options, knowledge)),
             }
             if package.ecosystem == "conda":
                 facts["neighbours"] = neighbours_of(package, conda_records(site.prefix))
@@ -195,6 +178,4 @@ def _install_and_import(
         reason = f"the test environment cannot be set up: {error.strerror or error}" + (
             f" ({error.filename})" if error.filename else ""
         )
-    return dict.fromkeys(
-        ("installation", "run"), Absent(reason, blocking=options.required_level is not Level.STATIC)
-    )
+    return dict.fromkeys(("installation", "run"), Absent(reason, blocking=options.required_level is not Level.STATIC))

@@ -69,23 +69,15 @@ def _environments(prefix: Path | None, python: str | None) -> list[tuple[Path, I
         homes = [(home.resolve(), python_of(home)) for home in active]
     except Unavailable as error:
         raise UsageError(str(error)) from error
-    return homes + [
-        (found.prefix.resolve(), found) for found in working([sys.executable, shutil.which("python")])
-    ]
+    return homes + [(found.prefix.resolve(), found) for found in working([sys.executable, shutil.which("python")])]
 
 
-def _owner(
-    dist_info: Path | None, prefix: Path, records: dict[str, dict[str, object]]
-) -> dict[str, object] | None:
+def _owner(dist_info: Path | None, prefix: Path, records: dict[str, dict[str, object]]) -> dict[str, object] | None:
     """The conda package behind a distribution of another name, as pytorch is behind torch."""
     if dist_info is None or not dist_info.resolve().is_relative_to(prefix):
         return None
     marker = f"{dist_info.resolve().relative_to(prefix).as_posix()}/METADATA"
     return next(
-        (
-            record
-            for record in records.values()
-            if isinstance(files := record.get("files"), list) and marker in files
-        ),
+        (record for record in records.values() if isinstance(files := record.get("files"), list) and marker in files),
         None,
     )

@@ -19,9 +19,7 @@ def merge(paths: Sequence[Path], settings: Settings) -> Report:
     for report in (report for path in paths for report in load_report(path).wheels):
         # A package audited twice, say with and without a GPU: a failure stands, else the deeper audit.
         key = (report.file, report.sha256)
-        best[key] = max(
-            report, best.get(key, report), key=lambda r: (r.verdict is Verdict.FAIL, r.level.rank)
-        )
+        best[key] = max(report, best.get(key, report), key=lambda r: (r.verdict is Verdict.FAIL, r.level.rank))
     if not best:
         raise UsageError("the reports hold no package")
     return as_release((_judged_again(report, settings) for report in best.values()), settings)
@@ -29,9 +27,7 @@ def merge(paths: Sequence[Path], settings: Settings) -> Report:
 
 def _judged_again(report: PackageReport, settings: Settings) -> PackageReport:
     options = settings.options(report.file, report.variant.target)
-    if report.verdict is Verdict.FAIL and not report.count(
-        Severity.ERROR
-    ):  # it was saved under --fail-on warning
+    if report.verdict is Verdict.FAIL and not report.count(Severity.ERROR):  # it was saved under --fail-on warning
         options = replace(options, fail_on=settings.flags.get("fail-on", Severity.WARNING))
     findings = tuple(finding for finding in report.findings if finding.rule != "release-inconsistent")
     return decide(replace(report, findings=findings), (), (), options)

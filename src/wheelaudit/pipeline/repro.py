@@ -42,9 +42,7 @@ def _graded(packages: list[Package], absent_from: list[int]) -> Reproducibility:
     first, *others = packages
     results = [compare_builds(first, other) for other in others]
     for number in absent_from:
-        missing = Difference(
-            first.file, f"not made by build {number}", "different files", "build with a fixed version"
-        )
+        missing = Difference(first.file, f"not made by build {number}", "different files", "build with a fixed version")
         results.append(Reproducibility("content", (), (missing,)))
     worst = max(results, key=lambda result: _GRADES.index(result.grade))
     return replace(worst, compared_with=tuple(other.file for other in others))

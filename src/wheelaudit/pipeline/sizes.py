@@ -27,9 +27,7 @@ _DIFF_RULES = (*_SIZE_RULES, "size-regression", "arch-dropped", "floor-raised")
 
 def measure(paths: Sequence[Path], settings: Settings, *, kernels: bool) -> Report:
     validate_settings(settings)
-    return Report(
-        tuple(_measure(read_package(path, settings.knowledge), settings, kernels) for path in paths)
-    )
+    return Report(tuple(_measure(read_package(path, settings.knowledge), settings, kernels) for path in paths))
 
 
 def _measure(package: Package, settings: Settings, kernels: bool) -> PackageReport:
@@ -52,14 +50,10 @@ def diff(old: str, paths: Sequence[Path], settings: Settings, *, kernels: bool) 
     settings = settings.with_flags(baseline=old)
     with contextlib.closing(Baselines(settings.knowledge)) as baselines:
         packages = (read_package(path, settings.knowledge) for path in paths)
-        return Report(
-            tuple(_diff(package, settings, baselines, kernels, len(paths) == 1) for package in packages)
-        )
+        return Report(tuple(_diff(package, settings, baselines, kernels, len(paths) == 1) for package in packages))
 
 
-def _diff(
-    package: Package, settings: Settings, baselines: Baselines, kernels: bool, only_input: bool
-) -> PackageReport:
+def _diff(package: Package, settings: Settings, baselines: Baselines, kernels: bool, only_input: bool) -> PackageReport:
     summary, options, facts = describe(package, settings)
     old, problems = options.baseline or "", []
     try:
@@ -69,9 +63,7 @@ def _diff(
             else:
                 baseline = baselines.find(summary, package.path, options, only_input=only_input, whole=True)
             summary = against(baseline, summary, options, facts)
-            summary = replace(
-                summary, breakdown=Breakdown(size_tree(summary), savings(summary, settings.knowledge))
-            )
+            summary = replace(summary, breakdown=Breakdown(size_tree(summary), savings(summary, settings.knowledge)))
             summary = _with_kernel_changes(summary, baseline, package) if kernels else summary
     except Unavailable as error:
         problems.append(Skip("size-regression", str(error), blocking=True))
@@ -85,6 +77,5 @@ def _with_kernel_changes(summary: PackageReport, baseline: Baseline, package: Pa
     if before is None or summary.comparison is None:
         raise Unavailable("the saved report lists no kernels; save it with `wheelaudit size --kernels`")
     return replace(
-        summary,
-        comparison=replace(summary.comparison, kernels=compare_kernels(before, kernel_groups(package))),
+        summary, comparison=replace(summary.comparison, kernels=compare_kernels(before, kernel_groups(package)))
     )

@@ -54,9 +54,7 @@ def _home(wheel: Path, source: Path) -> Path:
 
 
 def _settings(wheel: Path, source: Path, home: Path, flags: Mapping[str, object]) -> Settings:
-    config = next(
-        (path for name in ("wheelaudit.toml", "pyproject.toml") if (path := source / name).is_file()), None
-    )
+    config = next((path for name in ("wheelaudit.toml", "pyproject.toml") if (path := source / name).is_file()), None)
     defaults = {"static": True, "output": source / "build/wheelaudit" / f"{wheel.stem}.json"}
     settings = load_settings(flags, config, defaults)
 

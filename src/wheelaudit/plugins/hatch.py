@@ -7,12 +7,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.plugin import hookimpl
 
 # hatch reads these from every hook's table itself.
-_HATCH_KEYS = (
-    "dependencies",
-    "enable-by-default",
-    "require-runtime-dependencies",
-    "require-runtime-features",
-)
+_HATCH_KEYS = ("dependencies", "enable-by-default", "require-runtime-dependencies", "require-runtime-features")
 
 
 class AuditHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -22,11 +17,7 @@ class AuditHook(BuildHookInterface):  # type: ignore[type-arg]
         if self.target_name == "wheel" and version != "editable":
             from wheelaudit.plugins.gate import gate
 
-            gate(
-                Path(artifact_path),
-                Path(self.root),
-                {k: v for k, v in self.config.items() if k not in _HATCH_KEYS},
-            )
+            gate(Path(artifact_path), Path(self.root), {k: v for k, v in self.config.items() if k not in _HATCH_KEYS})
 
 
 @hookimpl

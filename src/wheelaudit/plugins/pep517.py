@@ -43,18 +43,14 @@ def hook(name: str) -> Callable[..., Any]:
 
 
 def _split(settings: dict[str, object] | None) -> tuple[dict[str, object] | None, dict[str, object]]:
-    ours = {
-        key.removeprefix(_PREFIX): value for key, value in (settings or {}).items() if key.startswith(_PREFIX)
-    }
+    ours = {key.removeprefix(_PREFIX): value for key, value in (settings or {}).items() if key.startswith(_PREFIX)}
     return settings and {key: value for key, value in settings.items() if not key.startswith(_PREFIX)}, ours
 
 
 def _real_backend() -> object:
     """Only this one key is read here, so that a build with the audit turned off needs no other."""
     try:
-        documents = [
-            read_toml(path) for path in (Path("wheelaudit.toml"), Path("pyproject.toml")) if path.is_file()
-        ]
+        documents = [read_toml(path) for path in (Path("wheelaudit.toml"), Path("pyproject.toml")) if path.is_file()]
     except UsageError as error:
         raise SystemExit(f"wheelaudit: error: {error}") from None
     tables = (document.get("tool", {}).get("wheelaudit", document) for document in documents)

@@ -59,10 +59,7 @@ def tree_table(title: str, root: Node, verbose: bool, *, signed: bool) -> Table:
 
 def change_tables(comparison: Comparison, verbose: bool) -> Iterator[Table]:
     words = (
-        (
-            c.topic,
-            f"{c.old} became {c.new}" if c.old and c.new else f"gained {c.new}" if c.new else f"lost {c.old}",
-        )
+        (c.topic, f"{c.old} became {c.new}" if c.old and c.new else f"gained {c.new}" if c.new else f"lost {c.old}")
         for c in comparison.changes
     )
     yield Table("Gained and lost", ("", ""), list(words))
@@ -72,9 +69,7 @@ def change_tables(comparison: Comparison, verbose: bool) -> Iterator[Table]:
         if f.status != "changed" and ".dist-info/" not in f.path
     ]
     yield Table(
-        "Files",
-        ("", ""),
-        moved if verbose or len(moved) <= 9 else [*moved[:8], ("", f"and {len(moved) - 8:,} more")],
+        "Files", ("", ""), moved if verbose or len(moved) <= 9 else [*moved[:8], ("", f"and {len(moved) - 8:,} more")]
     )
     if comparison.kernels is not None:
         yield _kernel_table("Kernels that changed", comparison.kernels, verbose, signed=True)
@@ -85,8 +80,7 @@ def breakdown_tables(breakdown: Breakdown, verbose: bool) -> Iterator[Table]:
         yield _kernel_table("Kernels by template", breakdown.kernels, verbose, signed=False)
     savings = breakdown.savings if verbose else breakdown.savings[:8]
     rows = [
-        ("~" * s.download_is_estimate + format_size(s.download), format_size(s.unpacked), s.action)
-        for s in savings
+        ("~" * s.download_is_estimate + format_size(s.download), format_size(s.unpacked), s.action) for s in savings
     ]
     yield Table("Possible savings (~ marks an estimate; they overlap)", ("download", "unpacked", ""), rows)
 
@@ -95,18 +89,14 @@ def _kernel_table(title: str, groups: Sequence[KernelGroup], verbose: bool, *, s
     shown, rest = (groups, ()) if verbose else (groups[:20], groups[20:])
     parts = [(g.size, g.instances, g.name, g.path.rpartition("/")[2]) for g in shown]
     if rest:
-        parts.append(
-            (sum(g.size for g in rest), sum(g.instances for g in rest), count(len(rest), "other"), "")
-        )
+        parts.append((sum(g.size for g in rest), sum(g.instances for g in rest), count(len(rest), "other"), ""))
     parts.append((sum(g.size for g in groups), sum(g.instances for g in groups), "total", ""))
     rows = [
         (format_size(size, signed=signed), f"{n:+,}" if signed else f"{n:,}", name, file)
         for size, n, name, file in parts
     ]
     return Table(
-        f"{title} (machine code, decompressed, over all architectures)",
-        ("code", "instances", "kernel", "file"),
-        rows,
+        f"{title} (machine code, decompressed, over all architectures)", ("code", "instances", "kernel", "file"), rows
     )
 
 
@@ -126,9 +116,7 @@ def gpu_library_table(report: PackageReport) -> Table:
 
 
 def _coverage_table(report: PackageReport) -> Table:
-    rows = [
-        (c.name, "own" if c.own else "bundled", summarise(c.targets)) for c in report.gpu_support.coverage
-    ]
+    rows = [(c.name, "own" if c.own else "bundled", summarise(c.targets)) for c in report.gpu_support.coverage]
     return Table("GPU code by library", ("library", "", "targets"), rows)
 
 

@@ -13,10 +13,7 @@ def render(report: HostReport, format: str) -> str:
             f"{kind}s": [{"item": p.item, "reason": p.reason} for p in report.problems if p.kind == kind]
             for kind in ("error", "warning")
         }
-        return (
-            json.dumps({"schema": SCHEMA, "host": report.sections, **problems}, indent=1, sort_keys=True)
-            + "\n"
-        )
+        return json.dumps({"schema": SCHEMA, "host": report.sections, **problems}, indent=1, sort_keys=True) + "\n"
     tables = [
         Table(
             name.capitalize().replace("Gpu", "GPU").replace("Cpu", "CPU"),
@@ -25,9 +22,7 @@ def render(report: HostReport, format: str) -> str:
         )
         for name, values in report.sections.items()
     ]
-    tables.append(
-        Table("Errors and warnings", ("", "", ""), [(p.kind, p.item, p.reason) for p in report.problems])
-    )
+    tables.append(Table("Errors and warnings", ("", "", ""), [(p.kind, p.item, p.reason) for p in report.problems]))
     tables = [table for table in tables if table.rows]
     if format == "markdown":
         return "\n".join(["## Host", "", *(line for table in tables for line in as_markdown(table))])

@@ -53,19 +53,14 @@ def _release(report: Report) -> Iterator[str]:
     yield from (_history(title, line) for title, line in release.history(wheels).items())
     for wheel in wheels:
         yield _tag(
-            "details",
-            _tag("summary", _badge(wheel.verdict), " ", wheel.file),
-            _package(wheel),
-            class_="package",
+            "details", _tag("summary", _badge(wheel.verdict), " ", wheel.file), _package(wheel), class_="package"
         )
 
 
 def _package(wheel: PackageReport) -> Iterator[str]:
     name, *rest = overview.heading(wheel) or [wheel.file]
     yield _header(wheel.verdict, name, " · ".join((*rest, overview.outcome(wheel))))
-    rows = (
-        _tag("dt", label) + _tag("dd", text) for label, text in overview.facts(wheel) if label != "Headroom"
-    )
+    rows = (_tag("dt", label) + _tag("dd", text) for label, text in overview.facts(wheel) if label != "Headroom")
     yield _tag("section", _tag("dl", map(_Html, rows)), _headroom(wheel))
     yield _findings([wheel])
     tables: list[Table] = []
@@ -101,11 +96,10 @@ def _badge(verdict: Verdict) -> _Html:
 
 def _headroom(wheel: PackageReport) -> Iterator[str]:
     for room in wheel.headroom:
-        text = f"{format_size(room.used)} of {format_size(room.limit)}: {format_size(abs(room.left))} {'left' if room.left >= 0 else 'over'}"
+        rest = f"{format_size(abs(room.left))} {'left' if room.left >= 0 else 'over'}"
+        text = f"{format_size(room.used)} of {format_size(room.limit)}: {rest}"
         fill = _bar(
-            0,
-            room.used / room.limit if room.limit else float(room.used > 0),
-            "pass" if room.left >= 0 else "fail",
+            0, room.used / room.limit if room.limit else float(room.used > 0), "pass" if room.left >= 0 else "fail"
         )
         yield _tag("div", _tag("span", room.what), fill, _tag("span", text), class_="meter")
 
@@ -117,28 +111,19 @@ def _bar(start: float, length: float, kind: str) -> _Html:
 
 def _findings(wheels: Sequence[PackageReport]) -> _Html:
     cards = []
-    for topic, reason in overview.unchecked(
-        (skip for wheel in wheels for skip in wheel.skipped), blocking=True
-    ):
-        cards.append(
-            _tag("div", _tag("b", f"could not check {topic}"), f" {reason}", class_="finding warning")
-        )
+    for topic, reason in overview.unchecked((skip for wheel in wheels for skip in wheel.skipped), blocking=True):
+        cards.append(_tag("div", _tag("b", f"could not check {topic}"), f" {reason}", class_="finding warning"))
     for cause in release.causes(wheels, notes=True):
         finding = cause.finding
         items = [_tag("li", f"in {name}") for name in cause.concerned] if len(wheels) > 1 else []
-        items += [
-            _tag("li", _tag("code", item.path), " ", item.detail)
-            for item in finding.evidence[:_EVIDENCE_SHOWN]
-        ]
+        items += [_tag("li", _tag("code", item.path), " ", item.detail) for item in finding.evidence[:_EVIDENCE_SHOWN]]
         items += [_tag("li", f"and {len(finding.evidence) - _EVIDENCE_SHOWN:,} more")] * (
             len(finding.evidence) > _EVIDENCE_SHOWN
         )
         summary = _tag("summary", _tag("b", f"{finding.severity}: {finding.rule}"), f" {finding.message}")
         body = (summary, _tag("ul", items), _tag("p", _tag("b", "Fix: "), finding.fix))
         cards.append(
-            _tag(
-                "details", body, class_=f"finding {finding.severity}", open=finding.severity is Severity.ERROR
-            )
+            _tag("details", body, class_=f"finding {finding.severity}", open=finding.severity is Severity.ERROR)
         )
     return _tag("section", _tag("h2", "Findings"), cards or _tag("p", "None."))
 
@@ -152,20 +137,11 @@ def _tree(title: str, root: Node, *, signed: bool) -> _Html:
     def row(node: Node, depth: int) -> list[str]:
         share = abs(node.unpacked) / scale
         if signed:
-            fill = _bar(
-                0.5 - share / 2 * (node.unpacked < 0), share / 2, "fail" if node.unpacked > 0 else "pass"
-            )
+            fill = _bar(0.5 - share / 2 * (node.unpacked < 0), share / 2, "fail" if node.unpacked > 0 else "pass")
         else:
             fill = _bar(0, share, "size")
-        sizes = (
-            _tag("span", format_size(size, signed=signed), class_="n")
-            for size in (node.download, node.unpacked)
-        )
-        return [
-            _tag("span", node.name, class_="name", style=f"padding-left:{depth * 1.1:.1f}em"),
-            fill,
-            *sizes,
-        ]
+        sizes = (_tag("span", format_size(size, signed=signed), class_="n") for size in (node.download, node.unpacked))
+        return [_tag("span", node.name, class_="name", style=f"padding-left:{depth * 1.1:.1f}em"), fill, *sizes]
 
     def branch(node: Node, depth: int, opened: bool) -> _Html:
         if not node.children:
@@ -184,21 +160,12 @@ def _tree(title: str, root: Node, *, signed: bool) -> _Html:
     total = _tag("div", row(Node("total", root.download, root.unpacked), 0), class_="row total")
     branches = (branch(child, 0, index == 0) for index, child in enumerate(root.children))
     note = _tag("p", f"Bars show unpacked bytes; {details.ESTIMATE_NOTE}.", class_="note")
-    return _tag(
-        "section",
-        _tag("h2", title),
-        labels,
-        branches,
-        total,
-        note,
-        class_="tree signed" if signed else "tree",
-    )
+    return _tag("section", _tag("h2", title), labels, branches, total, note, class_="tree signed" if signed else "tree")
 
 
 def _architectures(wheel: PackageReport) -> Table:
     sizes = {
-        b.path: {code_name(code): code.stored for code in b.device_code if code.place == "main"}
-        for b in wheel.binaries
+        b.path: {code_name(code): code.stored for code in b.device_code if code.place == "main"} for b in wheel.binaries
     }
     names = sorted(
         {name for row in sizes.values() for name in row},
@@ -214,9 +181,7 @@ def _architectures(wheel: PackageReport) -> Table:
 
 def _table(table: Table) -> _Html:
     def cells(name: str, row: Sequence[str]) -> _Html:
-        verdicts = (
-            next((v.value for v in Verdict if cell.startswith(f"{v.value.upper()} (")), "") for cell in row
-        )
+        verdicts = (next((v.value for v in Verdict if cell.startswith(f"{v.value.upper()} (")), "") for cell in row)
         return _tag(
             "tr",
             (
@@ -244,8 +209,4 @@ def _history(title: str, line: Sequence[PackageReport]) -> _Html:
         )
         for r in line
     )
-    return _tag(
-        "section",
-        _tag("h2", f"Download size over time: {title}"),
-        _tag("div", columns, class_="chart scroll"),
-    )
+    return _tag("section", _tag("h2", f"Download size over time: {title}"), _tag("div", columns, class_="chart scroll"))

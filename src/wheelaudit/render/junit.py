@@ -23,24 +23,15 @@ def _suite(wheel: PackageReport) -> ElementTree.Element:
     suite = ElementTree.Element("testsuite", name=printable(wheel.file))
 
     def case(name: str, tag: str, message: str, body: list[str]) -> None:
-        parent = ElementTree.SubElement(
-            suite, "testcase", classname=printable(wheel.file), name=printable(name)
-        )
+        parent = ElementTree.SubElement(suite, "testcase", classname=printable(wheel.file), name=printable(name))
         attributes = {} if tag == "system-out" else {"message": printable(message)}
         ElementTree.SubElement(parent, tag, attributes).text = "\n".join(map(printable, [message, *body]))
 
     case("audit", "system-out", outcome(wheel), [])
     # A failed package with no error failed on its warnings.
-    failing = (
-        Severity.WARNING
-        if wheel.verdict is Verdict.FAIL and not wheel.count(Severity.ERROR)
-        else Severity.ERROR
-    )
+    failing = Severity.WARNING if wheel.verdict is Verdict.FAIL and not wheel.count(Severity.ERROR) else Severity.ERROR
     for finding in wheel.findings:
-        body = [
-            *(f"{item.path}   {item.detail}".rstrip() for item in finding.evidence),
-            f"fix: {finding.fix}",
-        ]
+        body = [*(f"{item.path}   {item.detail}".rstrip() for item in finding.evidence), f"fix: {finding.fix}"]
         case(
             finding.rule,
             "failure" if finding.severity is failing else "system-out",

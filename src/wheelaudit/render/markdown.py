@@ -37,11 +37,7 @@ def _sections(report: Report, verbose: bool) -> Iterator[list[str]]:
         yield ["", f"## {mark} {_title(wheels[0])}", ""]
         yield as_markdown(Table("", ("", ""), overview.facts(wheels[0])))
     else:
-        yield [
-            "",
-            f"## {mark} {report.verdict.value.upper()}: {len(wheels)} packages, {overview.tally(wheels)}",
-            "",
-        ]
+        yield ["", f"## {mark} {report.verdict.value.upper()}: {len(wheels)} packages, {overview.tally(wheels)}", ""]
         yield as_markdown(release.grid(wheels))
     for cause in release.causes(wheels, notes=verbose):
         finding = cause.finding
@@ -58,15 +54,8 @@ def _sections(report: Report, verbose: bool) -> Iterator[list[str]]:
             "",
         ]
     for blocking, title in ((True, "Could not check"), (False, "Not checked")):
-        if topics := overview.unchecked(
-            (skip for wheel in wheels for skip in wheel.skipped), blocking=blocking
-        ):
-            yield [
-                f"**{title}**",
-                "",
-                *(f"- {escape_markdown(f'{topic}: {reason}')}" for topic, reason in topics),
-                "",
-            ]
+        if topics := overview.unchecked((skip for wheel in wheels for skip in wheel.skipped), blocking=blocking):
+            yield [f"**{title}**", "", *(f"- {escape_markdown(f'{topic}: {reason}')}" for topic, reason in topics), ""]
     if not verbose and (hidden := overview.folded(wheels)):
         yield [f"Hidden: {hidden}.", ""]
     yield from map(as_markdown, release.history_tables(wheels))
@@ -77,17 +66,7 @@ def _sections(report: Report, verbose: bool) -> Iterator[list[str]]:
         lines = [line for table in tables for line in as_markdown(table)]
         if len(wheels) > 1:
             facts = as_markdown(Table("", ("", ""), overview.facts(wheel)))
-            lines = [
-                "<details><summary>",
-                "",
-                _title(wheel),
-                "</summary>",
-                "",
-                *facts,
-                *lines,
-                "</details>",
-                "",
-            ]
+            lines = ["<details><summary>", "", _title(wheel), "</summary>", "", *facts, *lines, "</details>", ""]
         yield lines
 
 

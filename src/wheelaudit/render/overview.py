@@ -32,28 +32,15 @@ _TOPICS = {
 
 def heading(report: PackageReport) -> list[str]:
     tags = report.tags
-    python = (
-        f"{tags.python}-abi3"
-        if tags.abi == "abi3"
-        else tags.abi
-        if tags.abi.startswith("cp")
-        else tags.python
-    )
-    parts = (
-        f"{report.name} {report.version}".strip(),
-        python,
-        next(iter(tags.platforms), ""),
-        report.variant.title,
-    )
+    python = f"{tags.python}-abi3" if tags.abi == "abi3" else tags.abi if tags.abi.startswith("cp") else tags.python
+    parts = (f"{report.name} {report.version}".strip(), python, next(iter(tags.platforms), ""), report.variant.title)
     return [part for part in parts if part and part != "-"]
 
 
 def outcome(report: PackageReport) -> str:
     """`PASS (imported), 2 warnings`."""
     counts = (
-        count(n, severity.value)
-        for severity in (Severity.ERROR, Severity.WARNING)
-        if (n := report.count(severity))
+        count(n, severity.value) for severity in (Severity.ERROR, Severity.WARNING) if (n := report.count(severity))
     )
     return ", ".join((f"{report.verdict.value.upper()} ({report.level})", *counts))
 
@@ -69,19 +56,14 @@ def _facts(report: PackageReport) -> Iterator[tuple[str, str]]:
     download = f"{format_size(size.download)} download, " if size.download else ""
     yield "Size", f"{download}{format_size(size.unpacked)} unpacked, {count(size.files, 'file')}"
     if old := report.comparison:
-        pairs = (
-            ("download", old.size.download, size.download),
-            ("unpacked", old.size.unpacked, size.unpacked),
-        )
+        pairs = (("download", old.size.download, size.download), ("unpacked", old.size.unpacked, size.unpacked))
         changes = (
             f"{format_size(now - was, signed=True)} {what} ({(now - was) / was:+.1%})"
             for what, was, now in pairs
             if was and now
         )
         yield "Change", f"{', '.join(changes)} since {old.version}"
-    rooms = (
-        f"{h.what}: {format_size(abs(h.left))} {'left' if h.left >= 0 else 'OVER'}" for h in report.headroom
-    )
+    rooms = (f"{h.what}: {format_size(abs(h.left))} {'left' if h.left >= 0 else 'OVER'}" for h in report.headroom)
     yield "Headroom", "; ".join(rooms)
     if result := report.reproducibility:
         yield "Builds", f"{_GRADES[result.grade]} ({len(result.compared_with) + 1} compared)"
@@ -110,26 +92,15 @@ def _runs_on(report: PackageReport) -> str:
     support, known = report.gpu_support, load_knowledge().device
     devices = [d for d in support.devices if d.arch in known and known[d.arch].headline]
     # Where no well-known GPU of a vendor is served, the others must be named.
-    silent = {backend_of(d.arch) for d in support.devices} - {
-        backend_of(d.arch) for d in devices if d.status != "no"
-    }
+    silent = {backend_of(d.arch) for d in support.devices} - {backend_of(d.arch) for d in devices if d.status != "no"}
     devices += [d for d in support.devices if d.status != "no" and backend_of(d.arch) in silent]
 
     def named(template: str, status: str) -> str:
         chosen: list[DeviceSupport] = [device for device in devices if device.status == status]
-        return (
-            template.format(", ".join((device.products or (device.arch,))[0] for device in chosen))
-            if chosen
-            else ""
-        )
+        return template.format(", ".join((device.products or (device.arch,))[0] for device in chosen)) if chosen else ""
 
     ptx = "{} by PTX" + (f" (driver {support.least_driver_for_ptx})" if support.least_driver_for_ptx else "")
-    clauses = (
-        named("{}", "yes"),
-        named(ptx, "ptx"),
-        named("partly on {}", "partly"),
-        named("not on {}", "no"),
-    )
+    clauses = (named("{}", "yes"), named(ptx, "ptx"), named("partly on {}", "partly"), named("not on {}", "no"))
     driver = f"needs driver {support.least_driver}" if support.least_driver and devices else ""
     return "; ".join(filter(None, (*clauses, driver)))
 
@@ -180,16 +151,12 @@ def _run_facts(run: ImportRun) -> Iterator[tuple[str, str]]:
         ),
     }
     versions = (f"{title} {run.component(name).runtime or '-'}" for name, title in names.items())
-    sizes = (
-        format_size(size) if size else "-" for size in (environment.package_size, environment.total_size)
-    )
+    sizes = (format_size(size) if size else "-" for size in (environment.package_size, environment.total_size))
     yield "Installed", f"Python {environment.python}, {', '.join(versions)}; {' of '.join(sizes)} on disk"
     yield "Torch", ": ".join(filter(None, (environment.torch_requirement, environment.torch_reason)))
     if run.level.rank:
         loaded = [sum(load.state == state for load in run.libraries) for state in ("imported", "apart")]
-        libraries = (
-            run.libraries and f"{loaded[0]} of {count(len(run.libraries), 'library', 'libraries')} loaded"
-        )
+        libraries = run.libraries and f"{loaded[0]} of {count(len(run.libraries), 'library', 'libraries')} loaded"
         apart = f", {loaded[1]} more when asked" if loaded[1] else ""
         clauses = (
             listing(run.modules),

@@ -30,9 +30,7 @@ class Cause:
     def concerned(self) -> list[str]:
         """Each package, with its own wording where that differs."""
         same = len({finding.message for _, finding in self.cases}) == 1
-        return [
-            report.file if same else f"{report.file}: {finding.message}" for report, finding in self.cases
-        ]
+        return [report.file if same else f"{report.file}: {finding.message}" for report, finding in self.cases]
 
 
 def causes(reports: Sequence[PackageReport], *, notes: bool) -> list[Cause]:
@@ -49,14 +47,7 @@ def causes(reports: Sequence[PackageReport], *, notes: bool) -> list[Cause]:
 def grid(reports: Sequence[PackageReport]) -> Table:
     """Variants down, Pythons across. What all rows share moves into the title."""
     places = [
-        (
-            (
-                f"{r.name} {r.version.partition('+')[0]}".strip(),
-                _variant(r),
-                next(iter(r.tags.platforms), ""),
-            ),
-            _python(r),
-        )
+        ((f"{r.name} {r.version.partition('+')[0]}".strip(), _variant(r), next(iter(r.tags.platforms), "")), _python(r))
         for r in reports
     ]
     pythons = sorted({python for _, python in places}, key=lambda python: (version_key(python), python))
@@ -64,13 +55,8 @@ def grid(reports: Sequence[PackageReport]) -> Table:
     cells: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for report, (row, python) in zip(reports, places, strict=True):
         verdict = f"{report.verdict.value.upper()} ({report.level}) {format_size(report.size.download)}"
-        cells[tuple(part for part, common in zip(row, shared, strict=True) if not common)][python].append(
-            verdict
-        )
-    rows = [
-        (*row, *("; ".join(by_python[python]) or "-" for python in pythons))
-        for row, by_python in cells.items()
-    ]
+        cells[tuple(part for part, common in zip(row, shared, strict=True) if not common)][python].append(verdict)
+    rows = [(*row, *("; ".join(by_python[python]) or "-" for python in pythons)) for row, by_python in cells.items()]
     title = "   ".join(part for part, common in zip(places[0][0], shared, strict=True) if common)
     return Table(title, (*[""] * shared.count(False), *pythons), sorted(rows))
 
@@ -85,9 +71,7 @@ def history(reports: Sequence[PackageReport]) -> dict[str, list[PackageReport]]:
         label = report.version.partition("+")[2]
         variant = label if label.startswith(("cu", "rocm")) else report.variant.target.backend
         lines[" ".join(filter(None, (report.name, variant, _python(report), machine)))].append(report)
-    several = {
-        title: line for title, line in sorted(lines.items()) if len({report.version for report in line}) > 1
-    }
+    several = {title: line for title, line in sorted(lines.items()) if len({report.version for report in line}) > 1}
     return {title: sorted(line, key=_age) for title, line in several.items()}
 
 
@@ -105,9 +89,7 @@ def history_tables(reports: Sequence[PackageReport]) -> list[Table]:
             )
             for before, r in zip([line[0], *line], line, strict=False)
         ]
-        tables.append(
-            Table(f"Size over time: {title}", ("version", "download", "change", "unpacked", ""), rows)
-        )
+        tables.append(Table(f"Size over time: {title}", ("version", "download", "change", "unpacked", ""), rows))
     return tables
 
 

@@ -20,12 +20,7 @@ severity. [Ignores](configuration.md#ignores) silence a rule, for all files or f
 def as_list(rules: Collection[Rule]) -> str:
     rows = [(rule.id, rule.severity.value, rule.paragraphs[0]) for rule in rules]
     return "\n".join(
-        [
-            *as_text(Table("", (), rows), indent=""),
-            "",
-            "`wheelaudit explain RULE` gives the details and the fix.",
-            "",
-        ]
+        [*as_text(Table("", (), rows), indent=""), "", "`wheelaudit explain RULE` gives the details and the fix.", ""]
     )
 
 

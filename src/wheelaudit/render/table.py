@@ -21,38 +21,27 @@ class Table:
         """Which columns are aligned right."""
         columns = list(zip(*self.rows, strict=True))
         return [
-            any("B" in cell or cell.lstrip("+-").isdigit() for cell in cells)
-            and all(map(_NUMERIC.fullmatch, cells))
+            any("B" in cell or cell.lstrip("+-").isdigit() for cell in cells) and all(map(_NUMERIC.fullmatch, cells))
             for cells in columns
         ]
 
 
 def as_text(table: Table, indent: str = "  ") -> list[str]:
-    rows = [
-        [printable(cell) for cell in row]
-        for row in (*([table.header] if any(table.header) else []), *table.rows)
-    ]
+    rows = [[printable(cell) for cell in row] for row in (*([table.header] if any(table.header) else []), *table.rows)]
     columns = [
-        (max(map(len, cells)), right)
-        for cells, right in zip(zip(*rows, strict=True), table.numeric, strict=True)
+        (max(map(len, cells)), right) for cells, right in zip(zip(*rows, strict=True), table.numeric, strict=True)
     ]
     lines = (
-        "  ".join(
-            cell.rjust(w) if right else cell.ljust(w) for cell, (w, right) in zip(row, columns, strict=True)
-        )
+        "  ".join(cell.rjust(w) if right else cell.ljust(w) for cell, (w, right) in zip(row, columns, strict=True))
         for row in rows
     )
-    return [
-        *([printable(table.title)] if table.title else []),
-        *(f"{indent}{line}".rstrip() for line in lines),
-    ]
+    return [*([printable(table.title)] if table.title else []), *(f"{indent}{line}".rstrip() for line in lines)]
 
 
 def as_markdown(table: Table) -> list[str]:
     def line(cells: Sequence[str]) -> str:
         indented = (
-            "&nbsp;" * 2 * (len(cell) - len(cell.lstrip(" "))) + escape_markdown(cell.lstrip(" "))
-            for cell in cells
+            "&nbsp;" * 2 * (len(cell) - len(cell.lstrip(" "))) + escape_markdown(cell.lstrip(" ")) for cell in cells
         )
         return f"| {' | '.join(indented)} |"
 

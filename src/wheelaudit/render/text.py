@@ -15,14 +15,7 @@ from wheelaudit.support.units import format_size
 _MOST_IN_FULL = 3
 _EVIDENCE_SHOWN = {Severity.ERROR: 5, Severity.WARNING: 2, Severity.NOTE: 2}
 _SYMBOLS_SHOWN = 20
-_COLOURS = {
-    "PASS": "1;32",
-    "FAIL": "1;31",
-    "INCOMPLETE": "1;33",
-    "error": "1;31",
-    "warning": "1;33",
-    "note": "1;36",
-}
+_COLOURS = {"PASS": "1;32", "FAIL": "1;31", "INCOMPLETE": "1;33", "error": "1;31", "warning": "1;33", "note": "1;36"}
 _COLOURED = re.compile(r"\b(PASS|FAIL|INCOMPLETE)(?= \(|:)|^(error|warning|note)\[[\w-]+\]", re.MULTILINE)
 
 
@@ -54,26 +47,16 @@ def _blocks(report: Report, verbose: bool) -> Iterator[list[str]]:
 
 def _largest_files(wheel: PackageReport) -> list[str]:
     total = wheel.size.download
-    if (
-        wheel.breakdown
-        or wheel.reproducibility
-        or wheel.ecosystem == "conda"
-        or not (total and wheel.variant.found)
-    ):
+    if wheel.breakdown or wheel.reproducibility or wheel.ecosystem == "conda" or not (total and wheel.variant.found):
         return []
-    parts = [
-        (file.download, file.path) for file in sorted(wheel.contents, key=lambda file: -file.download)[:2]
-    ]
+    parts = [(file.download, file.path) for file in sorted(wheel.contents, key=lambda file: -file.download)[:2]]
     others = len(wheel.contents) - len(parts)
     parts.append((total - sum(size for size, _ in parts), f"{count(others, 'other file')} and zip overhead"))
     return as_text(
         Table(
             "",
             (),
-            [
-                (format_size(size), f"{size / total:4.0%}", release.bar(size / total, 20), name)
-                for size, name in parts
-            ],
+            [(format_size(size), f"{size / total:4.0%}", release.bar(size / total, 20), name) for size, name in parts],
         )
     )
 
@@ -90,8 +73,7 @@ def _finding(finding: Finding, concerned: Sequence[str], packages: int, verbose:
     shown = evidence if verbose or len(evidence) <= limit + 1 else evidence[:limit]
     width = min(max((len(item.path) for item in shown), default=0), 70)
     lines += [
-        f"  {item.path:{width}}   {item.detail if verbose else _shortened(item.detail)}".rstrip()
-        for item in shown
+        f"  {item.path:{width}}   {item.detail if verbose else _shortened(item.detail)}".rstrip() for item in shown
     ]
     lines += [f"  and {len(evidence) - len(shown):,} more (-v)"] * (len(shown) < len(evidence))
     return [printable(line) for line in (*lines, f"  fix: {finding.fix}")]
@@ -103,8 +85,7 @@ def _once_per_detail(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
     for item in evidence:
         paths.setdefault(item.detail, []).append(item.path)
     return tuple(
-        Evidence(f"{first} and {len(rest)} more" if rest else first, detail)
-        for detail, (first, *rest) in paths.items()
+        Evidence(f"{first} and {len(rest)} more" if rest else first, detail) for detail, (first, *rest) in paths.items()
     )
 
 
@@ -123,9 +104,7 @@ def _closing(wheels: Sequence[PackageReport], verbose: bool) -> Iterator[str]:
             yield f"Ignored: {entry.finding.rule}: {entry.finding.message} ({entry.reason})"
         return
     if topics:
-        text = "Not checked: " + ", ".join(
-            dict.fromkeys(f"{topic} ({_brief(reason)})" for topic, reason in topics)
-        )
+        text = "Not checked: " + ", ".join(dict.fromkeys(f"{topic} ({_brief(reason)})" for topic, reason in topics))
         yield from textwrap.wrap(text, 110, subsequent_indent="  ", break_on_hyphens=False)
     if hidden := overview.folded(wheels):
         yield f"Hidden: {hidden} (-v)"

@@ -38,9 +38,7 @@ def arch_missing(
         if not (gpus := [gpu for gpu in required if backend_of(gpu) == backend]):
             yield Absent(f"no {BACKEND_TITLES[backend]} GPUs were required (--gpu-archs)")
         elif any(binary.device_code_external for binary in summary.binaries):
-            yield Absent(
-                "the device code lies in kpack archives, which are not read", blocking=bool(options.gpu_archs)
-            )
+            yield Absent("the device code lies in kpack archives, which are not read", blocking=bool(options.gpu_archs))
         elif any(binary.unreadable for binary in summary.binaries):
             yield Absent("some device code is unreadable", blocking=bool(options.gpu_archs))
         elif libraries := [library for library in summary.gpu_support.coverage if library.backend == backend]:
@@ -55,9 +53,7 @@ def _unserved(libraries: list[Coverage], gpus: list[str], knowledge: Knowledge) 
     for gpu in gpus:
         nothing_runs = judge(libraries, gpu, knowledge).status == "no"
         for library in libraries:
-            if (not library.specialised or (nothing_runs and library.own)) and not serves(
-                library, gpu, knowledge
-            ):
+            if (not library.specialised or (nothing_runs and library.own)) and not serves(library, gpu, knowledge):
                 gaps.setdefault(library, []).append(gpu)
     if missing := [gpu for gpu in gpus if any(gpu in lacking for lacking in gaps.values())]:
         evidence = [_gap(library, lacking) for library, lacking in gaps.items()]
@@ -72,7 +68,8 @@ def _gap(library: Coverage, gpus: list[str]) -> Evidence:
 
 def _no_code(gpus: list[str], evidence: list[Evidence], backend: Backend, knowledge: Knowledge) -> Fault:
     if backend == "cuda":
-        fix = f"add {';'.join(f'{gpu[3:-1]}.{gpu[-1]}' for gpu in gpus)} to TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES"
+        numbers = ";".join(f"{gpu[3:-1]}.{gpu[-1]}" for gpu in gpus)
+        fix = f"add {numbers} to TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES"
         if any(int(gpu[3:]) < _OLDEST_FOR_CUDA_13 for gpu in gpus):
             fix += f"; below sm_{_OLDEST_FOR_CUDA_13} that takes CUDA 12 or older"
     else:
@@ -81,9 +78,7 @@ def _no_code(gpus: list[str], evidence: list[Evidence], backend: Backend, knowle
 
 
 @rule("arch-dropped", Severity.ERROR)
-def arch_dropped(
-    summary: PackageReport, baseline: PackageReport, knowledge: Knowledge
-) -> Iterator[Fault | Absent]:
+def arch_dropped(summary: PackageReport, baseline: PackageReport, knowledge: Knowledge) -> Iterator[Fault | Absent]:
     """A GPU that the baseline served is no longer served.
 
     GPUs are compared, not targets: sm_100a becoming sm_100f loses none.
@@ -94,17 +89,12 @@ def arch_dropped(
         yield Absent("some device code is unreadable, or lies in kpack archives")
         return
     coverage = summary.gpu_support.coverage
-    now = (
-        judge(coverage, device.arch, knowledge) for device in baseline.gpu_support.devices if device.served
-    )
+    now = (judge(coverage, device.arch, knowledge) for device in baseline.gpu_support.devices if device.served)
     if lost := [device for device in now if not device.served]:
+        names = listing((title(device.arch, knowledge) for device in lost), 8)
         yield Fault(
-            f"no longer runs on {listing((title(device.arch, knowledge) for device in lost), 8)}, as {baseline.version} did",
-            (
-                Evidence(name, f"lacks {device.arch}")
-                for device in lost
-                for name in device.lacking or [summary.file]
-            ),
+            f"no longer runs on {names}, as {baseline.version} did",
+            (Evidence(name, f"lacks {device.arch}") for device in lost for name in device.lacking or [summary.file]),
             "restore the architecture in the build; if the drop is intended, pass --ignore arch-dropped once",
         )
 
@@ -123,9 +113,7 @@ def arch_uneven(summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]
         if lacking := [gpu for gpu in gpus if not serves(library, gpu, knowledge)]:
             evidence.append(_gap(library, lacking))
     if evidence:
-        yield Fault(
-            "the libraries serve different GPUs", evidence, "build them with one list of architectures"
-        )
+        yield Fault("the libraries serve different GPUs", evidence, "build them with one list of architectures")
 
 
 @rule("no-ptx", Severity.NOTE)
@@ -141,6 +129,4 @@ def no_ptx(summary: PackageReport) -> Iterator[Fault]:
     if culprits := [
         Evidence(library.files[0], summarise(library.targets)) for library, ok in portable.items() if not ok
     ]:
-        yield Fault(
-            "has no PTX, so future GPUs cannot run it", culprits, "add +PTX to the newest plain architecture"
-        )
+        yield Fault("has no PTX, so future GPUs cannot run it", culprits, "add +PTX to the newest plain architecture")

@@ -30,9 +30,7 @@ def archive_invalid(archive: Package) -> Iterator[Fault]:
     """
     if archive.defects:
         message = "the archive is malformed" if archive.readable else "the archive cannot be read"
-        yield Fault(
-            message, archive.defects, "build or download it again; repack an edited wheel with `wheel pack`"
-        )
+        yield Fault(message, archive.defects, "build or download it again; repack an edited wheel with `wheel pack`")
 
 
 @rule("unsafe-path", Severity.ERROR)
@@ -50,9 +48,7 @@ def unsafe_path(archive: Package) -> Iterator[Fault]:
         if _UNSAFE.search(target) and any(name.startswith(f"{member.path}/") for name in names):
             culprits.append(Evidence(member.path, f"files are written through this link to {member.link}"))
     if culprits:
-        yield Fault(
-            "a member would land outside the install folder", culprits, "use relative paths with no `..`"
-        )
+        yield Fault("a member would land outside the install folder", culprits, "use relative paths with no `..`")
 
 
 @rule("record-mismatch", Severity.ERROR)
@@ -120,12 +116,8 @@ def stray_files(package: Package, options: Options) -> Iterator[Fault]:
     """
     paths = [member.path for member in package.members]
     site_paths = [package.site_path(path) or path for path in paths]
-    if package.is_wheel_file and (
-        litter := [p for p in paths if p.endswith((".pyc", ".pyo")) or _LITTER.search(p)]
-    ):
-        yield Fault(
-            "ships bytecode or tool caches", map(Evidence, litter), "exclude them, or build from a clean tree"
-        )
+    if package.is_wheel_file and (litter := [p for p in paths if p.endswith((".pyc", ".pyo")) or _LITTER.search(p)]):
+        yield Fault("ships bytecode or tool caches", map(Evidence, litter), "exclude them, or build from a clean tree")
     folders = [path.partition("/")[0] for path in site_paths if path.startswith(("tests/", "test/"))]
     if tests := [Evidence(f"{name}/", count(folders.count(name), "file")) for name in sorted(set(folders))]:
         fix = "exclude it, or move it inside the package"
@@ -135,20 +127,12 @@ def stray_files(package: Package, options: Options) -> Iterator[Fault]:
         by_lower_case[path.lower()].add(path)
     if twins := [sorted(group) for group in by_lower_case.values() if len(group) > 1]:
         evidence = (Evidence(group[0], f"and {', '.join(group[1:])}") for group in twins)
+        yield Fault("names differ only by case, and collide on Windows and macOS", evidence, "rename one of each pair")
+    if absent := [glob for glob in options.expect_files if not any(_matches(path, glob) for path in site_paths)]:
         yield Fault(
-            "names differ only by case, and collide on Windows and macOS", evidence, "rename one of each pair"
+            "an expected file is missing", map(Evidence, absent), "add it to the build, or correct expect-files"
         )
-    if absent := [
-        glob for glob in options.expect_files if not any(_matches(path, glob) for path in site_paths)
-    ]:
-        yield Fault(
-            "an expected file is missing",
-            map(Evidence, absent),
-            "add it to the build, or correct expect-files",
-        )
-    if banned := [
-        Evidence(p, f"matches {g}") for g in options.forbid_files for p in site_paths if _matches(p, g)
-    ]:
+    if banned := [Evidence(p, f"matches {g}") for g in options.forbid_files for p in site_paths if _matches(p, g)]:
         yield Fault("holds a file that forbid-files rules out", banned, "exclude it from the build")
 
 

@@ -73,9 +73,7 @@ def all_rules() -> dict[str, Rule]:
     return dict(sorted(_registry.items(), key=lambda item: FAMILIES.index(item[1].family)))
 
 
-def evaluate(
-    facts: Mapping[str, object], only: Iterable[str] | None = None
-) -> tuple[list[Finding], list[Skip]]:
+def evaluate(facts: Mapping[str, object], only: Iterable[str] | None = None) -> tuple[list[Finding], list[Skip]]:
     """A rule whose fact is Absent is skipped with that reason; one whose fact is not offered does not apply."""
     findings, skips = [], []
     for known in all_rules().values() if only is None else (all_rules()[rule_id] for rule_id in only):
@@ -84,18 +82,14 @@ def evaluate(
         if any(name not in facts for name in needed):
             continue
         absent = [fact for name in needed if isinstance(fact := facts[name], Absent)]
-        present = {
-            name: facts[name] for name in parameters if name in facts and not isinstance(facts[name], Absent)
-        }
+        present = {name: facts[name] for name in parameters if name in facts and not isinstance(facts[name], Absent)}
         for outcome in absent[:1] or known.check(**present):
             if isinstance(outcome, Absent):
                 skips.append(Skip(known.id, outcome.reason, outcome.blocking))
             else:
                 evidence = tuple(dict.fromkeys(outcome.evidence))
                 findings.append(
-                    Finding(
-                        known.id, outcome.severity or known.severity, outcome.message, evidence, outcome.fix
-                    )
+                    Finding(known.id, outcome.severity or known.severity, outcome.message, evidence, outcome.fix)
                 )
     return findings, skips
 

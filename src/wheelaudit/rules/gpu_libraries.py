@@ -29,10 +29,7 @@ def driver_bundled(summary: PackageReport, knowledge: Knowledge) -> Iterator[Fau
     """
     bundled = (library for library in summary.gpu_libraries if library.linkage == "bundled")
     files = [
-        path
-        for library in bundled
-        if knowledge.library[library.name].origin == "driver"
-        for path in library.files
+        path for library in bundled if knowledge.library[library.name].origin == "driver" for path in library.files
     ]
     # A toolkit's link-time stubs lie where no loader looks.
     if files := [path for path in files if "/stubs/" not in path or summary.ecosystem == "wheel"]:
@@ -60,14 +57,10 @@ def library_forbidden(package: Package, summary: PackageReport, options: Options
             (path, how): Evidence(path, f"{name} is {how}")
             for path, name, how in uses
             if (how != "linked" or glob == entry)
-            and any(
-                fnmatchcase(text, glob) for text in (name, without_hash(name), parse_library_name(name).stem)
-            )
+            and any(fnmatchcase(text, glob) for text in (name, without_hash(name), parse_library_name(name).stem))
         }
         if culprits:
-            yield Fault(
-                f"uses a library that is forbidden as {entry}", culprits.values(), "take it out of the build"
-            )
+            yield Fault(f"uses a library that is forbidden as {entry}", culprits.values(), "take it out of the build")
 
 
 @rule("runtime-duplicated", Severity.WARNING)
@@ -86,27 +79,19 @@ def runtime_duplicated(
     for title, stems in runtimes.items():
         # Copies of one file are duplicate-binary's; builds for several toolkits are never loaded together.
         shipped = {digests[b.path]: b.path for b in package.libraries if has_stem(b.name, *stems)}
-        copies = [
-            Evidence(path, "bundled") for path in {family(path): path for path in shipped.values()}.values()
-        ]
+        copies = [Evidence(path, "bundled") for path in {family(path): path for path in shipped.values()}.values()]
         if not copies:
             continue
         copies += [
-            Evidence(paths[0], f"needs {n}")
-            for n, paths in external_needs(package).items()
-            if has_stem(n, *stems)
+            Evidence(paths[0], f"needs {n}") for n, paths in external_needs(package).items() if has_stem(n, *stems)
         ]
-        names = [
-            item.detail.removeprefix("needs ") if item.detail != "bundled" else item.path for item in copies
-        ]
+        names = [item.detail.removeprefix("needs ") if item.detail != "bundled" else item.path for item in copies]
         if len(copies) == 1 and "torch" in summary.frameworks and parse_library_name(names[0]).hashed:
             copies.append(Evidence("torch", "loads its own"))
         elif title == "CUDA":
             copies = _sharing_a_major(copies, names)
         mapped = [path for path in run.mapped if has_stem(path, *stems)] if run else []
-        if len(copies) < 2 and any(
-            posixpath.basename(names[0]) == posixpath.basename(path) for path in mapped
-        ):
+        if len(copies) < 2 and any(posixpath.basename(names[0]) == posixpath.basename(path) for path in mapped):
             copies = [Evidence(path, "loaded") for path in mapped]
         if len(copies) > 1:
             fix = "link every library to one copy: exclude yours from the repair step (`auditwheel repair --exclude`)"
@@ -141,5 +126,5 @@ def gpu_library_incomplete(package: Package, summary: PackageReport, knowledge: 
             yield Fault(
                 f"bundles {library.name}'s dispatcher without its sub-libraries, so the first call fails",
                 [Evidence(library.path, f"opens {' and '.join(absent)}, not in the package")],
-                f"require {knowledge.library[library.name].projects[0]} for this CUDA version instead, or bundle all of it",
+                f"require {knowledge.library[library.name].projects[0]} instead, or bundle all of it",
             )

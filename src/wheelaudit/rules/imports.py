@@ -83,9 +83,7 @@ def library_not_loaded(run: ImportRun) -> Iterator[Fault | Absent]:
         elif load.state == "apart" and run.modules:
             cases.append((lazy, Evidence(load.path, "loads when asked")))
         elif (
-            load.failure
-            and not load.attempted
-            and not (load.failure.missing_libraries or load.failure.missing_symbols)
+            load.failure and not load.attempted and not (load.failure.missing_libraries or load.failure.missing_symbols)
         ):
             cause = ("a library that import does not load fails to load", load.failure.fix, Severity.WARNING)
             cases.append((cause, Evidence(load.path, load.failure.message)))
@@ -127,9 +125,7 @@ def smoke_failed(run: ImportRun, options: Options) -> Iterator[Fault | Absent]:
     Fix: run the script in the environment that `--keep-env` keeps.
     """
     if run.smoke_failures:
-        yield Fault(
-            "a smoke test failed", run.smoke_failures, "run it in the environment that --keep-env keeps"
-        )
+        yield Fault("a smoke test failed", run.smoke_failures, "run it in the environment that --keep-env keeps")
     elif run.level is Level.STATIC:
         yield _NOT_IMPORTED
     elif not options.smoke:
@@ -168,9 +164,7 @@ def _torch_against_target(run: ImportRun, summary: PackageReport) -> Iterator[Fa
         return
     torch = parse_variant(run.torch_variant)
     built = [target] if target.version else [t for t in variants.toolkits if t.backend == target.backend]
-    other_major = built and major(torch.version or "") not in {
-        major(variant.version or "") for variant in built
-    }
+    other_major = built and major(torch.version or "") not in {major(variant.version or "") for variant in built}
     if (torch.backend != target.backend and (variants.claimed or len(variants.found) == 1)) or (
         torch.backend == target.backend and other_major
     ):
@@ -183,9 +177,7 @@ def _torch_against_target(run: ImportRun, summary: PackageReport) -> Iterator[Fa
 
 def _unmet(found: Component, summary: PackageReport, knowledge: Knowledge) -> str | None:
     runtime = version_key(found.runtime or "")
-    if found.build and (
-        runtime[:1] != version_key(found.build)[:1] or runtime[:2] < version_key(found.build)[:2]
-    ):
+    if found.build and (runtime[:1] != version_key(found.build)[:1] or runtime[:2] < version_key(found.build)[:2]):
         return f"the build used {found.build}"
     for requirement in valid_requirements(summary.requirements):
         if knowledge.library[found.name].comes_with(requirement.name) and not is_extra(requirement):

@@ -19,9 +19,7 @@ from wheelaudit.support.text import listing
 
 Cause = tuple[str, str, Severity]
 
-_VENDOR = (
-    "bundle it (`auditwheel repair`), require the project that ships it, or list it in external-libraries"
-)
+_VENDOR = "bundle it (`auditwheel repair`), require the project that ships it, or list it in external-libraries"
 _ABSENT = "a needed library is in neither the package, its requirements nor the platform"
 _UNSURE = "a needed library is not in the package or the platform, and may be absent for users"
 
@@ -43,11 +41,7 @@ def library_missing(
     from_host = {posixpath.basename(item.path) for item in run.host_libraries} if run else set()
     cases, judged = [], set()
     for need in links.needs:
-        if package.ecosystem == "conda" and need.supply in (
-            Supply.COMMON,
-            Supply.UNKNOWN,
-            Supply.REQUIREMENT,
-        ):
+        if package.ecosystem == "conda" and need.supply in (Supply.COMMON, Supply.UNKNOWN, Supply.REQUIREMENT):
             if neighbours is None:
                 yield Absent("what a conda package's dependencies provide is known only once it is installed")
             cause = _conda_cause(need, neighbours)
@@ -56,19 +50,13 @@ def library_missing(
         load = loads.get(need.binary.path)
         if cause and load and load.failure and load.attempted and need.supply is Supply.OUT_OF_REACH:
             cause = (*cause[:2], Severity.ERROR)
-        settled = (
-            load and load.state != "failed" and not any(name.startswith(need.name) for name in from_host)
-        )
+        settled = load and load.state != "failed" and not any(name.startswith(need.name) for name in from_host)
         if cause and not (settled and (cause[2] is not Severity.ERROR or need.supply is Supply.OUT_OF_REACH)):
             cases.append((cause, Evidence(need.binary.path, _detail(need, package, neighbours))))
             judged.add(need.name)
     for load in loads.values():
-        if load.failure and (
-            unjudged := [name for name in load.failure.missing_libraries if name not in judged]
-        ):
-            cases.append(
-                (_load_cause(load.failure, load.attempted), Evidence(load.path, f"needs {listing(unjudged)}"))
-            )
+        if load.failure and (unjudged := [name for name in load.failure.missing_libraries if name not in judged]):
+            cases.append((_load_cause(load.failure, load.attempted), Evidence(load.path, f"needs {listing(unjudged)}")))
     yield from grouped(cases)
 
 
@@ -81,11 +69,7 @@ def _load_cause(failure: Failure, attempted: bool) -> Cause:
             "check it too by adding the library with --with",
             Severity.NOTE,
         )
-    return (
-        f"{failure.cause}: {failure.message}",
-        failure.fix,
-        Severity.ERROR if attempted else Severity.WARNING,
-    )
+    return (f"{failure.cause}: {failure.message}", failure.fix, Severity.ERROR if attempted else Severity.WARNING)
 
 
 def _wheel_cause(need: Need, package: Package, links: Links) -> Cause | None:
@@ -192,9 +176,7 @@ def dependency_undeclared(
             f"links {listing(names)}, which no requirement brings",
             (Evidence(library.path, library.evidence) for library in unprovided),
             f"require {listing(projects, 2)} for this CUDA version, or tell users to install the toolkit",
-            Severity.NOTE
-            if any(_may_bring_more(project, knowledge) for project in links.suppliers)
-            else None,
+            Severity.NOTE if any(_may_bring_more(project, knowledge) for project in links.suppliers) else None,
         )
     if run and run.optional_imports:
         yield Fault(

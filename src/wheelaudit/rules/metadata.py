@@ -7,12 +7,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.metadata import (
-    parse_headers,
-    parse_wheel_name,
-    undo_download_renaming,
-    valid_requirements,
-)
+from wheelaudit.model.metadata import parse_headers, parse_wheel_name, undo_download_renaming, valid_requirements
 from wheelaudit.model.package import Package, Tags
 from wheelaudit.rules.engine import Fault, rule
 
@@ -55,9 +50,7 @@ def _faults(package: Package) -> Iterator[Evidence]:
 
 
 def _core_metadata_faults(package: Package, path: str, fields: dict[str, list[str]]) -> Iterator[Evidence]:
-    if absent := [
-        key.title() for key in ("metadata-version", "name", "version") if not any(fields.get(key, ()))
-    ]:
+    if absent := [key.title() for key in ("metadata-version", "name", "version") if not any(fields.get(key, ()))]:
         yield Evidence(path, f"has no {' or '.join(absent)}")
         return
     try:
@@ -103,8 +96,6 @@ def tag_mismatch(package: Package) -> Iterator[Fault]:
     lines = parse_headers(package.texts[path]).get("tag", [])
     recorded = {tag for line in lines if line.count("-") == 2 for tag in Tags(*line.split("-")).expanded()}
     if recorded != (named := package.tags.expanded()):
-        detail = (
-            f"{', '.join(sorted(recorded)) or 'no tag'}, but the file name has {', '.join(sorted(named))}"
-        )
+        detail = f"{', '.join(sorted(recorded)) or 'no tag'}, but the file name has {', '.join(sorted(named))}"
         fix = "retag with `wheel tags` instead of renaming the file"
         yield Fault("WHEEL and the file name give different tags", [Evidence(path, detail)], fix)

@@ -15,14 +15,10 @@ from wheelaudit.rules.engine import Fault, grouped, rule
 from wheelaudit.support.text import listing
 from wheelaudit.support.units import version_key
 
-_MACHINE_WORDS = re.compile(
-    r"x86[_-]?64|amd64|x64|x86|i[36]86|aarch64|arm64|armv?\w*|ppc64(?:le)?|s390x|32|64", re.I
-)
+_MACHINE_WORDS = re.compile(r"x86[_-]?64|amd64|x64|x86|i[36]86|aarch64|arm64|armv?\w*|ppc64(?:le)?|s390x|32|64", re.I)
 _PYTHON_SUFFIX = re.compile(r"\.(?:cpython-|cp)(\d+t?)[dmu]*(?:-[\w-]+)?\.(?:so|pyd)$")
 _NATIVE_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
-_CONVENTIONAL_FOLDER = re.compile(
-    r"(?:/usr|/opt/rocm)?/lib(?:64)?/?|/usr/local/lib/python[\d.]+/dist-packages/.*"
-)
+_CONVENTIONAL_FOLDER = re.compile(r"(?:/usr|/opt/rocm)?/lib(?:64)?/?|/usr/local/lib/python[\d.]+/dist-packages/.*")
 _SYSTEMS = {"elf": "Linux", "pe": "Windows", "macho": "macOS"}
 
 
@@ -63,11 +59,7 @@ def _foreign(package: Package, platforms: list[Platform], native: list[Binary]) 
         if binary.path not in paths:
             needed = binary.is_extension or (binary.kind == "library" and binary.format in formats)
             fails = not native or (needed and _MACHINE_WORDS.sub("", binary.name) not in twins)
-            cause = (
-                f"a binary is for another platform than {tag}",
-                fix,
-                Severity.ERROR if fails else Severity.NOTE,
-            )
+            cause = (f"a binary is for another platform than {tag}", fix, Severity.ERROR if fails else Severity.NOTE)
             cases.append((cause, Evidence(binary.path, _describe(binary))))
         elif binary.is_extension and not any(set(p.machines) <= set(binary.machines) for p in platforms):
             cause = (f"a module lacks a processor that {tag} promises", fix, Severity.ERROR)
@@ -95,12 +87,8 @@ def _tagged_pure(package: Package) -> Iterator[Fault]:
 def _other_libc(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
     other = "libc.so.6" if platform.system == "musllinux" else "musl"
     names = ((binary, name) for binary in binaries for name in (*binary.needs, binary.interpreter or ""))
-    if culprits := [
-        Evidence(b.path, f"needs {n}") for b, n in names if other in n and re.search(r"libc\.|ld-", n)
-    ]:
-        yield Fault(
-            f"a binary needs another libc than {platform.tag} has", culprits, "build in the image of the tag"
-        )
+    if culprits := [Evidence(b.path, f"needs {n}") for b, n in names if other in n and re.search(r"libc\.|ld-", n)]:
+        yield Fault(f"a binary needs another libc than {platform.tag} has", culprits, "build in the image of the tag")
 
 
 def _too_new_for_linux(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
@@ -110,9 +98,7 @@ def _too_new_for_linux(platform: Platform, binaries: list[Binary]) -> Iterator[F
         over = {f: v for f, v in needed.items() if version_key(v) > version_key(platform.ceilings.get(f, v))}
         newest |= {f: max(v, newest.get(f, v), key=version_key) for f, v in over.items()}
         if over:
-            culprits.append(
-                Evidence(binary.path, "; ".join(_need(binary, *need) for need in sorted(over.items())))
-            )
+            culprits.append(Evidence(binary.path, "; ".join(_need(binary, *need) for need in sorted(over.items()))))
     if culprits:
         gaps = (f"{f} {v} (the tag allows {platform.ceilings[f]})" for f, v in sorted(newest.items()))
         honest = oldest_tag_for(newest, platform.machines[0])
@@ -199,20 +185,14 @@ def binary_damaged(package: Package) -> Iterator[Fault]:
     """
     damaged = [Evidence(binary.path, fault) for binary in package.binaries for fault in binary.damage]
     parsed = {binary.path for binary in package.binaries}
-    needed = {name for binary in package.binaries for name in binary.needs} - {
-        b.name for b in package.binaries
-    }
+    needed = {name for binary in package.binaries for name in binary.needs} - {b.name for b in package.binaries}
     for member in package.members:
         is_code = _NATIVE_NAME.search(member.path) or member.path.rpartition("/")[2] in needed
         if is_code and member.path not in parsed and member.link is None:
-            damaged.append(
-                Evidence(member.path, f"its {member.size:,} bytes are not a library; was it a symlink?")
-            )
+            damaged.append(Evidence(member.path, f"its {member.size:,} bytes are not a library; was it a symlink?"))
     if damaged:
         yield Fault(
-            "a binary is damaged",
-            damaged,
-            "build it again; run strip before patchelf or auditwheel, not after",
+            "a binary is damaged", damaged, "build it again; run strip before patchelf or auditwheel, not after"
         )
     if unread := [Evidence(binary.path, fault) for binary in package.binaries for fault in binary.unreadable]:
         fix = "check the file with cuobjdump or clang-offload-bundler; its GPUs are not counted here"
@@ -232,11 +212,7 @@ def build_path(package: Package) -> Iterator[Fault]:
     causes = {
         "build": ("a binary searches a folder of the build machine", fix, Severity.WARNING),
         "relative": ("a binary searches a folder relative to the working folder", fix, Severity.WARNING),
-        "conventional": (
-            "a binary searches a folder of the system",
-            "none, if users install there",
-            Severity.NOTE,
-        ),
+        "conventional": ("a binary searches a folder of the system", "none, if users install there", Severity.NOTE),
     }
     cases = []
     for binary in package.loadables:

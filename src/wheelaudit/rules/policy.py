@@ -25,9 +25,7 @@ def decide(
 ) -> PackageReport:
     """Add findings and skips to a report, and give the verdict that they and its level earn."""
     kept, ignored = _filtered((*report.findings, *findings), options.ignore)
-    skipped = {
-        replace(s, blocking=False) if options.ignores(s.rule) else s for s in (*report.skipped, *skips)
-    }
+    skipped = {replace(s, blocking=False) if options.ignores(s.rule) else s for s in (*report.skipped, *skips)}
     if any(finding.severity.rank >= options.fail_on.rank for finding in kept):
         verdict = Verdict.FAIL
     elif report.level.rank < options.required_level.rank or any(skip.blocking for skip in skipped):
@@ -55,18 +53,14 @@ def _shortfall(report: PackageReport, options: Options) -> str:
     return f"level {options.required_level} is required, but only {report.level} was reached{why}"
 
 
-def _filtered(
-    findings: Iterable[Finding], ignores: tuple[Ignore, ...]
-) -> tuple[list[Finding], list[Ignored]]:
+def _filtered(findings: Iterable[Finding], ignores: tuple[Ignore, ...]) -> tuple[list[Finding], list[Ignored]]:
     kept, ignored = [], []
     for finding in findings:
         for entry in (entry for entry in ignores if entry.rule == finding.rule):
             covered = tuple(item for item in finding.evidence if _covers(entry, item))
             if covered or not (entry.path or entry.symbol):
                 ignored.append(Ignored(replace(finding, evidence=covered), entry.reason))
-                finding = replace(
-                    finding, evidence=tuple(e for e in finding.evidence if not _covers(entry, e))
-                )
+                finding = replace(finding, evidence=tuple(e for e in finding.evidence if not _covers(entry, e)))
                 if not finding.evidence:
                     break
         else:

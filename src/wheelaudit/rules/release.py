@@ -27,9 +27,7 @@ def floor_raised(summary: PackageReport, baseline: PackageReport) -> Iterator[Fa
 
     Fix: build in the same image and with the same toolkit as before, or announce the new floor.
     """
-    floors = [
-        (title, baseline.floors.get(key), summary.floors.get(key)) for key, title in _FLOOR_TITLES.items()
-    ]
+    floors = [(title, baseline.floors.get(key), summary.floors.get(key)) for key, title in _FLOOR_TITLES.items()]
     floors.append(("the platform tag", _tag_floor(baseline), _tag_floor(summary)))
     # A floor known only by its major cannot be compared on the minor.
     raised = [
@@ -68,16 +66,12 @@ def release_inconsistent(summary: PackageReport, release: tuple[PackageReport, .
     for aspect, describe in aspects.items() if len(siblings) > 1 and summary.variant.found else ():
         own, votes = describe(summary), Counter(map(describe, siblings))
         rivals = [
-            (other, theirs)
-            for other in siblings
-            if (theirs := describe(other)) != own and votes[theirs] >= votes[own]
+            (other, theirs) for other in siblings if (theirs := describe(other)) != own and votes[theirs] >= votes[own]
         ]
         if rivals:
             other, theirs = max(rivals, key=lambda rival: votes[rival[1]])
             sides = (("lacks", theirs - own), ("adds", own - theirs))
-            evidence = [
-                Evidence(summary.file, f"{verb} {listing(sorted(items))}") for verb, items in sides if items
-            ]
+            evidence = [Evidence(summary.file, f"{verb} {listing(sorted(items))}") for verb, items in sides if items]
             evidence.append(Evidence(other.file, "is the sibling compared"))
             fix = "build every wheel of the release from one commit, image and configuration"
             yield Fault(f"sibling wheels disagree on their {aspect}", evidence, fix)

@@ -39,9 +39,7 @@ def size_limit(summary: PackageReport, options: Options) -> Iterator[Fault | Abs
 
 
 @rule("size-regression", Severity.ERROR)
-def size_regression(
-    comparison: Comparison, summary: PackageReport, options: Options
-) -> Iterator[Fault | Absent]:
+def size_regression(comparison: Comparison, summary: PackageReport, options: Options) -> Iterator[Fault | Absent]:
     """The package has grown past `--max-growth` since the baseline.
 
     The limit holds for the download and for the unpacked size, unless `--max-unpacked-growth` sets the
@@ -80,19 +78,14 @@ def debug_info(summary: PackageReport) -> Iterator[Fault]:
     """
     loadable = (binary for binary in summary.binaries if binary.kind != "object")
     dwarf = {binary.path: [s for s in binary.sections if is_dwarf(s.name)] for binary in loadable}
-    sizes = {
-        path: sum(section.unpacked for section in sections) for path, sections in dwarf.items() if sections
-    }
+    sizes = {path: sum(section.unpacked for section in sections) for path, sections in dwarf.items() if sections}
     if total := sum(sizes.values()):
         download = sum(section.download for sections in dwarf.values() for section in sections)
         # Start-up objects of some toolchains bring a little with them.
         trivial = total < _TRIVIAL_DEBUG_INFO and total * 1000 < summary.size.unpacked
         yield Fault(
             f"debug info takes {format_size(total)} unpacked, and an estimated {format_size(download)} of the download",
-            (
-                Evidence(path, format_size(size))
-                for path, size in sorted(sizes.items(), key=lambda item: -item[1])
-            ),
+            (Evidence(path, format_size(size)) for path, size in sorted(sizes.items(), key=lambda item: -item[1])),
             "build without -g, or run `strip --strip-debug` before the wheel is repaired",
             Severity.NOTE if trivial else None,
         )
@@ -105,10 +98,7 @@ def duplicate_binary(summary: PackageReport) -> Iterator[Fault]:
     Fix: keep only the name that others link against, which for a library is its SONAME.
     """
     if copies := [(copy, group[0]) for group in duplicates(summary) for copy in group[1:]]:
-        download, unpacked = (
-            sum(copy.download for copy, _ in copies),
-            sum(copy.unpacked for copy, _ in copies),
-        )
+        download, unpacked = (sum(copy.download for copy, _ in copies), sum(copy.unpacked for copy, _ in copies))
         yield Fault(
             f"identical binaries waste {format_size(download)} of the download and {format_size(unpacked)} unpacked",
             (Evidence(copy.path, f"same as {first.path}") for copy, first in copies),

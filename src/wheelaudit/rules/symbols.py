@@ -25,7 +25,7 @@ _IN_THE_PROCESS = (
     r"|next(?:after|toward)|ilogb|nan|[jy][01n])[fl]?(?:_r)?$"
 )
 _RUNTIME_NAMESPACES = ("std", "__cxxabiv1", "__gnu_cxx")
-_ABI_FIX = "build every library with the same -D_GLIBCXX_USE_CXX11_ABI value; torch's is torch.compiled_with_cxx11_abi()"
+_ABI_FIX = "build every library with one -D_GLIBCXX_USE_CXX11_ABI value; see torch.compiled_with_cxx11_abi()"
 _UNDEFINED = ("nothing defines a symbol that is needed", "compile and link the source file that defines it")
 
 
@@ -47,17 +47,13 @@ def symbol_missing(
     Fix: compile and link the file that defines the symbol, or build all parts with one string ABI.
     """
     required = dict.fromkeys(options.symbol, "--symbol")
-    required |= dict.fromkeys(
-        checks_for(package, summary.variant.target.backend, knowledge).symbols, "the profile"
-    )
+    required |= dict.fromkeys(checks_for(package, summary.variant.target.backend, knowledge).symbols, "the profile")
     if required and any(library.format != "elf" for library in package.libraries):
         yield Absent("required symbols are looked up only in ELF libraries", blocking=bool(options.symbol))
     elif absent := [name for name in required if not any(_exports(lib, name) for lib in package.libraries)]:
         fix = "check that its source file is compiled for this variant, and that it is not hidden"
         yield Fault(
-            "no library exports a required symbol",
-            (Evidence(f"required by {required[n]}", n) for n in absent),
-            fix,
+            "no library exports a required symbol", (Evidence(f"required by {required[n]}", n) for n in absent), fix
         )
     loads = {load.path: load for load in run.libraries} if run else {}
     cases, seen = [], set()
@@ -89,14 +85,9 @@ def _exports(library: Binary, wanted: str) -> bool:
     if library.symbols.defines(wanted):
         return True
     named = (
-        name
-        for name in library.symbols.exports_containing(f"{len(parts[-1])}{parts[-1]}")
-        if scope(name) == parts
+        name for name in library.symbols.exports_containing(f"{len(parts[-1])}{parts[-1]}") if scope(name) == parts
     )
-    return any(
-        "(" not in wanted or demangle(name).replace(" ", "").endswith(wanted.replace(" ", ""))
-        for name in named
-    )
+    return any("(" not in wanted or demangle(name).replace(" ", "").endswith(wanted.replace(" ", "")) for name in named)
 
 
 def _undefined(package: Package, links: Links, knowledge: Knowledge) -> Iterator[tuple[Binary, str, bool]]:
@@ -120,9 +111,7 @@ def _suspects(package: Package, links: Links, knowledge: Knowledge) -> Iterator[
         return
     frameworks = knowledge.framework.values()
     foreign = {*_RUNTIME_NAMESPACES, *(name for framework in frameworks for name in framework.namespaces)}
-    prefixes = [known.symbols for known in frameworks] + [
-        known.symbols for known in knowledge.library.values()
-    ]
+    prefixes = [known.symbols for known in frameworks] + [known.symbols for known in knowledge.library.values()]
     outside_c = re.compile("|".join(filter(None, (_IN_THE_PROCESS, *prefixes))))
     # Most imports are plainly a framework's, and need no parsing.
     plainly_foreign = tuple(f"_ZN{qualifier}{len(name)}{name}" for name in foreign for qualifier in ("", "K"))
@@ -130,15 +119,12 @@ def _suspects(package: Package, links: Links, knowledge: Knowledge) -> Iterator[
         brought = {other.path for other in links.brings[binary.path]}
         names = {need.name: need.supply for need in links.needs if need.binary.path in brought}
         if not all(
-            s is Supply.PLATFORM or knowledge.backend_of(n) or knowledge.framework_of(n)
-            for n, s in names.items()
+            s is Supply.PLATFORM or knowledge.backend_of(n) or knowledge.framework_of(n) for n, s in names.items()
         ):
             continue
         self_contained = all(map(_VERSIONED_SYSTEM_LIBRARY.fullmatch, names))
         for symbol in (
-            s.name
-            for s in binary.symbols.imports
-            if s.version is None and not s.name.startswith(plainly_foreign)
+            s.name for s in binary.symbols.imports if s.version is None and not s.name.startswith(plainly_foreign)
         ):
             parts = scope(symbol)
             if parts[0] not in foreign if parts else self_contained and not outside_c.match(symbol):
@@ -160,7 +146,5 @@ def _is_own(namespace: str | None, libraries: Sequence[Binary]) -> bool:
 
 def _has_other_abi(symbol: str, libraries: Sequence[Binary]) -> bool:
     parts = scope(symbol)
-    offered = (
-        name for library in libraries if parts for name in library.symbols.exports_containing(parts[-1])
-    )
+    offered = (name for library in libraries if parts for name in library.symbols.exports_containing(parts[-1]))
     return any(differ_in_string_abi(symbol, name) for name in offered)

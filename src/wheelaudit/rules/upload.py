@@ -45,29 +45,21 @@ def pypi_rejects(package: Package, options: Options) -> Iterator[Fault | Absent]
     if package.unpacked > max(_BOMB_SIZE, _BOMB_RATIO * package.download):
         evidence = Evidence(file, f"unpacks to {package.unpacked // package.download} times its size")
         yield refusal(
-            "an archive that looks like a zip bomb",
-            "remove or store the file that compresses so well",
-            evidence,
+            "an archive that looks like a zip bomb", "remove or store the file that compresses so well", evidence
         )
     if "+" in package.version:
         yield refusal("local versions", "build without the + label", Evidence(file, package.version))
     if plain := [tag for tag in package.tags.platforms if re.fullmatch(r"linux_(?!armv[67]l).*", tag)]:
-        yield refusal(
-            "plain linux tags", "run `auditwheel repair` for a manylinux tag", Evidence(file, plain[0])
-        )
+        yield refusal("plain linux tags", "run `auditwheel repair` for a manylinux tag", Evidence(file, plain[0]))
     if direct := [Evidence(file, r.name) for r in valid_requirements(package.requirements) if r.url]:
         yield refusal("requirements by URL", "require a published version", *direct)
     if odd := [Evidence(m.path, m.method) for m in package.members if m.method not in ("stored", "deflate")]:
         yield refusal("compression other than deflate", _REPACK, *odd)
     if layout.data_descriptors:
         yield refusal(
-            "data descriptors, which a zip written to a pipe has",
-            _REPACK,
-            *map(Evidence, layout.data_descriptors),
+            "data descriptors, which a zip written to a pipe has", _REPACK, *map(Evidence, layout.data_descriptors)
         )
-    if twice := [
-        Evidence(path) for path, times in Counter(m.path for m in package.members).items() if times > 1
-    ]:
+    if twice := [Evidence(path) for path, times in Counter(m.path for m in package.members).items() if times > 1]:
         yield refusal("duplicate names", _REPACK, *twice)
     extra = (("before", layout.leading_bytes), ("after", layout.trailing_bytes))
     if outside := [Evidence(file, f"{count(size, 'byte')} {side} it") for side, size in extra if size]:

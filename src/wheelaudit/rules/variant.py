@@ -55,9 +55,7 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
             return
     if others := [other for other in variants.claims if other.variant.backend != backend and not other.weak]:
         evidence = [Evidence(other.source, f"says {other.variant}") for other in others]
-        yield Fault(
-            f"{said}, but the package says otherwise", evidence, "give the build one variant throughout"
-        )
+        yield Fault(f"{said}, but the package says otherwise", evidence, "give the build one variant throughout")
 
 
 def _gpu_requirements(package: Package, knowledge: Knowledge) -> dict[str, Backend]:
@@ -107,16 +105,10 @@ def toolkit_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
             builds[family(binary.path) if library is None else library.stem].append(
                 (major(variant.version or ""), Evidence(binary.path, why))
             )
-    evidence = [
-        item for group in builds.values() if all(number != wanted for number, _ in group) for _, item in group
-    ]
-    evidence += [
-        Evidence(c.source, f"says {c.variant}") for c in claims if major(c.variant.version or "") != wanted
-    ]
+    evidence = [item for group in builds.values() if all(number != wanted for number, _ in group) for _, item in group]
+    evidence += [Evidence(c.source, f"says {c.variant}") for c in claims if major(c.variant.version or "") != wanted]
     if wanted not in required.values():
         evidence += [Evidence("requirements", project) for project in required]
     if evidence:
         fix = "build with the toolkit that was meant (PATH, CUDA_HOME, ROCM_PATH), or correct the label"
-        yield Fault(
-            f"{source} says {Variant(backend, wanted)}, but the package is for another major", evidence, fix
-        )
+        yield Fault(f"{source} says {Variant(backend, wanted)}, but the package is for another major", evidence, fix)

@@ -4,57 +4,40 @@ import os
 from collections.abc import Iterator, Sequence
 
 from wheelaudit.gpu.file_names import parse_library_name
-from wheelaudit.gpu.knowledge import Knowledge, has_stem
-from wheelaudit.model.gpu import Backend
+from wheelaudit.gpu.knowledge import has_stem
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import Component
 from wheelaudit.sandbox.distributions import Distribution
-from wheelaudit.sandbox.site import Site
-from wheelaudit.sandbox.stubs import real_library
+from wheelaudit.sandbox.plan import Plan
+from wheelaudit.sandbox.resolver import real_library
 from wheelaudit.sandbox.transcript import Transcript
 
 _PACKAGES = ("torch", "torchvision", "numpy", "scipy")
 _HOST_RUNTIMES = {"tbb": ("tbb(?:malloc|12)?",), "svml": ("svml",)}
 
 
-def version_calls(
-    site: Site, summary: PackageReport, backends: frozenset[Backend], knowledge: Knowledge
-) -> list[tuple[str, str, list[str]]]:
+def version_calls(plan: Plan) -> list[tuple[str, str, list[str]]]:
     """For each library that can tell its version: how to ask, and the files that may be it."""
+    needed = {need for binary in plan.summary.binaries for need in binary.needs} | {"libcuda.so.1"}
     calls = []
-    for name, library in knowledge.library.items():
+    for name, library in plan.knowledge.library.items():
         if library.version_call:
             main_stem = library.stem.partition("|")[0]
-            needed = {need for binary in summary.binaries for need in binary.needs} | {"libcuda.so.1"}
-            files = [
-                path for file, paths in site.libraries.items() if has_stem(file, main_stem) for path in paths
-            ]
-            if library.backend in backends:
-                files += filter(
-                    None, (real_library(need) for need in sorted(needed) if has_stem(need, main_stem))
-                )
+            files = [path for file, paths in plan.site.libraries.items() if has_stem(file, main_stem) for path in paths]
+            if library.backend in plan.backends:
+                files += filter(None, (real_library(need) for need in sorted(needed) if has_stem(need, main_stem)))
             if files:
                 calls.append((name, library.version_call, [os.path.realpath(file) for file in files]))
     return calls
 
 
-def components(
-    transcript: Transcript,
-    site: Site,
-    summary: PackageReport,
-    distributions: Sequence[Distribution],
-    torch: tuple[str, str] | None,
-    knowledge: Knowledge,
-) -> Iterator[Component]:
+def components(plan: Plan, transcript: Transcript, distributions: Sequence[Distribution]) -> Iterator[Component]:
+    site, summary, torch, knowledge = plan.site, plan.summary, plan.torch, plan.knowledge
     versions = {distribution.name: distribution.version for distribution in distributions}
     versions |= {"torch": torch[0]} if torch else {}
-    details = {
-        "numpy": (simd := transcript.data("packages").get("numpy_baseline")) and f"SIMD baseline {simd}"
-    }
+    details = {"numpy": (simd := transcript.data("packages").get("numpy_baseline")) and f"SIMD baseline {simd}"}
     yield from (
-        Component(name, None, versions[name], None, details.get(name))
-        for name in _PACKAGES
-        if name in versions
+        Component(name, None, versions[name], None, details.get(name)) for name in _PACKAGES if name in versions
     )
     built = _build_versions(transcript, summary, torch)
     answers = {step.subject: step.data for step in transcript.all("version")}
@@ -63,15 +46,13 @@ def components(
         if library.version_call and (answer.get("file") or name in built):
             file = site.shown(answer["file"]) if answer.get("file") else None
             yield Component(name, built.get(name), answer.get("version"), file)
-    for path in transcript.data("state").get("mapped") or ():
+    for path in transcript.mapped:
         for name, stems in {"openmp": knowledge.names.openmp_runtimes, **_HOST_RUNTIMES}.items():
             if has_stem(path, *stems):
                 yield Component(name, None, parse_library_name(path).version, site.shown(path))
 
 
-def _build_versions(
-    transcript: Transcript, summary: PackageReport, torch: tuple[str, str] | None
-) -> dict[str, str]:
+def _build_versions(transcript: Transcript, summary: PackageReport, torch: tuple[str, str] | None) -> dict[str, str]:
     """The package's own where its binaries tell, else torch's; a bare major comes from a SONAME."""
     built = {
         g.name: g.version

@@ -50,11 +50,7 @@ def conda_site(package: Package, summary: PackageReport, options: Options) -> It
             # Never cached: the next build will have the same name.
             env["CONDA_PKGS_DIRS"] = str(space.folder / "packages")
             suffix = ".conda" if package.file.endswith(".conda") else ".tar.bz2"
-            file = (
-                space.folder
-                / package.tags.platform
-                / f"{package.name}-{package.version}-{package.label}{suffix}"
-            )
+            file = space.folder / package.tags.platform / f"{package.name}-{package.version}-{package.label}{suffix}"
             file.parent.mkdir()
             shutil.copyfile(package.path, file)
             run_installer([program, "install", *common, "--no-deps", file], env, space)

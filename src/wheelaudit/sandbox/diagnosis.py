@@ -12,16 +12,12 @@ from typing import Any
 from wheelaudit.binary.mangling import demangle, differ_in_string_abi, scope
 from wheelaudit.binary.reader import read_linking
 from wheelaudit.gpu.file_names import parse_library_name
-from wheelaudit.gpu.knowledge import Knowledge
 from wheelaudit.gpu.profiles import paired_torch
 from wheelaudit.gpu.variants import parse_variant
 from wheelaudit.model.findings import Evidence
-from wheelaudit.model.package import Package
-from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import Cause, Failure
-from wheelaudit.sandbox.modules import Modules
-from wheelaudit.sandbox.resolver import Resolver, undefined_symbols
-from wheelaudit.sandbox.site import Site
+from wheelaudit.sandbox.plan import Plan
+from wheelaudit.sandbox.resolver import undefined_symbols
 from wheelaudit.sandbox.torch_choice import suits
 from wheelaudit.sandbox.transcript import Step
 from wheelaudit.support.text import count, last_lines, listing
@@ -34,71 +30,53 @@ _INSPECT = "rerun with --keep-env, and import it there"
 
 @dataclass(frozen=True)
 class Diagnostician:
-    package: Package
-    summary: PackageReport
-    site: Site
-    knowledge: Knowledge
-    resolver: Resolver
-    modules: Modules
-    # The package's libraries on disk, and the files that the process had mapped.
-    shipped: Sequence[str]
+    plan: Plan
+    # The files that the process had mapped.
     mapped: Sequence[str]
-    # The installed torch's version and variant.
-    torch: tuple[str, str] | None
 
-    def explain(
-        self, subject: str, step: Step, suspects: Sequence[str], *, whole_package: bool = False
-    ) -> Failure:
+    def explain(self, subject: str, step: Step, suspects: Sequence[str], *, whole_package: bool = False) -> Failure:
         """`suspects` are libraries that were asked for and are not mapped, the likeliest first."""
         if step.ending:
             failure = self._crash(step)
         else:
             error = _root_error(step.errors)
-            foreign_module = error["module"] and not self.modules.owns(error["module"])
-            traced = (
-                self.why_unloadable(path, whole_package) for path in ([] if foreign_module else suspects)
-            )
+            foreign_module = error["module"] and not self.plan.modules.owns(error["module"])
+            traced = (self.why_unloadable(path, whole_package) for path in ([] if foreign_module else suspects))
             failure = next(filter(None, traced), None) or self._exception(error)
         text = " ".join((step.output, *(error["message"] for error in step.errors)))
-        if self.summary.variant.target.backend != "cpu" and self._needs_gpu(text, failure):
+        if self.plan.summary.variant.target.backend != "cpu" and self._needs_gpu(text, failure):
             failure = replace(failure, cause="needs a GPU")
         return replace(failure, subject=subject)
 
     def why_unloadable(self, path: str, whole_package: bool) -> Failure | None:
         """With `whole_package`, missing symbols are listed for every library, not only the first to fail."""
-        if (found := self.resolver.closure(path, self.mapped)) is None:
+        if (found := self.plan.resolver.closure(path, self.mapped)) is None:
             return None
         if missing := [(needer, name) for needer, name in found.missing if needer not in self.mapped]:
             return self._missing_libraries(missing)
         others = (
-            self.resolver.closure(other, self.mapped) for other in (self.shipped if whole_package else ())
+            self.plan.resolver.closure(other, self.mapped) for other in (self.plan.shipped if whole_package else ())
         )
         loadable = [found, *(other for other in others if other and not other.missing)]
         pulled_in = list(dict.fromkeys(file for each in loadable for file in each.loaded))
-        providers = list(dict.fromkeys((*pulled_in, *self.mapped, *self.shipped)))
+        providers = list(dict.fromkeys((*pulled_in, *self.mapped, *self.plan.shipped)))
         undefined = undefined_symbols((file for file in pulled_in if file not in self.mapped), providers)
         return self._missing_symbols(undefined, providers) if undefined.keys() & found.loaded.keys() else None
 
     def _missing_libraries(self, missing: list[tuple[str, str]]) -> Failure:
         verdicts = [(self._missing_library(needer, name), name) for needer, name in missing]
-        order = (
-            "wrong torch variant",
-            "broken wheel",
-            "library out of reach",
-            "missing requirement",
-            "needs a GPU",
-        )
+        order = ("wrong torch variant", "broken wheel", "library out of reach", "missing requirement", "needs a GPU")
         (cause, what, fix), _ = min(verdicts, key=lambda verdict: order.index(verdict[0][0]))
         names = tuple(dict.fromkeys(name for verdict, name in verdicts if verdict[0] == cause))
         evidence = (
-            Evidence(self.site.shown(needer), f"needs {name}") for needer, name in missing if name in names
+            Evidence(self.plan.site.shown(needer), f"needs {name}") for needer, name in missing if name in names
         )
         return Failure("", cause, f"{listing(names)}: {what}", fix, tuple(evidence), missing_libraries=names)
 
     def _missing_library(self, needer: str, name: str) -> tuple[Cause, str, str]:
-        library = self.knowledge.library.get(self.knowledge.library_of(name) or "")
-        framework = self.knowledge.framework_of(name)
-        if present := self.site.libraries.get(name):
+        library = self.plan.knowledge.library.get(self.plan.knowledge.library_of(name) or "")
+        framework = self.plan.knowledge.framework_of(name)
+        if present := self.plan.site.libraries.get(name):
             if framework:
                 return (
                     "library out of reach",
@@ -111,14 +89,14 @@ class Diagnostician:
                 "installed, but no search path leads there",
                 f"add $ORIGIN/{entry} to the RPATH, or load it first",
             )
-        if self.torch and (
+        if self.plan.torch and (
             framework == "torch" or (library and library.with_torch and library.origin != "driver")
         ):
-            variant = parse_variant(self.torch[1])
-            if not suits(variant, self.summary) or (framework and self.knowledge.backend_of(name)):
+            variant = parse_variant(self.plan.torch[1])
+            if not suits(variant, self.plan.summary) or (framework and self.plan.knowledge.backend_of(name)):
                 return (
                     "wrong torch variant",
-                    f"not in torch {self.torch[0]}, which is for {variant}",
+                    f"not in torch {self.plan.torch[0]}, which is for {variant}",
                     self._torch_fix(),
                 )
         if parse_library_name(name).hashed:
@@ -128,7 +106,7 @@ class Diagnostician:
                 "repair the wheel again, and remove nothing after",
             )
         if library and library.origin == "driver":
-            if self.summary.variant.target.backend == "cpu":
+            if self.plan.summary.variant.target.backend == "cpu":
                 return "broken wheel", "a CPU build needs the GPU driver", "build with the GPU back end off"
             return "needs a GPU", "part of the GPU driver", "load it lazily, or audit on a machine with a GPU"
         project = framework or (library.projects[0] if library and library.projects else "PROJECT")
@@ -141,45 +119,46 @@ class Diagnostician:
     def _missing_symbols(self, undefined: dict[str, list[str]], providers: list[str]) -> Failure:
         symbols = list(dict.fromkeys(symbol for names in undefined.values() for symbol in names))
         evidence = tuple(
-            Evidence(self.site.shown(path), demangle(s)) for path, names in undefined.items() for s in names
+            Evidence(self.plan.site.shown(path), demangle(s)) for path, names in undefined.items() for s in names
         )
-        lacking = f"{count(len(symbols), 'symbol')} that {count(len(undefined), 'library', 'libraries')} need{'s' * (len(undefined) == 1)}"
-        torch = self.knowledge.framework["torch"]
+        needers = count(len(undefined), "library needs", "libraries need")
+        lacking = f"{count(len(symbols), 'symbol')} that {needers}"
+        torch = self.plan.knowledge.framework["torch"]
         cause: Cause
         if _offered_with_other_abi(symbols[:20], providers):
-            cause, message = "C++ ABI mismatch", f"{lacking} exist only with the other std::string"
-            fix = "build with the -D_GLIBCXX_USE_CXX11_ABI value of the libraries that it links (torch.compiled_with_cxx11_abi())"
-        elif self.torch and any(
+            cause, message = "C++ ABI mismatch", f"only the other std::string ABI has {lacking}"
+            fix = "build with the -D_GLIBCXX_USE_CXX11_ABI value of the libraries that it links"
+        elif self.plan.torch and any(
             set(scope(s)[:1]) & set(torch.namespaces) or re.match(torch.symbols or "$", s) for s in symbols
         ):
             cause = (
                 "wrong torch version"
-                if suits(parse_variant(self.torch[1]), self.summary)
+                if suits(parse_variant(self.plan.torch[1]), self.plan.summary)
                 else "wrong torch variant"
             )
-            message, fix = f"torch {self.torch[0]} lacks {lacking}", self._torch_fix()
+            message, fix = f"torch {self.plan.torch[0]} lacks {lacking}", self._torch_fix()
         else:
             cause, message = "broken wheel", f"nothing defines {lacking}"
             fix = "compile and link the source file or library that defines it"
         return Failure("", cause, message, fix, evidence, missing_symbols=tuple(map(demangle, symbols)))
 
     def _torch_fix(self) -> str:
-        paired = paired_torch(self.package, self.knowledge.profile_of(self.package.name))
+        paired = paired_torch(self.plan.package, self.plan.knowledge.profile_of(self.plan.package.name))
         variant = (
-            "" if self.summary.variant.target.backend == "cpu" else f", for {self.summary.variant.title}"
+            "" if self.plan.summary.variant.target.backend == "cpu" else f", for {self.plan.summary.variant.title}"
         )
         return f"use the torch that it was built against{variant}: try --with 'torch=={paired or 'X.Y'}.*'"
 
     def _exception(self, error: dict[str, Any]) -> Failure:
         lines = [line for line in self._shown(error["message"]).splitlines() if line.strip()]
         message = f"{error['type']}: {lines[0][:300]}" if lines else error["type"]
-        place = f"{self.site.shown(error['at'][0])}:{error['at'][1]}" if error["at"] else self.package.file
+        place = f"{self.plan.site.shown(error['at'][0])}:{error['at'][1]}" if error["at"] else self.plan.package.file
         evidence = tuple(Evidence(place, line.strip()[:300]) for line in lines[1:6]) or (
             Evidence(place, "raised here"),
         )
         if unopened := _UNOPENED.search(error["message"]):
-            needer = error["at"][0] if error["at"] else str(self.site.root)
-            if unopened[1] not in self.package.file_names and f"/{unopened[0]}" in error["message"]:
+            needer = error["at"][0] if error["at"] else str(self.plan.site.root)
+            if unopened[1] not in self.plan.package.file_names and f"/{unopened[0]}" in error["message"]:
                 return Failure(
                     "",
                     "broken wheel",
@@ -188,9 +167,9 @@ class Diagnostician:
                     evidence,
                 )
             return self._missing_libraries([(needer, unopened[1])])
-        if self.torch and _TORCH_API.search(error["message"]):
+        if self.plan.torch and _TORCH_API.search(error["message"]):
             return Failure("", "wrong torch version", message, self._torch_fix(), evidence)
-        if error["module"] and not self.modules.owns(top := error["module"].partition(".")[0]):
+        if error["module"] and not self.plan.modules.owns(top := error["module"].partition(".")[0]):
             return Failure(
                 "",
                 "missing requirement",
@@ -202,26 +181,20 @@ class Diagnostician:
 
     def _crash(self, step: Step) -> Failure:
         output, _, stack = self._shown(step.output).partition("Fatal Python error: ")
-        frames = (
-            m for m in re.finditer(r'File "([^"<]+)", line (\d+)', stack) if not m[1].endswith("probe.py")
-        )
+        frames = (m for m in re.finditer(r'File "([^"<]+)", line (\d+)', stack) if not m[1].endswith("probe.py"))
         place = next(
-            (f"{frame[1]}:{frame[2]}" for frame in frames if not os.path.isabs(frame[1])), self.package.file
+            (f"{frame[1]}:{frame[2]}" for frame in frames if not os.path.isabs(frame[1])), self.plan.package.file
         )
         evidence = tuple(Evidence(place, line.strip()) for line in last_lines(output, 4).splitlines())
         fix = f"raise --timeout, or {_INSPECT}" if "hung" in (step.ending or "") else f"{_INSPECT} under gdb"
         return Failure(
-            "",
-            "broken wheel",
-            f"the process {step.ending}",
-            fix,
-            evidence or (Evidence(place, "no message"),),
+            "", "broken wheel", f"the process {step.ending}", fix, evidence or (Evidence(place, "no message"),)
         )
 
     def _needs_gpu(self, text: str, failure: Failure) -> bool:
         is_traced = failure.missing_libraries or failure.missing_symbols
         # A stub has only the symbols that binaries link; ctypes may ask it for others.
-        signs = (*self.knowledge.names.no_device_messages, re.escape(f"{self.site.stand_ins}/"))
+        signs = (*self.plan.knowledge.names.no_device_messages, re.escape(f"{self.plan.site.stand_ins}/"))
         return not is_traced and any(re.search(pattern, text) for pattern in signs)
 
     def _shown(self, text: str) -> str:
@@ -232,7 +205,7 @@ class Diagnostician:
         return re.compile(
             "|".join(
                 re.escape(f"{folder}/")
-                for folder in (self.site.root, *self.site.site_packages, self.site.scratch)
+                for folder in (self.plan.site.root, *self.plan.site.site_packages, self.plan.site.scratch)
             )
         )
 
@@ -250,9 +223,7 @@ def _root_error(chain: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _offered_with_other_abi(symbols: list[str], providers: list[str]) -> bool:
     named = [(symbol, parts[-1]) for symbol in symbols if (parts := scope(symbol))]
-    for binary in filter(
-        None, (read_linking(Path(path), symbols=True) for path in (providers if named else ()))
-    ):
+    for binary in filter(None, (read_linking(Path(path), symbols=True) for path in (providers if named else ()))):
         for symbol, name in named:
             offers = binary.symbols.exports_containing(f"{len(name)}{name}")
             if any(differ_in_string_abi(symbol, offered) for offered in offers):

@@ -64,9 +64,7 @@ def _from_records(folder: Path) -> Iterator[Distribution]:
         name, _, version = info.stem.rpartition("-")
         try:
             rows = [
-                row
-                for row in csv.reader(io.StringIO((info / "RECORD").read_text(errors="replace")))
-                if len(row) == 3
+                row for row in csv.reader(io.StringIO((info / "RECORD").read_text(errors="replace"))) if len(row) == 3
             ]
         except (OSError, csv.Error):
             rows = []

@@ -17,9 +17,7 @@ from wheelaudit.sandbox.site import Site
 def existing_site(package: Package, interpreter: Interpreter | None) -> Iterator[Site]:
     prefix = package.path if package.ecosystem == "conda" or interpreter is None else interpreter.prefix
     with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
-        yield replace(
-            site_of(prefix, package.path, interpreter, Path(scratch).resolve(), "existing"), disposable=False
-        )
+        yield replace(site_of(prefix, package.path, interpreter, Path(scratch).resolve(), "existing"), disposable=False)
 
 
 def site_of(
@@ -34,9 +32,7 @@ def site_of(
     own = interpreter or python_of(prefix)
     python = own or describe(sys.executable)
     # In a conda prefix, what lies outside it must not stand in for a missing dependency.
-    folders = tuple(
-        path for path in (own.search_path if own else ()) if root != prefix or path.is_relative_to(prefix)
-    )
+    folders = tuple(path for path in (own.search_path if own else ()) if root != prefix or path.is_relative_to(prefix))
     return Site(
         python.path if own else python.base,
         root,
@@ -49,8 +45,4 @@ def site_of(
 
 
 def python_of(prefix: Path) -> Interpreter | None:
-    return (
-        describe(str(prefix))
-        if any((prefix / name).exists() for name in ("bin/python", "python.exe"))
-        else None
-    )
+    return describe(str(prefix)) if any((prefix / name).exists() for name in ("bin/python", "python.exe")) else None

@@ -18,9 +18,7 @@ INSTALL_SECONDS = 3600
 
 # Build front ends leak their own environment through these.
 _LEAKS = re.compile(r"PYTHON.*|VIRTUAL_ENV|CONDA_PREFIX|PIP_.*|_PYPROJECT_HOOKS_.*|UV_.*|__PYVENV_LAUNCHER__")
-_KEPT = re.compile(
-    r"UV_(?:HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|CONCURRENT_.*|INDEX_.*_(?:USERNAME|PASSWORD))|PIP_CACHE_DIR"
-)
+_KEPT = re.compile(r"UV_(?:HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|CONCURRENT_.*|INDEX_.*_(?:USERNAME|PASSWORD))|PIP_CACHE_DIR")
 _NOT_THE_PACKAGES_FAULT = re.compile(
     r"Failed to (?:fetch|download)|error sending request|Request failed after|network (?:was|connectivity is) disabled"
     r"|lack of valid authentication|40[13] (?:Unauthorized|Forbidden)|Retrying \(Retry|Could not fetch URL|timed out"
@@ -43,11 +41,7 @@ class Refused(Exception):
 
 
 def clean_environment() -> dict[str, str]:
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if _KEPT.fullmatch(name) or not _LEAKS.fullmatch(name)
-    }
+    return {name: value for name, value in os.environ.items() if _KEPT.fullmatch(name) or not _LEAKS.fullmatch(name)}
 
 
 def run_installer(command: Sequence[str | Path], env: dict[str, str], space: Workspace) -> str:
@@ -114,21 +108,12 @@ class Uv:
         """The exact versions that the requirements come to."""
         constraints = [f"-c {_as_url(place)}" for place in self._pip.constraints]
         listing = self._write("wanted.in", [*constraints, *requirements])
-        flags = (
-            "--no-header",
-            "--no-annotate",
-            "--no-emit-package",
-            leave_out,
-            "--python",
-            self._interpreter.base,
-        )
+        flags = ("--no-header", "--no-annotate", "--no-emit-package", leave_out, "--python", self._interpreter.base)
         output = self._run("pip", "compile", listing, *flags, *self._index_flags())
         return [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("#")]
 
     def create(self, pins: Sequence[str]) -> None:
-        self._run(
-            "venv", "--relocatable", "--no-project", "--python", self._interpreter.base, self._space.venv
-        )
+        self._run("venv", "--relocatable", "--no-project", "--python", self._interpreter.base, self._space.venv)
         if pins:
             mode = "copy" if self._space.cache else "hardlink"
             # ==2.13.0 would admit 2.13.0+cpu again.
@@ -151,11 +136,7 @@ class Uv:
             *["--prerelease=allow"] * pip.pre,
         ]
         flags += [f"--find-links={_as_url(place)}" for place in pip.find_links if _exists(place)]
-        return (
-            flags
-            + [f"--only-binary={n}" for n in pip.only_binary]
-            + [f"--no-binary={n}" for n in pip.no_binary]
-        )
+        return flags + [f"--only-binary={n}" for n in pip.only_binary] + [f"--no-binary={n}" for n in pip.no_binary]
 
     def _write(self, name: str, lines: Sequence[str]) -> str:
         (self._space.folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -207,9 +188,7 @@ class Pip:
             output = self._run("--dry-run", *requirements)
         except Refused as error:
             if self._offline and error.conflict:
-                raise Unavailable(
-                    f"a requirement cannot be had offline: {last_lines(str(error), 1)}"
-                ) from error
+                raise Unavailable(f"a requirement cannot be had offline: {last_lines(str(error), 1)}") from error
             raise
         self._wanted = requirements
         planned = output.rpartition("Would install ")[2].split()

@@ -50,9 +50,7 @@ class Interpreter:
             supported += tags.cpython_tags(release, [name + "t" * self.free_threaded], ["any"])
         pairs = {f"{tag.interpreter}-{tag.abi}" for tag in supported}
         offered = {tag.rpartition("-")[0] for tag in package.tags.expanded()}
-        fits = bool(pairs & offered) or (
-            self.implementation != "cpython" and name in package.tags.python.split(".")
-        )
+        fits = bool(pairs & offered) or (self.implementation != "cpython" and name in package.tags.python.split("."))
         try:
             allowed = SpecifierSet(package.requires_python or "").contains(self.version)
         except InvalidSpecifier:
@@ -64,9 +62,7 @@ def describe(python: str) -> Interpreter:
     """`python` is a path, a command, an environment's folder or a version. Raises Unavailable."""
     if re.fullmatch(r"3\.\d+(\.\d+)?t?", python):
         wanted = python.rstrip("t")
-        found = (
-            i for i in working(_installed(version_key(wanted)[1])) if i.free_threaded == python.endswith("t")
-        )
+        found = (i for i in working(_installed(version_key(wanted)[1])) if i.free_threaded == python.endswith("t"))
         if interpreter := next((i for i in found if f"{i.version}.".startswith(f"{wanted}.")), None):
             return interpreter
         raise Unavailable(f"no Python {python} was found; install one, or give --python its path")
@@ -85,21 +81,13 @@ def describe(python: str) -> Interpreter:
     except (ValueError, IndexError, TypeError) as error:
         raise Unavailable(f"{python} is not a working Python 3: {last_lines(outcome.output, 1)}") from error
     return Interpreter(
-        Path(path),
-        version,
-        implementation,
-        free_threaded,
-        Path(prefix),
-        Path(base),
-        tuple(map(Path, folders)),
+        Path(path), version, implementation, free_threaded, Path(prefix), Path(base), tuple(map(Path, folders))
     )
 
 
 def interpreter_for(package: Package, requested: str | None) -> Interpreter:
     if not set(package.tags.platforms) & {"any", *tags.platform_tags()}:
-        raise Unavailable(
-            f"this machine cannot run {package.tags.platform}; audit it there, or pass --static"
-        )
+        raise Unavailable(f"this machine cannot run {package.tags.platform}; audit it there, or pass --static")
     needs = f"{package.tags.python}-{package.tags.abi}" + (
         f", Python {package.requires_python}" if package.requires_python else ""
     )
@@ -114,9 +102,7 @@ def interpreter_for(package: Package, requested: str | None) -> Interpreter:
         else [*tagged, *range(sys.version_info.minor + 6, _OLDEST_MINOR - 1, -1)]
     )
     candidates = (path for group in ([sys.executable], *map(_installed, minors)) for path in group)
-    if found := next(
-        (interpreter for interpreter in working(candidates) if interpreter.admits(package)), None
-    ):
+    if found := next((interpreter for interpreter in working(candidates) if interpreter.admits(package)), None):
         return found
     raise Unavailable(f"no interpreter for {needs} was found; install one, or pass --python")
 
@@ -143,7 +129,5 @@ def _installed(minor: int) -> Iterator[str]:
     )
     for folder, pattern in stores:
         yield from (
-            str(path)
-            for name in names
-            for path in sorted(Path(folder).glob(f"{pattern}/bin/{name}"), reverse=True)
+            str(path) for name in names for path in sorted(Path(folder).glob(f"{pattern}/bin/{name}"), reverse=True)
         )

@@ -5,18 +5,7 @@ from dataclasses import dataclass
 
 from wheelaudit.model.package import Package
 
-_NOT_FOR_USERS = {
-    "tests",
-    "test",
-    "testing",
-    "docs",
-    "doc",
-    "examples",
-    "benchmarks",
-    "scripts",
-    "setup",
-    "conftest",
-}
+_NOT_FOR_USERS = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "setup", "conftest"}
 _MODULE_FILE = re.compile(r"(.+?)(?:\.py|(?:\.[^/.]+)?\.(?:so|pyd))")
 
 
@@ -38,9 +27,7 @@ class Modules:
         """The outermost real modules: a folder with no __init__.py imports even when it is empty."""
         names = self.all
         outermost = [name for name in names if not any(parent in names for parent in _parents(name))]
-        wanted = [
-            n for n in outermost if _NOT_FOR_USERS.isdisjoint(n.split(".")) and "__main__" not in n
-        ] or outermost
+        wanted = [n for n in outermost if _NOT_FOR_USERS.isdisjoint(n.split(".")) and "__main__" not in n] or outermost
         is_package = {name: names[name].rpartition("/")[2].startswith("__init__.") for name in wanted}
         # Loose scripts in a data folder count only when there is nothing else.
         chosen = [name for name in wanted if is_package[name] or "." not in name] or wanted
@@ -67,9 +54,7 @@ def find_modules(package: Package) -> Modules:
             match = _MODULE_FILE.fullmatch(package.site_path(member.path) or "")
             parts = match[1].removesuffix("/__init__").split("/") if match else [""]
             if all(part.isidentifier() for part in parts):
-                (found.extensions if member.path in extensions else found.sources)[".".join(parts)] = (
-                    member.path
-                )
+                (found.extensions if member.path in extensions else found.sources)[".".join(parts)] = member.path
     return found
 
 

@@ -115,9 +115,7 @@ class Probe:
         path = library["path"]
         operators = self.step("load", path, lambda: load_library(library), apart=True).get("operators")
         if operators:
-            self.step(
-                "callers", path, lambda: find_callers(path, operators, self.plan["sources"]), apart=True
-            )
+            self.step("callers", path, lambda: find_callers(path, operators, self.plan["sources"]), apart=True)
 
 
 def append(path: str, record: Result, dumps: Any = json.dumps, opener: Any = open) -> None:
@@ -138,9 +136,7 @@ def exception_chain(error: BaseException | None) -> Iterator[Result]:
         if error is None:
             return
         frames = [
-            f
-            for f in traceback.extract_tb(error.__traceback__)
-            if f.filename != __file__ and f.filename[:1] != "<"
+            f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__ and f.filename[:1] != "<"
         ]
         text = attempt_text(error)
         module = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None
@@ -283,9 +279,7 @@ def called_operators(tree: ast.AST) -> set[str]:
     nodes = list(ast.walk(tree))
     aliases = {last_name(n.targets[0]): namespace(n.value) for n in nodes if isinstance(n, ast.Assign)}
     attributes = (node for node in nodes if isinstance(node, ast.Attribute))
-    return {
-        f"{namespace(node.value) or aliases.get(last_name(node.value))}::{node.attr}" for node in attributes
-    }
+    return {f"{namespace(node.value) or aliases.get(last_name(node.value))}::{node.attr}" for node in attributes}
 
 
 def names_library(tree: ast.AST, stem: str) -> bool:

@@ -21,17 +21,16 @@ class Resolver:
         self._library_path = library_path
         self.open = cache(lambda path: read_linking(Path(path)))
 
+    def needs(self, path: str) -> tuple[str, ...]:
+        return binary.needs if (binary := self.open(path)) else ()
+
     def closure(self, path: str, mapped: Iterable[str]) -> Closure | None:
         """What loading `path` pulls in, in a process that has already mapped those files."""
         if (root := self.open(path)) is None:
             return None
         # The loader knows a library by its SONAME, and by the name that it was asked for.
-        loaded = {
-            name: b.path for b in filter(None, map(self.open, mapped)) for name in (b.name, b.soname) if name
-        }
-        return closure(
-            root, self.open, already_loaded=loaded, library_path=self._library_path, system=system_library
-        )
+        loaded = {name: b.path for b in filter(None, map(self.open, mapped)) for name in (b.name, b.soname) if name}
+        return closure(root, self.open, already_loaded=loaded, library_path=self._library_path, system=system_library)
 
 
 def undefined_symbols(needers: Iterable[str], providers: Iterable[str]) -> dict[str, list[str]]:
@@ -42,11 +41,7 @@ def undefined_symbols(needers: Iterable[str], providers: Iterable[str]) -> dict[
     for provider in providers:
         if missing and (binary := read_linking(Path(provider), symbols=True)):
             missing -= binary.symbols.defined_among(missing)
-    return {
-        path: found
-        for path, names in wanted.items()
-        if (found := [name for name in names if name in missing])
-    }
+    return {path: found for path, names in wanted.items() if (found := [name for name in names if name in missing])}
 
 
 def with_symbols(binary: Binary) -> Binary:
@@ -57,6 +52,13 @@ def system_library(name: str) -> str | None:
     """Where the loader finds a library with no help from any search path."""
     places = (_ld_cache().get(name), *(f"{folder}/{name}" for folder in _DEFAULT_FOLDERS))
     return next((place for place in places if place and os.path.exists(place)), None)
+
+
+def real_library(name: str) -> str | None:
+    """On the loader's own paths, the user's LD_LIBRARY_PATH, or in ROCm's root. A toolkit's stubs do not count."""
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{os.environ.get('ROCM_PATH') or '/opt/rocm'}/lib"]
+    places = (f"{folder}/{name}" for folder in folders if folder and "stubs" not in Path(folder).parts)
+    return system_library(name) or next((os.path.abspath(place) for place in places if os.path.exists(place)), None)
 
 
 @cache

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from wheelaudit.model.package import Package
 from wheelaudit.model.run import Environment, Timing
 
 # In the scratch folder: the checksum of each .pyc that the probe saw Python itself write.
@@ -35,8 +34,9 @@ class Site:
         """Stubs, and links to a real driver: the one entry of the probe's LD_LIBRARY_PATH."""
         return self.scratch / "libraries"
 
-    def locate(self, package: Package, member: str) -> str:
-        return os.path.realpath(self.root / package.installed_path(member))
+    @cached_property
+    def is_conda(self) -> bool:
+        return (self.prefix / "conda-meta").exists()
 
     def holds(self, path: str) -> bool:
         return path.startswith(self._homes)
@@ -49,14 +49,14 @@ class Site:
     @cached_property
     def _homes(self) -> tuple[str, ...]:
         # The prefix of a system Python is /usr, which is the host itself.
-        is_own = (self.prefix / "pyvenv.cfg").exists() or (self.prefix / "conda-meta").exists()
+        is_own = (self.prefix / "pyvenv.cfg").exists() or self.is_conda
         folders = (self.root, *self.site_packages, *([self.prefix] if is_own else []))
         return tuple(f"{folder.resolve()}/" for folder in folders)
 
     @cached_property
     def libraries(self) -> dict[str, list[str]]:
         """Every shared library in the environment, by file name."""
-        folders = [self.prefix / "lib"] if (self.prefix / "conda-meta").exists() else self.site_packages
+        folders = [self.prefix / "lib"] if self.is_conda else self.site_packages
         found: dict[str, list[str]] = {}
         for entry in (entry for folder in folders for entry in walk(folder.resolve())):
             if ".so" in entry.name and _LIBRARY_NAME.search(entry.name) and "/stubs/" not in entry.path:

@@ -63,30 +63,14 @@ def stub_library(
         is_data = symbol.kind == "data"
         address = place(bytes(_DATA_BYTES)) if is_data else addresses[symbol.kind]
         info, size = (_GLOBAL_OBJECT, _DATA_BYTES) if is_data else (_GLOBAL_FUNCTION, 0)
-        struct.pack_into(
-            "<IBBHQQ", image, table_at + 24 * index, offsets[symbol.name], info, 0, 1, address, size
-        )
+        struct.pack_into("<IBBHQQ", image, table_at + 24 * index, offsets[symbol.name], info, 0, 1, address, size)
     segments = (
         (elf.PT_LOAD, _READ | _EXECUTE, 0, code_end, _PAGE),
         (elf.PT_LOAD, _READ | _WRITE, dynamic_at, len(image) - dynamic_at, _PAGE),
         (elf.PT_DYNAMIC, _READ | _WRITE, dynamic_at, len(entries), 8),
         (elf.PT_GNU_STACK, _READ | _WRITE, 0, 0, 16),
     )
-    header = (
-        3,
-        MACHINES[machine],
-        1,
-        0,
-        _HEADER_BYTES,
-        0,
-        0,
-        _HEADER_BYTES,
-        _SEGMENT_BYTES,
-        _SEGMENTS,
-        64,
-        0,
-        0,
-    )
+    header = (3, MACHINES[machine], 1, 0, _HEADER_BYTES, 0, 0, _HEADER_BYTES, _SEGMENT_BYTES, _SEGMENTS, 64, 0, 0)
     struct.pack_into("<16sHHIQQQIHHHHHH", image, 0, elf.MAGIC + b"\2\1\1", *header)
     for index, (kind, flags, start, size, alignment) in enumerate(segments):
         at = _HEADER_BYTES + index * _SEGMENT_BYTES
@@ -117,16 +101,7 @@ def _version_definitions(nodes: Sequence[str], offsets: dict[str, int]) -> bytes
     """The first node is the library's own name, and is flagged as the base."""
     return b"".join(
         struct.pack(
-            "<HHHHIIIII",
-            1,
-            index == 1,
-            index,
-            1,
-            _elf_hash(node),
-            20,
-            28 * (index < len(nodes)),
-            offsets[node],
-            0,
+            "<HHHHIIIII", 1, index == 1, index, 1, _elf_hash(node), 20, 28 * (index < len(nodes)), offsets[node], 0
         )
         for index, node in enumerate(nodes, 1)
     )

@@ -51,9 +51,7 @@ def choose_torch(
             (info for folder in python.search_path for info in folder.glob("torch-*.dist-info")), None
         ):
             version = installed.stem.partition("-")[2]
-            return TorchChoice(
-                f"torch=={version}", f"the torch of the build interpreter, {python.path}", added=True
-            )
+            return TorchChoice(f"torch=={version}", f"the torch of the build interpreter, {python.path}", added=True)
     return TorchChoice(reason="brought by another requirement")
 
 
@@ -88,10 +86,5 @@ def _build_interpreters(options: Options, tested: Interpreter) -> Iterator[Inter
     yield tested
     if not options.python:
         yield from working(
-            (
-                os.environ.get("VIRTUAL_ENV"),
-                os.environ.get("CONDA_PREFIX"),
-                shutil.which("python"),
-                sys.executable,
-            )
+            (os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), shutil.which("python"), sys.executable)
         )

@@ -7,6 +7,7 @@ import signal
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,10 @@ class Step:
         return list(self.data.get("errors", ()))
 
     @property
+    def mapped(self) -> list[str]:
+        return list(self.data.get("mapped") or ())
+
+    @property
     def failed(self) -> bool:
         return bool(self.errors or self.ending)
 
@@ -48,6 +53,21 @@ class Transcript:
     # The libraries that Python was asked to load, in order.
     requested: tuple[str, ...]
 
+    @cached_property
+    def requested_files(self) -> list[str]:
+        """Those asked for by path, the latest first."""
+        return list(dict.fromkeys(os.path.realpath(path) for path in reversed(self.requested) if os.path.isabs(path)))
+
+    @cached_property
+    def mapped(self) -> list[str]:
+        """The files in the process after the import."""
+        return [path for step in self.all("state") for path in step.mapped]
+
+    @cached_property
+    def ever_mapped(self) -> set[str]:
+        """With those that loading the other libraries added."""
+        return {*self.mapped, *(path for step in self.all("load") for path in step.mapped)}
+
     def all(self, name: str) -> list[Step]:
         return [step for step in self.steps if step.name == name]
 
@@ -55,7 +75,7 @@ class Transcript:
         return next((step.data for step in self.all(name)), {})
 
 
-def probe(site: Site, plan: dict[str, Any], library_folder: Path, timeout: float) -> Transcript:
+def probe(site: Site, plan: dict[str, Any], timeout: float) -> Transcript:
     """`timeout` holds for each step. Raises Unavailable if the interpreter does not even start."""
     folder = Path(tempfile.mkdtemp(prefix="probe-", dir=site.scratch))
     events, empty = folder / "events", folder / "empty"
@@ -64,26 +84,12 @@ def probe(site: Site, plan: dict[str, Any], library_folder: Path, timeout: float
     plan = {**plan, "events": str(events), "timeout": timeout, "sys_path": list(map(str, site.site_packages))}
     (folder / "plan.json").write_text(json.dumps(plan))
     env = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
-    env |= {
-        "PATH": os.pathsep.join((str(site.python.parent), os.defpath)),
-        "HOME": str(folder),
-        "TMPDIR": str(folder),
-    }
-    env |= {"LD_LIBRARY_PATH": str(library_folder)} if any(library_folder.iterdir()) else {}
-    env |= {"CONDA_PREFIX": str(site.prefix)} if (site.prefix / "conda-meta").exists() else {}
-    command = [
-        str(site.python),
-        "-I",
-        *["-B"] * (not site.disposable),
-        str(_PROBE),
-        str(folder / "plan.json"),
-    ]
+    env |= {"PATH": os.pathsep.join((str(site.python.parent), os.defpath)), "HOME": str(folder), "TMPDIR": str(folder)}
+    env |= {"LD_LIBRARY_PATH": str(site.stand_ins)} if any(site.stand_ins.iterdir()) else {}
+    env |= {"CONDA_PREFIX": str(site.prefix)} if site.is_conda else {}
+    command = [str(site.python), "-I", *["-B"] * (not site.disposable), str(_PROBE), str(folder / "plan.json")]
     outcome = run(
-        command,
-        timeout=float("inf"),
-        env=env,
-        cwd=empty,
-        give_up=_Watchdog(events, timeout + _MARGIN_SECONDS),
+        command, timeout=float("inf"), env=env, cwd=empty, give_up=_Watchdog(events, timeout + _MARGIN_SECONDS)
     )
     records = _records(events)
     # Before any step, only a .pth file of the package can have run.
@@ -92,27 +98,17 @@ def probe(site: Site, plan: dict[str, Any], library_folder: Path, timeout: float
         if record["event"] == "end":
             steps.append(
                 Step(
-                    record["step"],
-                    record["subject"],
-                    record,
-                    _child_ending(record, timeout),
-                    record.get("output", ""),
+                    record["step"], record["subject"], record, _child_ending(record, timeout), record.get("output", "")
                 )
             )
         elif record["event"] == "begin":
             current = record
     if not records and "error while loading shared libraries" in outcome.stderr:
-        raise Unavailable(
-            f"{site.python} does not start in a clean environment: {last_lines(outcome.stderr, 1)}"
-        )
+        raise Unavailable(f"{site.python} does not start in a clean environment: {last_lines(outcome.stderr, 1)}")
     if current["step"] != "exit" or not outcome.ok:
         ending = f"hung for {timeout:g} s" if outcome.timed_out else outcome.ending
-        steps.append(
-            Step(current["step"], current["subject"], {}, ending, outcome.stdout[-2000:] + outcome.stderr)
-        )
-    return Transcript(
-        tuple(steps), tuple(record["path"] for record in records if record["event"] == "request")
-    )
+        steps.append(Step(current["step"], current["subject"], {}, ending, outcome.stdout[-2000:] + outcome.stderr))
+    return Transcript(tuple(steps), tuple(record["path"] for record in records if record["event"] == "request"))
 
 
 def _records(events: Path) -> list[dict[str, Any]]:
@@ -128,11 +124,7 @@ def _records(events: Path) -> list[dict[str, Any]]:
 def _child_ending(record: dict[str, Any], timeout: float) -> str | None:
     if "status" not in record:
         return None
-    return (
-        f"hung for {timeout:g} s"
-        if record["status"] == -signal.SIGALRM
-        else describe_status(record["status"])
-    )
+    return f"hung for {timeout:g} s" if record["status"] == -signal.SIGALRM else describe_status(record["status"])
 
 
 class _Watchdog:

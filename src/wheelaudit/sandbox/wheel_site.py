@@ -49,10 +49,7 @@ def wheel_site(
         started = time.monotonic()
         installer = _installer(options, interpreter, pip, space)
         wheel = _installable(package.path, space.folder)
-        own = [
-            wheel.as_uri(),
-            *(_installable(path, space.folder).as_uri() for path in _needed(package, siblings)),
-        ]
+        own = [wheel.as_uri(), *(_installable(path, space.folder).as_uri() for path in _needed(package, siblings))]
         with progress.step(f"resolving the requirements of {package.file}"):
             pins = _resolve(installer, own, options, torch, summary)
         resolved = time.monotonic()
@@ -68,11 +65,7 @@ def wheel_site(
         root = next(space.venv.glob("[Ll]ib/**/site-packages"))
         timings = (Timing("resolve", resolved - started), Timing("install", time.monotonic() - resolved))
         environment = Environment(
-            interpreter.version,
-            installer.name,
-            torch.requirement and redact(torch.requirement),
-            torch.reason,
-            reused,
+            interpreter.version, installer.name, torch.requirement and redact(torch.requirement), torch.reason, reused
         )
         build = torch_build([root])
         require_suitable(torch, build, summary)
@@ -144,9 +137,7 @@ def _resolve(
 
 
 def _is_path(text: str) -> bool:
-    return (
-        (text.endswith(".whl") or text.startswith((".", "/"))) and "://" not in text and os.path.exists(text)
-    )
+    return (text.endswith(".whl") or text.startswith((".", "/"))) and "://" not in text and os.path.exists(text)
 
 
 def _key(interpreter: Interpreter, pins: Sequence[str], pip: PipSettings) -> str:
@@ -155,14 +146,10 @@ def _key(interpreter: Interpreter, pins: Sequence[str], pip: PipSettings) -> str
     files = [interpreter.base, *(_local(url) for pin in pins for url in re.findall(r"file://\S+", pin))]
     for place in map(_local, (*pip.find_links, *pip.extra_index_urls, pip.index_url or "")):
         if place.is_absolute() and place.is_dir():  # a local file may be rebuilt under its old name
-            files += [
-                path for path in place.iterdir() if path.name.lower().startswith(names) and path.is_file()
-            ]
+            files += [path for path in place.iterdir() if path.name.lower().startswith(names) and path.is_file()]
             files += [path for name in names for path in (place / name[:-1].replace("_", "-")).glob("*")]
     stamps = [
-        (str(path), (status := path.stat()).st_size, status.st_mtime_ns)
-        for path in sorted(files)
-        if path.exists()
+        (str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in sorted(files) if path.exists()
     ]
     # A source folder can change without any sign at its top.
     unique = time.time_ns() if any(path.is_dir() for path in files) else 0

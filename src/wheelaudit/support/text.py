@@ -5,13 +5,10 @@ import re
 from collections.abc import Iterable
 
 # Control characters, bidirectional overrides, lone surrogates and non-characters.
-_UNPRINTABLE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _URL_SECRETS = re.compile(
-    r"((?:[?&][\w.-]{0,40}?(?:token|key|secret|password|signature|sig|credential)=)|(?<=/t/))[^&/\s'\"]+",
-    re.IGNORECASE,
+    r"((?:[?&][\w.-]{0,40}?(?:token|key|secret|password|signature|sig|credential)=)|(?<=/t/))[^&/\s'\"]+", re.IGNORECASE
 )
 
 
