@@ -14,7 +14,8 @@ from wheelaudit.binary.source import BLOCK_BYTES, Source
 
 # A checkpoint costs about 45 kB, so a member of any size gets a fixed number of them.
 _CHECKPOINTS = 256
-_CACHED_BYTES = 12 << 20
+# A small member is held whole. Of a large one only a little is, which keeps its blocks in the processor's cache.
+_HELD_WHOLE, _HELD_OF_LARGER = 12 << 20, 2 << 20
 _LEAST_INPUT, _MOST_INPUT = 1 << 14, 1 << 18
 
 
@@ -123,7 +124,7 @@ class MemberSource(Source):
     def _remember(self, index: int, data: bytes) -> None:
         self._cached_bytes += len(data) - len(self._cache.pop(index, b""))
         self._cache[index] = data
-        while self._cached_bytes > _CACHED_BYTES:
+        while self._cached_bytes > (_HELD_WHOLE if self.size <= _HELD_WHOLE else _HELD_OF_LARGER):
             self._cached_bytes -= len(self._cache.popitem(last=False)[1])
 
     def _decode(self, cursor: _Cursor) -> tuple[bytes, _Cursor]:

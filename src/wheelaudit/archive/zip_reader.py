@@ -105,8 +105,8 @@ def _read_all(path: Path, size: int, entries: Sequence[ZipEntry], examine: Exami
 
     with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
         try:
-            work = [pool.submit(read_batch, batch) for batch in _batches(entries)]
             digest = pool.submit(file_sha256, path, stop)
+            work = [pool.submit(read_batch, batch) for batch in _batches(entries)]
             readings = dict(pair for future in work for pair in future.result())
             return digest.result(), tuple(readings[index] for index in range(len(entries)))
         finally:

@@ -35,7 +35,7 @@ class Scan:
                 sample = len(self.containers) >= self._next_sample
                 found = fatbin.read(source, offset, sample_toolkit=sample)
                 if sample and (found.toolkits or len(self.containers) > 8):
-                    self._next_sample = 4 * len(self.containers) + 1
+                    self._next_sample = 16 * len(self.containers) + 1
             self._entries += len(found.entries) + 1
             limits.within("the number of device code entries", self._entries, limits.TABLE_ENTRIES)
             self.containers[offset] = found
