@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from helpers.compilers import extension, library
 from helpers.running import blocked, cli, fired, said, validate
-from helpers.wheels import build_wheel, loader
+from helpers.wheels import PLATFORM, build_wheel, loader
 
 pytestmark = pytest.mark.usefixtures("no_index")
 
@@ -179,3 +179,12 @@ def test_a_corrupt_wheel_does_not_stop_the_others():
     assert done.returncode == 1
     assert done.stdout.count("error[") == 1
     assert "PASS (imported)" in done.stdout
+
+
+def test_the_interpreter_follows_the_tag():
+    for minor in (minor for minor in range(8, 20) if minor != sys.version_info.minor):
+        report = validate(build_wheel(".", {"demo/_C.so": extension()}, tag=f"cp3{minor}-cp3{minor}-{PLATFORM}"))
+        if report.run:
+            assert (report.level, report.run.environment.python.split(".")[1]) == ("imported", str(minor))
+            return
+        assert f"no interpreter for cp3{minor}" in blocked(report)

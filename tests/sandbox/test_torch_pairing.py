@@ -104,3 +104,38 @@ def test_cudnn_at_run_time_against_the_requirement(number, fires):
     report = validate(build_wheel(".", files, requires=["nvidia-cudnn-cu13==9.24.0.43"]), find_links="deps")
     assert fired(report) == ({"runtime-mismatch"} if fires else set())
     assert report.run.component("cudnn").file == "nvidia/libcudnn.so.9"
+
+
+REGISTRY = """
+import ctypes
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+class _C:
+    def _dispatch_get_all_op_names():
+        return (getenv(b"REGISTERED") or b"").decode().split()
+"""
+REGISTERS = """
+#include <stdlib.h>
+__attribute__((constructor)) void f(void) { setenv("REGISTERED", "demo::extra", 1); }
+"""
+CALL = "import torch\ndef run():\n    torch.ops.demo.extra()\n"
+BY_GLOB = "import ctypes, glob, os\nfor path in glob.glob(os.path.dirname(__file__) + '/*.so'): ctypes.CDLL(path)\n"
+
+
+@pytest.mark.parametrize(
+    ("caller", "forgotten"),
+    [
+        (CALL, True),
+        ("import torch\nops = torch.ops.demo\ndef run():\n    ops.extra()\n", True),
+        (f'"""more_ops.so"""\n# more_ops.so\n{CALL}', True),
+        (f"{CALL}def load():\n    torch.ops.load_library('more_ops.so')\n", False),
+        (BY_GLOB + CALL, False),
+        ("# torch.ops.demo.extra()\n", False),
+    ],
+)
+def test_a_forgotten_library_against_a_lazy_one(caller, forgotten):
+    build_wheel("deps", {"torch/__init__.py": REGISTRY}, name="torch")
+    files = {"demo/__init__.py": "import torch", "demo/api.py": caller, "demo/more_ops.so": library(REGISTERS)}
+    report = validate(build_wheel(".", files, requires=["torch"]), find_links="deps")
+    assert fired(report, "error" if forgotten else "note") == {"library-not-loaded"}
+    assert report.verdict == ("fail" if forgotten else "pass")

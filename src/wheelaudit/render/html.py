@@ -129,13 +129,12 @@ def _findings(wheels: Sequence[PackageReport]) -> _Html:
 
 
 def _tree(title: str, root: Node, *, signed: bool) -> _Html:
-    def reach(node: Node) -> int:
-        return max([abs(node.unpacked), *map(reach, node.children)])
-
-    scale = reach(root) or 1
+    # Deeper changes can cancel out, and would dwarf these if they set the scale.
+    files = (file for category in root.children for file in category.children)
+    scale = max(abs(node.unpacked) for node in (root, *root.children, *files)) or 1
 
     def row(node: Node, depth: int) -> list[str]:
-        share = abs(node.unpacked) / scale
+        share = min(abs(node.unpacked) / scale, 1)
         if signed:
             fill = _bar(0.5 - share / 2 * (node.unpacked < 0), share / 2, "fail" if node.unpacked > 0 else "pass")
         else:
