@@ -188,3 +188,9 @@ def test_the_interpreter_follows_the_tag():
             assert (report.level, report.run.environment.python.split(".")[1]) == ("imported", str(minor))
             return
         assert f"no interpreter for cp3{minor}" in blocked(report)
+
+
+def test_a_plug_in_for_another_program_is_not_an_error():
+    plugin = library("int simulator_step(void); int f(void) { return simulator_step(); }")
+    report = with_init("from . import _C", {"demo/_C.so": extension(), "demo/libplugin.so": plugin})
+    assert (report.verdict, fired(report)) == ("pass", {"symbol-missing"})

@@ -40,9 +40,7 @@ def file_leaves(file: FileSize, binary: BinaryReport | None) -> Leaves:
         return {(_plain_category(file.path), file.path): (file.download, file.unpacked)}
     leaves: Leaves = {}
     for category, branch, download, unpacked in _parts(file, binary):
-        key = (BUNDLED if binary.bundled else category, file.path, *branch)
-        before = leaves.get(key, (0, 0))
-        leaves[key] = (before[0] + download, before[1] + unpacked)
+        _add(leaves, (BUNDLED if binary.bundled else category, file.path, *branch), download, unpacked)
     return leaves
 
 
@@ -51,7 +49,8 @@ def build_tree(name: str, leaves: Mapping[tuple[str, ...], tuple[int, int]]) -> 
     groups: dict[str, Leaves] = defaultdict(dict)
     for key, size in leaves.items():
         if any(size):
-            groups[key[0] if key else PADDING][key[1:]] = size
+            # In a diff, one side may have sections where the other has only a whole file.
+            _add(groups[key[0] if key else PADDING], key[1:], *size)
     if all(not key for key in leaves):
         return Node(name, *leaves.get((), (0, 0)))
     children = [build_tree(child, below) for child, below in groups.items()]
@@ -70,6 +69,11 @@ def largest(nodes: Sequence[Node], limit: int) -> list[Node]:
 
 def code_name(code: DeviceCode) -> str:
     return {"ptx": f"PTX {code.arch[3:]}", "lto": f"LTO {code.arch[3:]}"}.get(code.kind, code.arch)
+
+
+def _add(leaves: Leaves, key: tuple[str, ...], download: int, unpacked: int) -> None:
+    before = leaves.get(key, (0, 0))
+    leaves[key] = (before[0] + download, before[1] + unpacked)
 
 
 def _plain_category(path: str) -> str:

@@ -13,7 +13,7 @@ from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Neighbours, Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import Failure, ImportRun
+from wheelaudit.model.run import Failure, ImportRun, LibraryLoad
 from wheelaudit.rules.engine import Absent, Fault, grouped, rule
 from wheelaudit.support.text import listing
 
@@ -38,7 +38,6 @@ def library_missing(
     Fix: bundle the library, require the project that ships it, or add an $ORIGIN entry that leads to it.
     """
     loads = {load.path: load for load in run.libraries} if run else {}
-    from_host = {posixpath.basename(item.path) for item in run.host_libraries} if run else set()
     cases, judged = [], set()
     for need in links.needs:
         if package.ecosystem == "conda" and need.supply in (Supply.COMMON, Supply.UNKNOWN, Supply.REQUIREMENT):
@@ -47,17 +46,25 @@ def library_missing(
             cause = _conda_cause(need, neighbours)
         else:
             cause = _wheel_cause(need, package, links)
-        load = loads.get(need.binary.path)
-        if cause and load and load.failure and load.attempted and need.supply is Supply.OUT_OF_REACH:
-            cause = (*cause[:2], Severity.ERROR)
-        settled = load and load.state != "failed" and not any(name.startswith(need.name) for name in from_host)
-        if cause and not (settled and (cause[2] is not Severity.ERROR or need.supply is Supply.OUT_OF_REACH)):
+        if cause and (load := loads.get(need.binary.path)):
+            cause = _after_import(cause, need, load)
+        if cause:
             cases.append((cause, Evidence(need.binary.path, _detail(need, package, neighbours))))
             judged.add(need.name)
     for load in loads.values():
         if load.failure and (unjudged := [name for name in load.failure.missing_libraries if name not in judged]):
             cases.append((_load_cause(load.failure, load.attempted), Evidence(load.path, f"needs {listing(unjudged)}")))
     yield from grouped(cases)
+
+
+def _after_import(cause: Cause, need: Need, load: LibraryLoad) -> Cause | None:
+    """What loading the library showed settles a doubt. One found only on this machine is host-library's."""
+    unmet = load.failure.missing_libraries if load.failure else ()
+    if need.supply is Supply.OUT_OF_REACH and load.attempted and need.name in unmet:
+        return (*cause[:2], Severity.ERROR)
+    in_doubt = cause[2] is not Severity.ERROR or need.supply is Supply.OUT_OF_REACH
+    was_found = load.state != "failed" or (unmet and need.name not in unmet and need.supply is Supply.UNKNOWN)
+    return None if in_doubt and was_found else cause
 
 
 def _load_cause(failure: Failure, attempted: bool) -> Cause:

@@ -61,7 +61,7 @@ def symbol_missing(
         load = loads.get(binary.path)
         if load is None or load.state == "failed":  # a library that loaded has all that it needs
             seen.add(binary.path)
-            cause = (*_UNDEFINED, Severity.ERROR if certain or load else Severity.WARNING)
+            cause = (*_UNDEFINED, Severity.ERROR if certain or (load and load.attempted) else Severity.WARNING)
             if _has_other_abi(symbol, package.libraries):
                 cause = (
                     "C++11 ABI mismatch: a symbol exists only with the other std::string",

@@ -10,6 +10,7 @@ from pathlib import Path
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.sandbox.cache import Workspace
 from wheelaudit.sandbox.interpreter import Interpreter
+from wheelaudit.sandbox.pins import local_files
 from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.process import run
 from wheelaudit.support.text import last_lines, redact
@@ -118,7 +119,9 @@ class Uv:
             mode = "copy" if self._space.cache else "hardlink"
             # ==2.13.0 would admit 2.13.0+cpu again.
             exact = [re.sub(r"^([\w.-]+)==", r"\1===", pin) for pin in pins]
-            self._install("-r", self._write("pins.txt", exact), "--link-mode", mode, *self._index_flags())
+            # Otherwise uv serves a rebuilt local wheel from its cache.
+            fresh = [f"--reinstall-package={project}" for project in local_files(pins, self._pip)]
+            self._install("-r", self._write("pins.txt", exact), "--link-mode", mode, *fresh, *self._index_flags())
 
     def add(self, wheel: Path) -> None:
         # Never cached: the next build will have the same name.

@@ -94,9 +94,8 @@ def _level(
     if not proof and not plan.to_import[0]:
         return Level.STATIC, "it has no module to import and no library to load; --require static accepts that"
     if _all_failed(proof):
-        why = next((load.failure.message for load in proof if load.failure), "")
-        variant = plan.summary.variant.title
-        return Level.STATIC, f"none of its libraries for {variant} loads here ({why}); add what is missing with --with"
+        why = next((f"{load.failure.message}; {load.failure.fix}" for load in proof if load.failure), "")
+        return Level.STATIC, f"none of its libraries for {plan.summary.variant.title} loads here: {why}"
     if not plan.backends:
         return Level.IMPORTED, "the package is for the CPU"
     by_import = any(load.state == "imported" for load in proof)

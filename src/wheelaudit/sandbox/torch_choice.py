@@ -1,13 +1,10 @@
 """Which torch to test beside, for a package that links it without saying which."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-
-from packaging.utils import canonicalize_name
 
 from wheelaudit.config.options import Options
 from wheelaudit.gpu.knowledge import Knowledge
@@ -18,6 +15,7 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.sandbox.interpreter import Interpreter, working
+from wheelaudit.sandbox.pins import project_of
 from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.units import major
 
@@ -37,10 +35,10 @@ class TorchChoice:
 def choose_torch(
     package: Package, summary: PackageReport, options: Options, knowledge: Knowledge, interpreter: Interpreter
 ) -> TorchChoice:
-    if named := next((text for text in options.with_ if _project(text) == "torch"), None):
+    if named := next((text for text in options.with_ if project_of(text) == "torch"), None):
         return TorchChoice(named, "given by --with or the configuration", explicit=True)
     if "torch" in required_projects(package):
-        declared = next(line for line in package.requirements if _project(line) == "torch")
+        declared = next(line for line in package.requirements if project_of(line) == "torch")
         return TorchChoice(declared.partition(";")[0].strip(), "the package's own requirement")
     if paired := paired_torch(package, knowledge.profile_of(package.name)):
         return TorchChoice(f"torch=={paired}.*", "the project's pairing", added=True)
@@ -74,12 +72,6 @@ def require_suitable(choice: TorchChoice, build: tuple[str, str] | None, summary
         raise Unavailable(
             f"it is for {summary.variant.title}, but the indexes give torch {build[0]} for {variant}: {HINT}"
         )
-
-
-def _project(requirement: str) -> str:
-    if requirement.endswith(".whl") and " @ " not in requirement:
-        return canonicalize_name(os.path.basename(requirement).partition("-")[0])
-    return canonicalize_name(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
 
 
 def _build_interpreters(options: Options, tested: Interpreter) -> Iterator[Interpreter]:

@@ -1,15 +1,11 @@
 """A wheel installed in an environment of its own."""
 
 import contextlib
-import hashlib
 import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from packaging.utils import canonicalize_name
 
@@ -26,6 +22,7 @@ from wheelaudit.sandbox.cache import Workspace, trim, workspace
 from wheelaudit.sandbox.distributions import torch_build
 from wheelaudit.sandbox.installers import Pip, Refused, Uv, find_uv, python_in
 from wheelaudit.sandbox.interpreter import Interpreter, interpreter_for
+from wheelaudit.sandbox.pins import environment_key
 from wheelaudit.sandbox.site import Site
 from wheelaudit.sandbox.torch_choice import HINT, TorchChoice, choose_torch, require_suitable, suits
 from wheelaudit.support import progress
@@ -55,7 +52,7 @@ def wheel_site(
         resolved = time.monotonic()
         # Siblings are linked in from this run's folder, so an environment with one would never be asked for again.
         pooled = installer.name == "uv" and space.cache is not None and not options.keep_env and len(own) == 1
-        key = _key(interpreter, pins, pip)
+        key = environment_key(interpreter.base, pins, pip)
         with progress.step(f"installing {package.file} and {len(pins)} other packages"):
             if not (reused := pooled and space.claim(key)):
                 installer.create(pins)
@@ -138,24 +135,3 @@ def _resolve(
 
 def _is_path(text: str) -> bool:
     return (text.endswith(".whl") or text.startswith((".", "/"))) and "://" not in text and os.path.exists(text)
-
-
-def _key(interpreter: Interpreter, pins: Sequence[str], pip: PipSettings) -> str:
-    """Equal for two runs only if they would install the same files."""
-    names = tuple(f"{canonicalize_name(re.split(r'[ =]', pin)[0]).replace('-', '_')}-" for pin in pins)
-    files = [interpreter.base, *(_local(url) for pin in pins for url in re.findall(r"file://\S+", pin))]
-    for place in map(_local, (*pip.find_links, *pip.extra_index_urls, pip.index_url or "")):
-        if place.is_absolute() and place.is_dir():  # a local file may be rebuilt under its old name
-            files += [path for path in place.iterdir() if path.name.lower().startswith(names) and path.is_file()]
-            files += [path for name in names for path in (place / name[:-1].replace("_", "-")).glob("*")]
-    stamps = [
-        (str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in sorted(files) if path.exists()
-    ]
-    # A source folder can change without any sign at its top.
-    unique = time.time_ns() if any(path.is_dir() for path in files) else 0
-    sources = (pip.index_url, pip.extra_index_urls, pip.find_links, pip.no_binary)
-    return hashlib.sha256(repr((pins, sources, stamps, unique)).encode()).hexdigest()[:24]
-
-
-def _local(place: str) -> Path:
-    return Path(url2pathname(urlsplit(place).path) if place.startswith("file:") else place)
