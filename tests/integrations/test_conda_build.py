@@ -115,3 +115,21 @@ def test_the_examples_recipe_renders_for_both_variants():
     output = succeed(Path(tool("conda-build")).with_name("python"), "-c", script, ROOT / "recipes/example/conda").stdout
     assert "built as cpu_py311" in output
     assert "built as cu130_py311" in output
+
+
+RATTLER_RECIPE = """
+package: {{name: demo, version: "1.0"}}
+build:
+  script: mkdir -p $PREFIX/lib && gcc -shared -fPIC $RECIPE_DIR/demo.c -o $PREFIX/lib/libdemo.so
+tests:
+  - script: {python} -m wheelaudit installed
+"""
+
+
+def test_rattler_builds_test_phase_for_a_package_with_no_python():
+    Path("demo.c").write_text("int answer(void) { return 42; }")
+    Path("recipe.yaml").write_text(RATTLER_RECIPE.format(python=sys.executable))
+    done = succeed(
+        tool("rattler-build"), "build", "-r", "recipe.yaml", "-c", "conda-forge", "--output-dir", "../rattler"
+    )
+    assert "PASS (imported)" in done.stdout + done.stderr
