@@ -26,8 +26,11 @@ def is_gone(pid):
         return True
 
 
-def disk_of(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+@pytest.fixture
+def disk_of(monkeypatch):
+    # Python would leave cut-off .pyc files in the checkout.
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return lambda size: lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def hanging_audit(tmp_path):
@@ -64,7 +67,7 @@ def test_what_a_killed_run_left_is_removed_by_the_next(tmp_path):
     assert not list(Path("cache").glob("runs/*"))
 
 
-def test_a_full_disk_leaves_the_old_report_whole():
+def test_a_full_disk_leaves_the_old_report_whole(disk_of):
     Path("out.json").write_text("old")
     done = cli("--static", build_wheel("."), "--output", "out.json", preexec_fn=disk_of(100))
     assert (done.returncode, "cannot write out.json" in done.stderr) == (2, True)
@@ -77,12 +80,20 @@ def test_a_full_disk_leaves_the_old_report_whole():
     )
 
 
-def test_a_full_disk_during_the_install_is_incomplete_and_poisons_nothing():
+def test_a_full_disk_during_the_install_is_incomplete_and_poisons_nothing(disk_of):
     build_wheel("deps", {"dep/big": os.urandom(300_000)}, name="dep")
     arguments = (build_wheel(".", requires=["dep"]), "--cache-dir", "cache", "-f", "deps")
     assert cli(*arguments, preexec_fn=disk_of(100_000)).returncode == 3
     assert not list(Path("cache").glob("runs/*"))
     assert cli(*arguments).returncode == 0
+
+
+def test_bytecode_cut_off_by_a_full_disk_is_not_kept():
+    build_wheel("deps", {"dep/__init__.py": f"TEXT = {'x' * 200_000!r}"}, name="dep")
+    fill = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"
+    for code in (f"{fill}; import dep", "import dep"):
+        wheel = build_wheel(".", {"demo/__init__.py": code}, requires=["dep"])
+        assert cli(wheel, "--cache-dir", "cache", "-f", "deps").returncode == 0
 
 
 def test_folders_that_cannot_be_written():

@@ -66,6 +66,28 @@ def test_dependencies_and_their_bytecode_are_reused_but_a_rebuilt_one_is_not(cac
     assert "rebuilt" in said(user_of_dep(find_links="my deps"), "import-failed")
 
 
+def test_bytecode_is_compiled_ahead_of_the_import_without_running_the_module(cache, monkeypatch):
+    monkeypatch.setattr("wheelaudit.sandbox.transcript.usable_cores", lambda: 2)
+    wait = "import glob, time\nwhile not glob.glob(__path__[0] + '/__pycache__/later.*.pyc'): time.sleep(0.01)\n"
+    files = {
+        "dep/__init__.py": wait + "'''\nfrom . import later, broken\n'''",
+        "dep/later.py": f"open({str(cache / 'ran')!r}, 'w')",
+        "dep/broken.py": "def (",
+    }
+    build_wheel("deps", files, name="dep")
+    assert user_of_dep(find_links="deps", timeout=30).verdict == "pass"
+    assert not (cache / "ran").exists()
+
+
+def test_only_what_was_downloaded_is_kept_among_the_downloads(cache, index):
+    index.add(build_wheel("remote", name="far"))
+    build_wheel("deps", name="dep", requires=["far"])
+    assert user_of_dep("import dep, far", find_links="deps").verdict == "pass"
+    assert {path.parent.name for path in cache.glob("downloads/**/__init__.py")} == {"far"}
+    assert all(path.stat().st_nlink == 1 for path in cache.glob("environments/**/__init__.py"))
+    assert user_of_dep("import dep, far", find_links="deps", offline=True, keep_env=True).verdict == "pass"
+
+
 @pytest.mark.parametrize(
     "mischief",
     [

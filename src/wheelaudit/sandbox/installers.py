@@ -10,7 +10,7 @@ from pathlib import Path
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.sandbox.cache import Workspace
 from wheelaudit.sandbox.interpreter import Interpreter
-from wheelaudit.sandbox.pins import local_files
+from wheelaudit.sandbox.pins import has_local_wheel, local_files, project_of
 from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.process import run
 from wheelaudit.support.text import last_lines, redact
@@ -115,17 +115,23 @@ class Uv:
 
     def create(self, pins: Sequence[str]) -> None:
         self._run("venv", "--relocatable", "--no-project", "--python", self._interpreter.base, self._space.venv)
-        if pins:
-            mode = "copy" if self._space.cache else "hardlink"
-            # ==2.13.0 would admit 2.13.0+cpu again.
-            exact = [re.sub(r"^([\w.-]+)==", r"\1===", pin) for pin in pins]
-            # Otherwise uv serves a rebuilt local wheel from its cache.
-            fresh = [f"--reinstall-package={project}" for project in local_files(pins, self._pip)]
-            self._install("-r", self._write("pins.txt", exact), "--link-mode", mode, *fresh, *self._index_flags())
+        local = local_files(pins, self._pip)
+        on_disk = [pin for pin in pins if has_local_wheel(pin, local.get(project_of(pin), ()))]
+        # There is no download to keep, and without the cache there is nothing to copy.
+        self._install_pins(on_disk, "--no-cache", "--link-mode=hardlink")
+        # Otherwise uv serves a rebuilt file of a local index from its cache.
+        fresh = [f"--reinstall-package={project}" for project in local.keys() - map(project_of, on_disk)]
+        mode = "copy" if self._space.cache else "hardlink"
+        self._install_pins([pin for pin in pins if pin not in on_disk], f"--link-mode={mode}", *fresh)
 
     def add(self, wheel: Path) -> None:
         # Never cached: the next build will have the same name.
         self._install("--no-cache", "--no-index", "--link-mode", "hardlink", wheel.as_uri())
+
+    def _install_pins(self, pins: Sequence[str], *flags: str) -> None:
+        # ==2.13.0 would admit 2.13.0+cpu again.
+        if exact := [re.sub(r"^([\w.-]+)==", r"\1===", pin) for pin in pins]:
+            self._install("-r", self._write("pins.txt", exact), *flags, *self._index_flags())
 
     def _install(self, *arguments: str | Path) -> None:
         self._run("pip", "install", "--no-deps", "--python", python_in(self._space.venv), *arguments)

@@ -11,6 +11,7 @@ from urllib.request import url2pathname
 from packaging.utils import canonicalize_name
 
 from wheelaudit.config.pip import PipSettings
+from wheelaudit.model.metadata import parse_wheel_name
 
 
 def project_of(requirement: str) -> str:
@@ -30,6 +31,12 @@ def local_files(pins: Sequence[str], pip: PipSettings) -> dict[str, list[Path]]:
             elif (project := canonicalize_name(path.name.partition("-")[0])) in found and path.is_file():
                 found[project].append(path)
     return {project: sorted(files) for project, files in found.items() if files}
+
+
+def has_local_wheel(pin: str, files: Sequence[Path]) -> bool:
+    """Whether one of its project's local files is a wheel of the very version that is pinned."""
+    versions = {name.version for file in files if (name := parse_wheel_name(file.name))}
+    return bool(versions) and ("file://" in pin or pin.partition("==")[2] in versions)
 
 
 def environment_key(python: Path, pins: Sequence[str], pip: PipSettings) -> str:

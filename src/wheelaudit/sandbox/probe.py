@@ -87,10 +87,11 @@ class Probe:
     def note_bytecode(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Vouch for each .pyc that the stock import system writes: only those may serve a later run."""
         if event == "os.rename" and str(arguments[1]).endswith(".pyc"):
-            with contextlib.suppress(Exception), open(arguments[0], "rb") as draft:
-                loader = sys._getframe(2).f_locals.get("self")
+            with contextlib.suppress(Exception):
+                # What it meant to write: on a full disk, Python renames a cut-off file into place.
+                data, loader = sys._getframe(1).f_locals["data"], sys._getframe(2).f_locals.get("self")
                 if type(loader) is SourceFileLoader and SourceFileLoader.source_to_code is STOCK_COMPILER:
-                    append(self.plan["bytecode_log"], {os.fspath(arguments[1]): zlib.crc32(draft.read())})
+                    append(self.plan["bytecode_log"], {os.fspath(arguments[1]): zlib.crc32(data)})
 
     def validate(self) -> None:
         sys.addaudithook(self.note_request)

@@ -1,5 +1,6 @@
 """Running the probe, and reading back what it wrote before it ended."""
 
+import contextlib
 import json
 import os
 import re
@@ -11,12 +12,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from wheelaudit.sandbox.site import Site
+from wheelaudit.sandbox.site import BYTECODE_LOG, Site
 from wheelaudit.support.errors import Unavailable
-from wheelaudit.support.process import describe_status, run
+from wheelaudit.support.process import alongside, describe_status, run, usable_cores
 from wheelaudit.support.text import last_lines
 
 _PROBE = Path(__file__).with_name("probe.py")
+_COMPILE_AHEAD = _PROBE.with_name("compile_ahead.py")
 _PASSED_ON = re.compile(
     r"LANG|LC_\w+|TZ|USER|LOGNAME|SYSTEMROOT|WINDIR|\w+_VISIBLE_DEVICES|HSA_\w+|ROCM_PATH|OMP_NUM_THREADS"
 )
@@ -88,9 +90,9 @@ def probe(site: Site, plan: dict[str, Any], timeout: float) -> Transcript:
     env |= {"LD_LIBRARY_PATH": str(site.stand_ins)} if any(site.stand_ins.iterdir()) else {}
     env |= {"CONDA_PREFIX": str(site.prefix)} if site.is_conda else {}
     command = [str(site.python), "-I", *["-B"] * (not site.disposable), str(_PROBE), str(folder / "plan.json")]
-    outcome = run(
-        command, timeout=float("inf"), env=env, cwd=empty, give_up=_Watchdog(events, timeout + _MARGIN_SECONDS)
-    )
+    watchdog = _Watchdog(events, timeout + _MARGIN_SECONDS)
+    with _compiling_ahead(site, env) if plan["job"] == "validate" else contextlib.nullcontext():
+        outcome = run(command, timeout=float("inf"), env=env, cwd=empty, give_up=watchdog)
     records = _records(events)
     # Before any step, only a .pth file of the package can have run.
     steps, current = [], {"step": "import", "subject": "at start-up"}
@@ -109,6 +111,14 @@ def probe(site: Site, plan: dict[str, Any], timeout: float) -> Transcript:
         ending = f"hung for {timeout:g} s" if outcome.timed_out else outcome.ending
         steps.append(Step(current["step"], current["subject"], {}, ending, outcome.stdout[-2000:] + outcome.stderr))
     return Transcript(tuple(steps), tuple(record["path"] for record in records if record["event"] == "request"))
+
+
+def _compiling_ahead(site: Site, env: dict[str, str]) -> contextlib.AbstractContextManager[None]:
+    """Only a new virtual environment lacks bytecode."""
+    if not site.disposable or site.is_conda or site.environment.reused or usable_cores() < 2:
+        return contextlib.nullcontext()
+    (log := site.scratch / BYTECODE_LOG).touch()
+    return alongside([site.python, "-I", "-S", _COMPILE_AHEAD, log, site.root], env)
 
 
 def _records(events: Path) -> list[dict[str, Any]]:

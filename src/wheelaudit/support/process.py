@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -87,6 +87,24 @@ def run(
     finally:
         _kill_group(process)
     return Outcome(process.returncode, stdout.text(), stderr.text(), time.monotonic() - started, timed_out)
+
+
+@contextlib.contextmanager
+def alongside(command: Sequence[str | Path], env: Mapping[str, str]) -> Iterator[None]:
+    """Run a helper, whose failure does not matter, until the block ends."""
+    done = threading.Event()
+
+    def work() -> None:
+        with contextlib.suppress(Unavailable):
+            run(command, timeout=float("inf"), env=env, give_up=done.is_set)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def usable_cores() -> int:
