@@ -3,6 +3,7 @@ import json
 import resource
 import struct
 import zipfile
+from email.parser import HeaderParser
 
 import pytest
 import zstandard
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 from wheelaudit.binary import search
 from wheelaudit.binary.source import FileSource
+from wheelaudit.model.metadata import parse_headers
 
 EDITS = st.lists(st.tuples(st.floats(0, 1), st.binary(min_size=1, max_size=8) | st.just(b"\xff" * 8)), max_size=6)
 
@@ -35,6 +37,14 @@ def test_the_fuzzers_seeds_and_crashes(target):
     crashes = [path.read_bytes() for path in (DATA / "crashes").glob(f"{target}-*")]
     for data in (*seeds(target), *crashes):
         exercise(target, data)
+
+
+@given(st.lists(st.sampled_from(["Name:", "Tag: a", "é", " b", "\t", "\f", "\n", "\r\n", "\r", "\nX: y"])))
+def test_metadata_is_read_as_installers_read_it(parts):
+    text, expected = "Metadata-Version: 2.1" + "".join(parts), {}
+    for key, value in HeaderParser().parsestr(text).items():
+        expected.setdefault(key.lower(), []).append(" ".join(value.split()))
+    assert parse_headers(text) == expected
 
 
 @given(st.lists(st.sampled_from([b"needle", b"need", b"x", b"le"])), st.integers(6, 20))

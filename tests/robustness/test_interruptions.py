@@ -88,6 +88,11 @@ def test_a_full_disk_during_the_install_is_incomplete_and_poisons_nothing(disk_o
     assert cli(*arguments).returncode == 0
 
 
+def test_a_disk_that_fills_during_the_import_is_not_the_packages_fault():
+    done = cli(build_wheel(".", {"demo/__init__.py": "open('/dev/full', 'wb', 0).write(b'x')"}))
+    assert (done.returncode, "filled up" in done.stdout) == (3, True)
+
+
 def test_bytecode_cut_off_by_a_full_disk_is_not_kept():
     build_wheel("deps", {"dep/__init__.py": f"TEXT = {'x' * 200_000!r}"}, name="dep")
     fill = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"

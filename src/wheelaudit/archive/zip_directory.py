@@ -1,9 +1,8 @@
 """A zip's central directory and local headers, read as strictly as the strictest installer does."""
 
-import calendar
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from datetime import datetime, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -49,8 +48,7 @@ class ZipEntry(NamedTuple):
         return _seconds(self.dos_time)
 
 
-@dataclass(frozen=True)
-class ZipDirectory:
+class ZipDirectory(NamedTuple):
     entries: tuple[ZipEntry, ...]
     # Where the central directory starts, and so where the members' data must end.
     start: int
@@ -170,4 +168,5 @@ def _zip64_values(extra: bytes) -> list[int]:
 def _seconds(dos_time: int) -> int:
     date, time = dos_time >> 16, dos_time & 0xFFFF
     month, day = min(max(date >> 5 & 15, 1), 12), max(date & 31, 1)
-    return calendar.timegm((1980 + (date >> 9), month, day, time >> 11, time >> 5 & 63, (time & 31) * 2))
+    first = datetime(1980 + (date >> 9), month, 1, tzinfo=timezone.utc)
+    return int(first.timestamp()) + (day - 1) * 86400 + (time >> 11) * 3600 + (time >> 5 & 63) * 60 + (time & 31) * 2

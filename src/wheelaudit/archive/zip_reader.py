@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -36,8 +36,7 @@ class Reading(NamedTuple):
     fault: str | None
 
 
-@dataclass(frozen=True)
-class ZipContents:
+class ZipContents(NamedTuple):
     sha256: str
     readings: tuple[Reading, ...] = ()
     layout: ZipLayout = ZipLayout()

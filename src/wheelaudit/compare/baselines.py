@@ -3,10 +3,9 @@
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -15,7 +14,6 @@ from wheelaudit.archive.reader import SUFFIXES, packages_in, read_package
 from wheelaudit.compare.saved import load_report
 from wheelaudit.compare.summary import summarise
 from wheelaudit.config.options import Options
-from wheelaudit.config.pip import pip_settings
 from wheelaudit.gpu.knowledge import Knowledge
 from wheelaudit.gpu.platforms import machines_of
 from wheelaudit.gpu.variants import variant_in_label
@@ -37,16 +35,14 @@ class NoBaseline(Unavailable):
     """The place could be searched, and holds no match: as for a first release."""
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(NamedTuple):
     report: PackageReport
     # None for a saved report, and where only the file list was fetched.
     package: Package | None = None
     binaries_known: bool = True
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Candidate(NamedTuple):
     name: str
     version: str
     tags: Tags
@@ -130,6 +126,7 @@ class Baselines:
 
     def _on_index(self, new: PackageReport, pinned: str, options: Options, whole: bool) -> list[_Candidate]:
         from wheelaudit.archive.index import Indexes
+        from wheelaudit.config.pip import pip_settings
 
         if new.ecosystem == "conda":
             raise Unavailable("conda channels are not searched for baselines; give a package file or a saved report")

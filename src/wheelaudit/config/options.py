@@ -4,7 +4,7 @@ import keyword
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wheelaudit.config import values
 from wheelaudit.config.values import Growth, Ignore, one_of
@@ -17,8 +17,7 @@ TARGET, LIMITS, ENVIRONMENT, IMPORT, POLICY, OUTPUT, BUILD = (
 FORMATS = ("text", "json", "markdown", "html", "junit")
 
 
-@dataclass(frozen=True)
-class Spec:
+class Spec(NamedTuple):
     group: str
     parse: Callable[[object], Any]
     metavar: str | None

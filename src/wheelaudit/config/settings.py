@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wheelaudit.config import values
 from wheelaudit.config.options import SPECS, Options, attribute_of, key_of
@@ -24,8 +24,7 @@ _MATCHERS = ("match-file", "match-variant", "match-channel")
 _RUN_WIDE = ("format", "output", "verbose", "quiet", "knowledge", "backend", "enabled")
 
 
-@dataclass(frozen=True)
-class Override:
+class Override(NamedTuple):
     files: tuple[str, ...]
     variants: tuple[Variant, ...]
     channels: tuple[str, ...]

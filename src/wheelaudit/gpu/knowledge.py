@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -134,6 +134,7 @@ class Knowledge:
         yield from (pattern for entry in fields(Names) for pattern in getattr(self.names, entry.name))
 
 
+@lru_cache(maxsize=1 << 14)
 def has_stem(file_name: str, *patterns: str | None) -> bool:
     stem = parse_library_name(file_name).stem
     flags = re.IGNORECASE if file_name.lower().endswith(".dll") else 0

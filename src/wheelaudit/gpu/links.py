@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from wheelaudit.binary.loader import closure, search_folders
 from wheelaudit.gpu.file_names import parse_library_name
@@ -33,8 +34,7 @@ class Supply(Enum):
     UNKNOWN = auto()
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     """A library that the loader will not find inside the package."""
 
     binary: Binary

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from email.parser import HeaderParser
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -12,10 +11,10 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from wheelaudit.model.package import Package, Tags
 
 _DOWNLOAD_COPY = re.compile(r"(?: ?\(\d+\)| - Copy| copy(?: \d+)?)+(?=\.whl$)", re.IGNORECASE)
+_FIELD_NAME, _FIELD_END = re.compile(r"([!-9;-~]+):"), re.compile(r"\n(?![ \t])|\Z")
 
 
-@dataclass(frozen=True)
-class WheelName:
+class WheelName(NamedTuple):
     name: str
     version: str
     tags: Tags
@@ -42,11 +41,12 @@ def parse_wheel_name(file_name: str) -> WheelName | None:
 
 
 def parse_headers(text: str) -> dict[str, list[str]]:
-    """METADATA or WHEEL, by lower-case field name."""
-    head = re.split(r"\r?\n\r?\n", text, maxsplit=1)[0]
+    """METADATA or WHEEL, by lower-case field name. As for installers, they end at the first line that is no field."""
     fields: dict[str, list[str]] = {}
-    for key, value in HeaderParser().parsestr(head).items():
-        fields.setdefault(key.lower(), []).append(" ".join(str(value).split()))
+    text, position = re.sub(r"\r\n?", "\n", text), 0
+    while (name := _FIELD_NAME.match(text, position)) and (end := _FIELD_END.search(text, position)):
+        fields.setdefault(name[1].lower(), []).append(" ".join(text[name.end() : end.start()].split()))
+        position = end.end()
     return fields
 
 

@@ -51,8 +51,7 @@ class Tags:
         return frozenset(f"{p}-{a}-{o}".lower() for p in pythons for a in abis for o in self.platforms)
 
 
-@dataclass(frozen=True)
-class ZipLayout:
+class ZipLayout(NamedTuple):
     """Legal features of a zip that some readers refuse."""
 
     leading_bytes: int = 0
@@ -61,8 +60,7 @@ class ZipLayout:
     directories: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Neighbours:
+class Neighbours(NamedTuple):
     """The libraries in a conda prefix, by file name, each with the package that owns it."""
 
     of_dependencies: Mapping[str, str]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from wheelaudit.model.findings import Evidence, Finding, Severity, Skip
 
@@ -15,8 +15,7 @@ FAMILIES = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """What a rule yields. Without a severity it takes the rule's."""
 
     message: str
@@ -25,8 +24,7 @@ class Fault:
     severity: Severity | None = None
 
 
-@dataclass(frozen=True)
-class Absent:
+class Absent(NamedTuple):
     """Why a fact is missing, or why a rule could not judge. Blocking, it makes the verdict `incomplete`."""
 
     reason: str

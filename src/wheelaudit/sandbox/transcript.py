@@ -22,6 +22,7 @@ _COMPILE_AHEAD = _PROBE.with_name("compile_ahead.py")
 _PASSED_ON = re.compile(
     r"LANG|LC_\w+|TZ|USER|LOGNAME|SYSTEMROOT|WINDIR|\w+_VISIBLE_DEVICES|HSA_\w+|ROCM_PATH|OMP_NUM_THREADS"
 )
+_DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
 # The probe times its own children; it must get the chance.
 _MARGIN_SECONDS = 1.0
 
@@ -110,6 +111,8 @@ def probe(site: Site, plan: dict[str, Any], timeout: float) -> Transcript:
     if current["step"] != "exit" or not outcome.ok:
         ending = f"hung for {timeout:g} s" if outcome.timed_out else outcome.ending
         steps.append(Step(current["step"], current["subject"], {}, ending, outcome.stdout[-2000:] + outcome.stderr))
+    if any(_DISK_FULL.search(f"{step.errors}{step.output}") for step in steps if step.failed):
+        raise Unavailable(f"the disk that holds {site.scratch.parent} filled up during the import")
     return Transcript(tuple(steps), tuple(record["path"] for record in records if record["event"] == "request"))
 
 

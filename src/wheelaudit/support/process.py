@@ -8,9 +8,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from wheelaudit.support.errors import Unavailable
 
@@ -18,8 +17,7 @@ KEPT_OUTPUT = 4 << 20
 _POLL_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     status: int
     stdout: str
     stderr: str

@@ -1,6 +1,5 @@
 """Wording helpers, and guards for text that comes from a package."""
 
-import difflib
 import re
 from collections.abc import Iterable
 
@@ -37,6 +36,8 @@ def listing(items: Iterable[str], limit: int = 4) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """`; did you mean X?`, or nothing when no known word is near."""
+    import difflib
+
     nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0.55)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
