@@ -28,6 +28,9 @@ from wheelaudit.support.process import usable_cores
 # Each thread holds up to 25 MB, and past this many the largest member sets the pace anyway.
 _MOST_THREADS = 16
 _HEADER_BLOCK = 1 << 12
+_SMALL = BLOCK_BYTES // 4
+# Rough costs against inflating, only to order the work.
+_COST_OF_A_MEMBER, _HASHING_SPEED_UP = 20_000, 3
 
 
 class Reading(NamedTuple):
@@ -102,10 +105,14 @@ def _read_all(path: Path, size: int, entries: Sequence[ZipEntry], examine: Exami
             headers = FileSource(file, size, block_bytes=_HEADER_BLOCK)
             return [(index, _read_member(file, headers, entries[index], examine, stop)) for index in batch]
 
+    batches = sorted(_batches(entries), reverse=True)
+    # Longest first, so that no core is left with a long job at the end.
+    longer = sum(cost > size // _HASHING_SPEED_UP for cost, _ in batches)
     with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
         try:
+            work = [pool.submit(read_batch, batch) for _, batch in batches[:longer]]
             digest = pool.submit(file_sha256, path, stop)
-            work = [pool.submit(read_batch, batch) for batch in _batches(entries)]
+            work += [pool.submit(read_batch, batch) for _, batch in batches[longer:]]
             readings = dict(pair for future in work for pair in future.result())
             return digest.result(), tuple(readings[index] for index in range(len(entries)))
         finally:
@@ -113,17 +120,14 @@ def _read_all(path: Path, size: int, entries: Sequence[ZipEntry], examine: Exami
             pool.shutdown(cancel_futures=True)
 
 
-def _batches(entries: Sequence[ZipEntry]) -> Iterator[list[int]]:
-    """Largest first, so that no core is left with a big member at the end.
+def _batches(entries: Sequence[ZipEntry]) -> Iterator[tuple[int, list[int]]]:
+    """Members for one thread, with their cost in bytes to inflate.
 
     All small members go to one thread: they are bound by the GIL, and two threads would fight over it.
     """
-    large = [index for index, entry in enumerate(entries) if entry.size >= BLOCK_BYTES // 4]
-    small = [index for index, entry in enumerate(entries) if entry.size < BLOCK_BYTES // 4]
-    large.sort(key=lambda index: -entries[index].size)
-    yield from ([index] for index in large[:1])
-    yield small
-    yield from ([index] for index in large[1:])
+    small = [index for index, entry in enumerate(entries) if entry.size < _SMALL]
+    yield sum(entries[index].size + _COST_OF_A_MEMBER for index in small), small
+    yield from ((entry.size, [index]) for index, entry in enumerate(entries) if entry.size >= _SMALL)
 
 
 def _read_member(

@@ -1,7 +1,7 @@
 """The tables in data/, with the user's own laid over them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, lru_cache
@@ -138,10 +138,15 @@ class Knowledge:
 def has_stem(file_name: str, *patterns: str | None) -> bool:
     stem = parse_library_name(file_name).stem
     flags = re.IGNORECASE if file_name.lower().endswith(".dll") else 0
-    return any(pattern and _compiled(pattern, flags).fullmatch(stem) for pattern in patterns)
+    return any(pattern and _matcher(pattern, flags)(stem) for pattern in patterns)
 
 
-_compiled = cache(re.compile)
+@cache
+def _matcher(pattern: str, flags: int) -> Callable[[str], object]:
+    """Most patterns are plain lists of names, and compiling them all would slow every start."""
+    if not flags and re.fullmatch(r"[\w|-]+", pattern):
+        return pattern.split("|").__contains__
+    return re.compile(pattern, flags).fullmatch
 
 
 def load_knowledge(extra_files: tuple[Path, ...] = ()) -> Knowledge:

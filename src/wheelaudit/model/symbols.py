@@ -4,6 +4,8 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress, count
+from operator import not_
 from typing import NamedTuple
 
 _LOCAL, _GLOBAL, _WEAK = 0, 1, 2
@@ -35,7 +37,7 @@ class SymbolTable:
     def imports(self) -> tuple[Import, ...]:
         """Weak undefined symbols are optional, and left out."""
         found = []
-        for index in [index for index, section in enumerate(self.section_indexes) if not section]:
+        for index in compress(count(), map(not_, self.section_indexes)):
             info = self.infos[index]
             if info >> 4 == _GLOBAL and (name := self._name(self.name_offsets[index])):
                 node = self.version_indexes[index] & 0x7FFF if index < len(self.version_indexes) else 0
