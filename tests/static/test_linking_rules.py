@@ -93,6 +93,15 @@ def test_symbols_that_torch_or_the_process_defines_and_weak_ones_are_not_missing
     }
 
 
+def test_a_plug_in_may_take_symbols_from_the_namespace_of_its_host():
+    source = "namespace host { int log(); int plug() { return log(); } }"
+    files = {"demo/_C.so": extension(), "demo/plug.so": library(source, compiler="g++", links=("libcudart.so.13",))}
+    assert "symbol-missing" not in fired(audit(files, ["Host; extra == 'host'"]))
+    assert "symbol-missing" in fired(audit(files), "warning")
+    files["demo/__init__.py"] = "import ctypes; ctypes.CDLL('plug.so')"
+    assert "symbol-missing" in fired(audit(files), "error")
+
+
 def test_cxx11_abi_mismatch():
     def pair(abi):
         provider = library(

@@ -100,7 +100,9 @@ def _runs_on(report: PackageReport) -> str:
         return template.format(", ".join((device.products or (device.arch,))[0] for device in chosen)) if chosen else ""
 
     ptx = "{} by PTX" + (f" (driver {support.least_driver_for_ptx})" if support.least_driver_for_ptx else "")
-    clauses = (named("{}", "yes"), named(ptx, "ptx"), named("partly on {}", "partly"), named("not on {}", "no"))
+    lacking = listing(sorted({name.rpartition("/")[2] or name for device in devices for name in device.lacking}), 1)
+    partly = named("partly on {}", "partly")
+    clauses = (named("{}", "yes"), named(ptx, "ptx"), partly and f"{partly} (not {lacking})", named("not on {}", "no"))
     driver = f"needs driver {support.least_driver}" if support.least_driver and devices else ""
     return "; ".join(filter(None, (*clauses, driver)))
 

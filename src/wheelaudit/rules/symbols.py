@@ -11,6 +11,7 @@ from wheelaudit.gpu.ownership import is_bundled
 from wheelaudit.gpu.profiles import checks_for
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
@@ -41,8 +42,8 @@ def symbol_missing(
     """Nothing defines a strong symbol that a library needs, or one that `--symbol` or a profile requires.
 
     Without running anything, this is known for symbols in the project's own C++ namespaces, and for
-    libraries that link nothing from outside. The import finds the rest. Where the function exists with
-    the other C++ string ABI, the finding says so.
+    libraries that link nothing from outside. The import finds the rest. It is a warning for a library that may
+    be another program's plug-in. Where the function exists with the other C++ string ABI, the finding says so.
 
     Fix: compile and link the file that defines the symbol, or build all parts with one string ABI.
     """
@@ -97,12 +98,14 @@ def _undefined(package: Package, links: Links, knowledge: Knowledge) -> Iterator
     for library in sorted(package.libraries, key=lambda library: library.size):
         if undefined:
             undefined -= library.symbols.defined_among(undefined)
-    own = {namespace: _is_own(namespace, package.libraries) for namespace in map(_namespace, undefined)}
+    own = {namespace: _is_own(namespace, package) for namespace in set(map(_namespace, undefined))}
     for binary, symbol, self_contained in suspects:
         if symbol in undefined and (self_contained or own[_namespace(symbol)]):
-            # A requirement may load a library globally, to be used without being linked.
-            alone = not links.suppliers and binary.path in links.essential
-            yield binary, symbol, own[_namespace(symbol)] or alone
+            essential, namespace = binary.path in links.essential, _namespace(symbol)
+            if own[namespace]:  # a plug-in may share the namespace of the program that loads it
+                yield binary, symbol, essential or _squeezed(namespace or "") in _squeezed(package.name)
+            else:  # a requirement may load a library globally, to be used without being linked
+                yield binary, symbol, essential and not links.suppliers
 
 
 def _suspects(package: Package, links: Links, knowledge: Knowledge) -> Iterator[tuple[Binary, str, bool]]:
@@ -135,12 +138,17 @@ def _namespace(symbol: str) -> str | None:
     return parts[0] if len(parts := scope(symbol)) > 1 else None
 
 
-def _is_own(namespace: str | None, libraries: Sequence[Binary]) -> bool:
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _is_own(namespace: str | None, package: Package) -> bool:
     """Weak definitions do not count: any user of a header-only library has those."""
-    if namespace is None:
+    others = set(map(_squeezed, required_projects(package, extras=True))) - {_squeezed(package.name)}
+    if namespace is None or _squeezed(namespace) in others:
         return False
     mark = f"{len(namespace)}{namespace}"
-    strong = (name for library in libraries for name in library.symbols.exports_containing(mark, weak=False))
+    strong = (name for library in package.libraries for name in library.symbols.exports_containing(mark, weak=False))
     return any(_namespace(name) == namespace for name in strong)
 
 
