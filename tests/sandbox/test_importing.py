@@ -82,6 +82,25 @@ def test_modules_come_from_the_contents():
     }
 
 
+def test_the_subpackage_that_a_project_is_named_after_is_imported():
+    files = {"acme_codec_cu12/__init__.py": None, "acme/__init__.py": "# licence", "acme/codec/__init__.py": "1 / 0"}
+    assert "import acme.codec failed" in said(
+        validate(build_wheel(".", files, name="acme_codec_cu12")), "import-failed"
+    )
+    assert with_init("", {"demo/codec/__init__.py": "1 / 0"}).verdict == "pass"
+
+
+@pytest.mark.parametrize("code", ["from acme import base", "import acme.base"])
+def test_a_neighbour_in_a_namespace_is_a_requirement_that_an_extra_can_bring(code):
+    build_wheel("deps", {"acme_base/__init__.py": None, "acme/base/__init__.py": ""}, name="acme_base")
+    files = {"demo/__init__.py": None, "acme/core/__init__.py": code}
+    wheel = build_wheel(".", files, requires=["acme-base; extra == 'cu13'"], metadata="Provides-Extra: cu13\n")
+    text = said(validate(wheel), "import-failed")
+    assert "missing requirement" in text
+    assert "only an extra brings acme-base" in text
+    assert validate(wheel, with_="demo[cu13]", find_links="deps").verdict == "pass"
+
+
 def test_a_side_module_may_want_an_optional_project_but_may_not_be_broken():
     assert fired(report := with_init("", {"tool/__init__.py": "import click"})) == {"dependency-undeclared"}
     assert report.verdict == "pass"
@@ -194,3 +213,10 @@ def test_a_plug_in_for_another_program_is_not_an_error():
     plugin = library("int simulator_step(void); int f(void) { return simulator_step(); }")
     report = with_init("from . import _C", {"demo/_C.so": extension(), "demo/libplugin.so": plugin})
     assert (report.verdict, fired(report)) == ("pass", {"symbol-missing"})
+
+
+def test_a_lazy_bridge_to_a_framework_that_is_not_there_is_not_an_error():
+    bridge = extension("int aoti_torch_get_dim(void); int f(void) { return aoti_torch_get_dim(); }")
+    files = {"demo/_C.so": bridge, "demo/libcore.so": library()}
+    assert fired(with_init("", files), "warning") == {"symbol-missing"}
+    assert "missing requirement: torch has 1 symbol" in said(with_init("from . import _C", files), "import-failed")

@@ -68,7 +68,9 @@ def _finding(finding: Finding, concerned: Sequence[str], packages: int, verbose:
     else:
         lines += [f"  in {name}" for name in concerned]
     is_about_symbols = finding.rule in ("import-failed", "symbol-missing", "install-failed")
-    limit = _SYMBOLS_SHOWN if is_about_symbols else _EVIDENCE_SHOWN[finding.severity]
+    limit = (
+        _SYMBOLS_SHOWN if is_about_symbols and finding.severity is Severity.ERROR else _EVIDENCE_SHOWN[finding.severity]
+    )
     evidence = _once_per_detail(finding.evidence) if is_about_symbols and not verbose else finding.evidence
     shown = evidence if verbose or len(evidence) <= limit + 1 else evidence[:limit]
     width = min(max((len(item.path) for item in shown), default=0), 70)

@@ -72,8 +72,10 @@ def symbol_missing(
             cases.append((cause, Evidence(binary.path, demangle(symbol))))
     for load in loads.values():
         if load.failure and not load.attempted and load.path not in seen:
-            # A plug-in may take its symbols from a program that is not here.
-            certain = load.path in links.essential or load.failure.cause != "broken wheel"
+            # A plug-in may take its symbols from a program that is not here, and a bridge from an optional framework.
+            certain = load.failure.cause != "missing requirement" and (
+                load.path in links.essential or load.failure.cause != "broken wheel"
+            )
             message = f"{load.failure.cause}: {load.failure.message}"
             cause = (message, load.failure.fix, Severity.ERROR if certain else Severity.WARNING)
             cases += [(cause, Evidence(load.path, symbol)) for symbol in load.failure.missing_symbols]

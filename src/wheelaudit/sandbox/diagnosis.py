@@ -9,12 +9,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from wheelaudit.binary.mangling import demangle, differ_in_string_abi, scope
 from wheelaudit.binary.reader import read_linking
 from wheelaudit.gpu.file_names import parse_library_name
+from wheelaudit.gpu.knowledge import Framework
 from wheelaudit.gpu.profiles import paired_torch
 from wheelaudit.gpu.variants import parse_variant
 from wheelaudit.model.findings import Evidence
+from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.run import Cause, Failure
 from wheelaudit.sandbox.plan import Plan
 from wheelaudit.sandbox.resolver import undefined_symbols
@@ -87,7 +91,7 @@ class Diagnostician:
             return (
                 "library out of reach",
                 "installed, but no search path leads there",
-                f"add $ORIGIN/{entry} to the RPATH, or load it first",
+                f"add {f'$ORIGIN/{entry}'.removesuffix('/.')} to the RPATH, or load it first",
             )
         if self.plan.torch and (
             framework == "torch" or (library and library.with_torch and library.origin != "driver")
@@ -123,14 +127,20 @@ class Diagnostician:
         )
         needers = count(len(undefined), "library needs", "libraries need")
         lacking = f"{count(len(symbols), 'symbol')} that {needers}"
-        torch = self.plan.knowledge.framework["torch"]
+        knowledge = self.plan.knowledge
+        torch = knowledge.framework["torch"]
+        from_torch = _any_is_of(torch, torch.namespaces, symbols)
+        # Its other namespaces, such as absl, are not a framework's alone.
+        owners = [name for name, known in knowledge.framework.items() if _any_is_of(known, [name], symbols)]
         cause: Cause
         if _offered_with_other_abi(symbols[:20], providers):
-            cause, message = "C++ ABI mismatch", f"only the other std::string ABI has {lacking}"
+            cause, message = "C++ ABI mismatch", f"nothing defines {lacking}, as the std::string ABIs differ"
             fix = "build with the -D_GLIBCXX_USE_CXX11_ABI value of the libraries that it links"
-        elif self.plan.torch and any(
-            set(scope(s)[:1]) & set(torch.namespaces) or re.match(torch.symbols or "$", s) for s in symbols
-        ):
+            fix += f", or {self._torch_fix()}" if from_torch else ""
+        elif owners and not any(knowledge.framework_of(os.path.basename(path)) in owners for path in providers):
+            cause, message = "missing requirement", f"{owners[0]} has {lacking}, and is neither linked nor loaded"
+            fix = f"link {owners[0]} and require it, or load it with RTLD_GLOBAL first"
+        elif self.plan.torch and from_torch:
             cause = (
                 "wrong torch version"
                 if suits(parse_variant(self.plan.torch[1]), self.plan.summary)
@@ -169,15 +179,15 @@ class Diagnostician:
             return self._missing_libraries([(needer, unopened[1])])
         if self.plan.torch and _TORCH_API.search(error["message"]):
             return Failure("", "wrong torch version", message, self._torch_fix(), evidence)
-        if error["module"] and not self.plan.modules.owns(top := error["module"].partition(".")[0]):
-            return Failure(
-                "",
-                "missing requirement",
-                message,
-                f"add the project that provides {top} to the requirements; try --with {top}",
-                evidence,
-            )
+        if error["module"] and not self.plan.modules.owns(error["module"]):
+            return Failure("", "missing requirement", message, self._requirement_fix(error["module"]), evidence)
         return Failure("", "broken wheel", message, _INSPECT, evidence)
+
+    def _requirement_fix(self, module: str) -> str:
+        package, project = self.plan.package, canonicalize_name(module)
+        if project in required_projects(package, extras=True).keys() - required_projects(package).keys():
+            return f"only an extra brings {project}: require it always, or audit with --with '{package.name}[EXTRA]'"
+        return f"add the project that provides {module} to the requirements; try --with {project}"
 
     def _crash(self, step: Step) -> Failure:
         output, _, stack = self._shown(step.output).partition("Fatal Python error: ")
@@ -219,6 +229,10 @@ def _root_error(chain: list[dict[str, Any]]) -> dict[str, Any]:
         if not error["explicit"] and error["module"] and inner["module"]:
             return error
     return chain[-1]
+
+
+def _any_is_of(framework: Framework, namespaces: Sequence[str], symbols: Sequence[str]) -> bool:
+    return any(set(scope(s)[:1]) & set(namespaces) or re.match(framework.symbols or "$", s) for s in symbols)
 
 
 def _offered_with_other_abi(symbols: list[str], providers: list[str]) -> bool:

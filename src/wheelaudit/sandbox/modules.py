@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from wheelaudit.model.package import Package
 
 _NOT_FOR_USERS = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "setup", "conftest"}
+_LICENCE_HEADER_BYTES = 1000
 _MODULE_FILE = re.compile(r"(.+?)(?:\.py|(?:\.[^/.]+)?\.(?:so|pyd))")
 
 
@@ -14,6 +15,8 @@ class Modules:
     # Module name to member path.
     sources: dict[str, str]
     extensions: dict[str, str]
+    # Packages whose __init__.py is too short to do more than mark the folder.
+    hollow: set[str]
 
     @property
     def all(self) -> dict[str, str]:
@@ -43,18 +46,26 @@ class Modules:
             or module in self.extensions
             or any(path.startswith(module.replace(".", "/") + "/") for path in native)
         ] or top_level
-        return main, [module for module in top_level if module not in main]
+        # Importing `nvidia` says nothing of nvidia-nvimgcodec.
+        main += [
+            module
+            for module in self.sources
+            if module.rpartition(".")[0] in self.hollow and name.startswith(module.lower().replace(".", "_") + "_")
+        ]
+        return list(dict.fromkeys(main)), [module for module in top_level if module not in main]
 
 
 def find_modules(package: Package) -> Modules:
     extensions = {binary.path for binary in package.libraries if binary.is_extension}
-    found = Modules({}, {})
+    found = Modules({}, {}, set())
     for member in package.members:
         if member.path.endswith(".py") or member.path in extensions:
             match = _MODULE_FILE.fullmatch(package.site_path(member.path) or "")
             parts = match[1].removesuffix("/__init__").split("/") if match else [""]
             if all(part.isidentifier() for part in parts):
                 (found.extensions if member.path in extensions else found.sources)[".".join(parts)] = member.path
+                if member.path.endswith("/__init__.py") and member.size < _LICENCE_HEADER_BYTES:
+                    found.hollow.add(".".join(parts))
     return found
 
 

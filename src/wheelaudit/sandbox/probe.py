@@ -141,6 +141,8 @@ def exception_chain(error: BaseException | None) -> Iterator[Result]:
         ]
         text = attempt_text(error)
         module = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None
+        if part := re.match(r"cannot import name '(\w+)' from '([\w.]+)' \(unknown location\)", text):
+            module = f"{part[2]}.{part[1]}"  # a namespace package holds nothing but modules
         place = [frames[-1].filename, frames[-1].lineno] if frames else None
         explicit = error.__cause__ is not None
         yield {
