@@ -5,7 +5,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from wheelaudit.archive.contents import Contents, Examiner, assemble, examine_so
 from wheelaudit.archive.wheel import with_metadata
 from wheelaudit.binary.source import FileSource
 from wheelaudit.model.findings import Evidence
-from wheelaudit.model.metadata import parse_headers
+from wheelaudit.model.metadata import conda_name, parse_headers
 from wheelaudit.model.package import Member, Neighbours, Package, Tags
 from wheelaudit.support.errors import Malformed, UsageError
 from wheelaudit.support.process import usable_cores
@@ -52,7 +52,7 @@ def neighbours_of(package: Package, records: dict[str, dict[str, Any]]) -> Neigh
     """A library counts as provided only if a run dependency, or one of its own, installs it."""
     reached, pending = set(), list(package.requirements)
     while pending:
-        name = re.split(r"[\s=<>!~\[]", pending.pop(), maxsplit=1)[0]
+        name = conda_name(pending.pop())
         if name not in reached and name in records:
             reached.add(name)
             pending += records[name].get("depends", ())
@@ -101,10 +101,6 @@ def _read_files(package: Package, paths: Iterable[str], examine: Examiner) -> Pa
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         results = list(pool.map(read, paths))
-    readings = list(_readings(results))
+    readings = [result for result in results if not isinstance(result, Evidence)]
     defects = tuple(result for result in results if isinstance(result, Evidence))
     return assemble(replace(package, defects=defects), with_shares(readings, package.download))
-
-
-def _readings(results: list[tuple[Member, Contents] | Evidence]) -> Iterator[tuple[Member, Contents]]:
-    return (result for result in results if not isinstance(result, Evidence))

@@ -1,6 +1,5 @@
 """A wheel file as a Package."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +28,7 @@ def read_wheel(path: Path, examine: Examiner) -> Package:
     package = assemble(package, [(reading.member, reading.contents) for reading in archive.readings])
     if named := parse_wheel_name(path.name):
         package = replace(package, name=named.name, version=named.version, tags=named.tags, label=named.label)
-    package = replace(package, dist_info=_dist_info(package.name, (m.path for m in package.members)))
+    package = replace(package, dist_info=_dist_info(package.name, package.dist_infos))
     return with_metadata(package, trust_name=named is None)
 
 
@@ -47,9 +46,7 @@ def with_metadata(package: Package, *, trust_name: bool) -> Package:
     )
 
 
-def _dist_info(name: str, paths: Iterable[str]) -> str | None:
-    folders = sorted({path.partition("/")[0] for path in paths if ".dist-info/" in path})
-    folders = [folder for folder in folders if folder.endswith(".dist-info")]
+def _dist_info(name: str, folders: list[str]) -> str | None:
     wanted = canonicalize_name(name)
     matching = (f for f in folders if canonicalize_name(f.removesuffix(".dist-info").rpartition("-")[0]) == wanted)
     return next(matching, next(iter(folders), None))

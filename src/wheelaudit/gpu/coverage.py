@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from wheelaudit.gpu import architectures
 from wheelaudit.gpu.architectures import generation, is_architecture_specific, is_ptx, runs_on
@@ -55,7 +55,7 @@ def judge(coverage: Sequence[Coverage], gpu: str, knowledge: Knowledge) -> Devic
 def serves(library: Coverage, gpu: str, knowledge: Knowledge, *, ptx: bool = True) -> bool:
     """Whether the bulk of the library runs there: a few kernels for a GPU do not make it supported."""
     fitting = {t for t in library.targets if (ptx or not is_ptx(t)) and runs_on(t, gpu, knowledge)}
-    portable = [(unit, n) for unit, n in library.units if not all(map(is_architecture_specific, unit))]
+    portable = [(unit, n) for unit, n in library.units if not _is_for_one_design(unit)]
     broad = [(unit, n) for unit, n in portable if len(set(map(generation, unit))) > 1]
     total = sum(n for _, n in broad)
     if 2 * total <= sum(n for _, n in portable):  # built as one unit per generation, as vendors do
@@ -93,7 +93,7 @@ def _of_binaries(package: Package, knowledge: Knowledge) -> Iterator[Coverage]:
         yield Coverage(name, files, backend, own, specialised, tuple(sorted(units.items())))
 
 
-def _is_for_one_design(targets: set[str]) -> bool:
+def _is_for_one_design(targets: Iterable[str]) -> bool:
     return all(map(is_architecture_specific, targets))
 
 

@@ -103,6 +103,9 @@ class Knowledge:
             self._libraries_seen[file_name] = next(matches, None)
         return self._libraries_seen[file_name]
 
+    def entry_of(self, file_name: str) -> Library | None:
+        return self.library.get(self.library_of(file_name) or "")
+
     @cached_property
     def _libraries_seen(self) -> dict[str, str | None]:
         return {}
@@ -111,8 +114,8 @@ class Knowledge:
         return next((name for name, known in self.framework.items() if has_stem(file_name, known.stem)), None)
 
     def backend_of(self, file_name: str) -> Backend | None:
-        if library := self.library_of(file_name):
-            return self.library[library].backend
+        if library := self.entry_of(file_name):
+            return library.backend
         patterns = (pair for framework in self.framework.values() for pair in framework.backends.items())
         return next((backend for backend, pattern in patterns if has_stem(file_name, pattern)), None)
 

@@ -95,7 +95,7 @@ def toolkits_of(binary: Binary, knowledge: Knowledge) -> dict[Variant, str]:
             found = {variant: why for variant, why in found.items() if variant.backend != "cuda"}
             found[Variant("cuda", signature.version)] = f"holds the CUDA {signature.version} runtime"
     for name in binary.needs:
-        library = knowledge.library.get(knowledge.library_of(name) or "")
+        library = knowledge.entry_of(name)
         if library and library.major_is_toolkit and (needed := parse_library_name(name).version):
             same = [v for v in found if v.backend == library.backend and major(v.version or "") == major(needed)]
             for variant in same or [Variant(library.backend, major(needed))]:
@@ -131,11 +131,15 @@ def _in_version_file(text: str) -> Variant | None:
     values = dict(_STAMP.findall(text))
     if variant := variant_in_label(values.get("__version__", "").partition("+")[2]):
         return variant
-    # torch's `hip` is the HIP version, whose major and minor are ROCm's.
+    return stamped_toolkit(values) or variant_in_label(values.get("__variant__", ""))
+
+
+def stamped_toolkit(values: dict[str, str]) -> Variant | None:
+    """From the assignments of a version.py. torch's `hip` is the HIP version, whose major and minor are ROCm's."""
     for key, backend in (("rocm", "rocm"), ("hip", "rocm"), ("cuda", "cuda")):
         if version := re.match(r"\d+\.\d+", values.get(key, ""), re.ASCII):
             return parse_variant(f"{backend}:{version[0]}")
-    return variant_in_label(values.get("__variant__", ""))
+    return None
 
 
 def _in_variant_json(package: Package) -> Variant | None:

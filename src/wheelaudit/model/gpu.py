@@ -39,6 +39,11 @@ class Variants:
     toolkits: tuple[Variant, ...] = ()
 
     @property
+    def backends(self) -> frozenset[Backend]:
+        """Those that the package is judged for: the claimed one, else all that are found."""
+        return frozenset([self.target.backend] if self.claimed else self.found)
+
+    @property
     def title(self) -> str:
         """The variant in a few words, with the toolkit when one built everything."""
         if not self.claimed and len(self.found) > 1:

@@ -64,10 +64,14 @@ def is_extra(requirement: Requirement) -> bool:
     return requirement.marker is not None and bool(re.search(r"\bextra\b", str(requirement.marker)))
 
 
+def conda_name(spec: str) -> str:
+    return re.split(r"[\s=<>!~\[]", spec, maxsplit=1)[0]
+
+
 def required_projects(package: Package, *, extras: bool = False) -> dict[str, tuple[str, ...]]:
     """The projects that installing the package brings on its platform, each with the extras asked of it."""
     if package.ecosystem == "conda":
-        return {re.split(r"[\s=<>!~\[]", line, maxsplit=1)[0]: () for line in package.requirements}
+        return {conda_name(line): () for line in package.requirements}
     projects: dict[str, tuple[str, ...]] = {}
     for requirement in valid_requirements(package.requirements):
         if (extras or not is_extra(requirement)) and _may_apply(requirement, package.tags.platform):

@@ -112,6 +112,12 @@ class Package:
         return tuple(binary for binary in self.binaries if binary.loadable)
 
     @cached_property
+    def dist_infos(self) -> list[str]:
+        """The top-level .dist-info folders, of which a sound wheel has one."""
+        folders = {member.path.partition("/")[0] for member in self.members if ".dist-info/" in member.path}
+        return sorted(folder for folder in folders if folder.endswith(".dist-info"))
+
+    @cached_property
     def file_names(self) -> frozenset[str]:
         """The members' names without their folders; a DLL's also in lower case, as imports spell it."""
         dlls = (binary.name.lower() for binary in self.binaries if binary.format == "pe")

@@ -84,6 +84,11 @@ class PackageReport:
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
 
+    @property
+    def failed_on_warnings(self) -> bool:
+        """As under `--fail-on warning`."""
+        return self.verdict is Verdict.FAIL and not self.count(Severity.ERROR)
+
 
 @dataclass(frozen=True)
 class Report:

@@ -35,9 +35,8 @@ _UNFIT_TO_INSTALL = ("archive-invalid", "unsafe-path", "metadata-invalid")
 
 def check(paths: Sequence[Path], settings: Settings) -> Report:
     validate_settings(settings)
-    with contextlib.closing(Baselines(settings.knowledge)) as baselines:
-        reports = [_check_file(path, paths, settings, baselines) for path in paths]
-    return as_release(reports, settings)
+    baselines = Baselines(settings.knowledge)
+    return as_release([_check_file(path, paths, settings, baselines) for path in paths], settings)
 
 
 def validate_settings(settings: Settings) -> None:
@@ -124,10 +123,8 @@ def _check_file(path: Path, paths: Sequence[Path], settings: Settings, baselines
             return conda_site(package, summary, options)
         return wheel_site(package, summary, options, settings.knowledge, paths)
 
-    try:
+    with contextlib.closing(baselines):  # each package's downloads go before the next one's come
         return audit_package(package, settings, baselines, open_site, only_input=len(paths) == 1)
-    finally:
-        baselines.close()
 
 
 def _with_baseline(

@@ -27,7 +27,7 @@ def merge(paths: Sequence[Path], settings: Settings) -> Report:
 
 def _judged_again(report: PackageReport, settings: Settings) -> PackageReport:
     options = settings.options(report.file, report.variant.target)
-    if report.verdict is Verdict.FAIL and not report.count(Severity.ERROR):  # it was saved under --fail-on warning
+    if report.failed_on_warnings:
         options = replace(options, fail_on=settings.flags.get("fail-on", Severity.WARNING))
     findings = tuple(finding for finding in report.findings if finding.rule != "release-inconsistent")
     return decide(replace(report, findings=findings), (), (), options)

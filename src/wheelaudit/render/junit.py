@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from wheelaudit.model.findings import Severity, Verdict
+from wheelaudit.model.findings import Severity
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.render.overview import outcome
 from wheelaudit.support.text import printable
@@ -28,8 +28,7 @@ def _suite(wheel: PackageReport) -> ElementTree.Element:
         ElementTree.SubElement(parent, tag, attributes).text = "\n".join(map(printable, [message, *body]))
 
     case("audit", "system-out", outcome(wheel), [])
-    # A failed package with no error failed on its warnings.
-    failing = Severity.WARNING if wheel.verdict is Verdict.FAIL and not wheel.count(Severity.ERROR) else Severity.ERROR
+    failing = Severity.WARNING if wheel.failed_on_warnings else Severity.ERROR
     for finding in wheel.findings:
         body = [*(f"{item.path}   {item.detail}".rstrip() for item in finding.evidence), f"fix: {finding.fix}"]
         case(

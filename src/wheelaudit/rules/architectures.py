@@ -29,8 +29,7 @@ def arch_missing(
 
     Fix: add the architecture to TORCH_CUDA_ARCH_LIST, CMAKE_CUDA_ARCHITECTURES or PYTORCH_ROCM_ARCH.
     """
-    variants = summary.variant
-    backends = {variants.target.backend} if variants.claimed else set(variants.found)
+    backends = summary.variant.backends
     required = dict.fromkeys((*options.gpu_archs, *(device.arch for device in (run.devices if run else ()))))
     if backends == {"cpu"} and options.gpu_archs:
         yield Absent("the package is for the CPU, so --gpu-archs does not apply")

@@ -34,10 +34,8 @@ def metadata_invalid(package: Package) -> Iterator[Fault]:
 def _faults(package: Package) -> Iterator[Evidence]:
     if parse_wheel_name(package.file) is None:
         yield Evidence(package.file, "is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl")
-    folders = {member.path.partition("/")[0] for member in package.members if ".dist-info/" in member.path}
-    folders = {folder for folder in folders if folder.endswith(".dist-info")}
-    if len(folders) != 1:
-        yield Evidence(package.file, f"has {len(folders)} .dist-info folders, not one")
+    if len(package.dist_infos) != 1:
+        yield Evidence(package.file, f"has {len(package.dist_infos)} .dist-info folders, not one")
     if package.dist_info is None:
         return
     name, _, version = package.dist_info.removesuffix(".dist-info").rpartition("-")

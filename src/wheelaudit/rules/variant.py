@@ -95,7 +95,7 @@ def toolkit_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
     builds = defaultdict(list)
     for binary in package.binaries:
         toolkits = {v: why for v, why in toolkits_of(binary, knowledge).items() if v.backend == backend}
-        library = knowledge.library.get(knowledge.library_of(binary.name) or "")
+        library = knowledge.entry_of(binary.name)
         if library and library.major_is_toolkit and (version := parse_library_name(binary.name).version):
             toolkits = {Variant(backend, version): f"is of version {version}"}
         elif is_bundled(binary, knowledge) or not binary.loadable:

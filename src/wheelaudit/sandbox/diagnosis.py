@@ -78,7 +78,7 @@ class Diagnostician:
         return Failure("", cause, f"{listing(names)}: {what}", fix, tuple(evidence), missing_libraries=names)
 
     def _missing_library(self, needer: str, name: str) -> tuple[Cause, str, str]:
-        library = self.plan.knowledge.library.get(self.plan.knowledge.library_of(name) or "")
+        library = self.plan.knowledge.entry_of(name)
         framework = self.plan.knowledge.framework_of(name)
         if present := self.plan.site.libraries.get(name):
             if framework:

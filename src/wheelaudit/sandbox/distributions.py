@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from wheelaudit.gpu.variants import stamped_toolkit
 from wheelaudit.model.findings import Evidence
 from wheelaudit.sandbox.site import Site
 
@@ -52,9 +53,7 @@ def torch_build(folders: Iterable[Path]) -> tuple[str, str] | None:
         except OSError:
             continue
         values = dict(re.findall(r"^(\w+)[^=\n]*= *['\"]([^'\"]+)", text, re.MULTILINE))
-        backends = (("rocm", "rocm"), ("hip", "rocm"), ("cuda", "cuda"))
-        releases = ((backend, re.match(r"\d+\.\d+", values.get(key, ""))) for key, backend in backends)
-        variant = next((f"{backend}:{release[0]}" for backend, release in releases if release), None)
+        variant = f"{toolkit.backend}:{toolkit.version}" if (toolkit := stamped_toolkit(values)) else None
         return values.get("__version__", "-"), variant or ("xpu" if "xpu" in values else "cpu")
     return None
 

@@ -49,12 +49,12 @@ def swallowed(loads: tuple[LibraryLoad, ...], nothing_works: bool) -> Iterator[F
 def host_libraries(transcript: Transcript, plan: Plan) -> Iterator[Evidence]:
     """Files from outside the environment that a library inside it needs, or that Python asked for by name."""
     site, mapped = plan.site, sorted(transcript.ever_mapped)
+    requested = {os.path.basename(path).partition(".")[0] for path in transcript.requested}
     for library in filter(None, (plan.resolver.open(path) for path in mapped if not site.holds(path))):
         if library.kind != "library" or _is_expected(library, plan):
             continue
         names = {library.name, library.soname or library.name}
         needers = [path for path in mapped if site.holds(path) and not names.isdisjoint(plan.resolver.needs(path))]
-        requested = {os.path.basename(path).partition(".")[0] for path in transcript.requested}
         if needers:
             first = min(needers, key=lambda path: path not in plan.shipped)
             yield Evidence(library.path, f"needed by {site.shown(first)}")
@@ -64,7 +64,7 @@ def host_libraries(transcript: Transcript, plan: Plan) -> Iterator[Evidence]:
 
 def _is_expected(library: Binary, plan: Plan) -> bool:
     name = library.soname or library.name
-    known = plan.knowledge.library.get(plan.knowledge.library_of(name) or "")
+    known = plan.knowledge.entry_of(name)
     if name.startswith("libpython") or (known and known.origin != "package"):
         return True
     if any(fnmatchcase(name, glob) for glob in plan.options.external_libraries):

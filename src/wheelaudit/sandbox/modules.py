@@ -39,19 +39,19 @@ class Modules:
     def split(self, project: str, native: list[str]) -> tuple[list[str], list[str]]:
         """The main modules, which bear the project's name or hold native code, and those beside them."""
         name, top_level = project.lower().replace("-", "_").replace(".", "_") + "_", self.top_level()
+
+        def is_namesake(module: str) -> bool:
+            return name.startswith(module.lower().replace(".", "_") + "_")
+
         main = [
             module
             for module in top_level
-            if name.startswith(module.lower().replace(".", "_") + "_")
+            if is_namesake(module)
             or module in self.extensions
             or any(path.startswith(module.replace(".", "/") + "/") for path in native)
         ] or top_level
         # Importing `nvidia` says nothing of nvidia-nvimgcodec.
-        main += [
-            module
-            for module in self.sources
-            if module.rpartition(".")[0] in self.hollow and name.startswith(module.lower().replace(".", "_") + "_")
-        ]
+        main += [module for module in self.sources if module.rpartition(".")[0] in self.hollow and is_namesake(module)]
         return list(dict.fromkeys(main)), [module for module in top_level if module not in main]
 
 

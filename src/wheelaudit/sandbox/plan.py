@@ -32,8 +32,7 @@ class Plan:
     @cached_property
     def backends(self) -> frozenset[Backend]:
         """The GPU back ends that the package is tested for."""
-        variants = self.summary.variant
-        return frozenset([variants.target.backend] if variants.claimed else variants.found) - {"cpu"}
+        return self.summary.variant.backends - {"cpu"}
 
     @cached_property
     def checks(self) -> Checks:

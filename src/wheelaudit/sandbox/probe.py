@@ -43,7 +43,6 @@ class Probe:
     def __init__(self, plan: Result) -> None:
         self.plan = plan
         self.pid = os.getpid()
-        self.requested: list[str] = []
 
     def emit(self, **event: Any) -> None:
         # Opened anew each time, because imported code may close descriptors or fork.
@@ -81,8 +80,7 @@ class Probe:
         """Sees each library that Python is asked to load, even where the error is then swallowed."""
         index = {"ctypes.dlopen": 0, "import": 1}.get(event)
         if index is not None and isinstance(arguments[index], (str, bytes, os.PathLike)):
-            self.requested.append(os.fsdecode(arguments[index]))
-            self.emit(event="request", path=self.requested[-1])
+            self.emit(event="request", path=os.fsdecode(arguments[index]))
 
     def note_bytecode(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Vouch for each .pyc that the stock import system writes: only those may serve a later run."""

@@ -80,7 +80,7 @@ def link_if_off_path(name: str, plan: Plan) -> None:
 def _from_the_machine(name: str, plan: Plan) -> str | None:
     """The library of this name, if it is the target's driver or system ROCm and the environment lacks it."""
     known = plan.knowledge.library_of(name)
-    library = plan.knowledge.library.get(known or "")
+    library = plan.knowledge.entry_of(name)
     expected = library and library.origin != "package" and library.backend in plan.backends - {"xpu"}
     return known if expected and name not in plan.site.libraries else None
 
