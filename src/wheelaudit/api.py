@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from wheelaudit.archive.reader import find_packages
+from wheelaudit.archive.finding import find_packages
 from wheelaudit.config.settings import load_settings
 from wheelaudit.model.report import Report
 from wheelaudit.pipeline.check import check

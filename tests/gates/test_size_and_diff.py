@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from wheelaudit.compare.diff import compare
 from wheelaudit.compare.tree import largest, size_tree
-from wheelaudit.model.binary import DeviceCode
+from wheelaudit.model.device_code import DeviceCode
 from wheelaudit.model.report import BinaryReport, FileSize, PackageReport, SectionSize
 from wheelaudit.model.sizes import Size
 

@@ -6,9 +6,9 @@ from helpers.running import cli, fired, inspect, said
 from helpers.wheels import build_wheel
 
 import wheelaudit
+from wheelaudit.accelerators.architectures import parse_gpus
 from wheelaudit.config.values import Growth, growth
-from wheelaudit.gpu.architectures import parse_gpus
-from wheelaudit.gpu.knowledge import load_knowledge
+from wheelaudit.knowledge.tables import load_knowledge
 from wheelaudit.support.units import parse_size
 
 

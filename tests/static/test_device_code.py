@@ -3,10 +3,10 @@ from helpers.compilers import KERNEL, cuda, library, with_section
 from helpers.running import blocked, fired, inspect, said, sample
 from helpers.wheels import NATIVE, build_wheel
 
+from wheelaudit.accelerators.architectures import runs_on
 from wheelaudit.binary.reader import read_binary
 from wheelaudit.binary.source import Source
-from wheelaudit.gpu.architectures import runs_on
-from wheelaudit.gpu.knowledge import load_knowledge
+from wheelaudit.knowledge.tables import load_knowledge
 from wheelaudit.render.overview import facts
 
 

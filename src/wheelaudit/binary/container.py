@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wheelaudit.model.binary import CodeKind
+from wheelaudit.model.device_code import CodeKind
 
 
 class Entry(NamedTuple):

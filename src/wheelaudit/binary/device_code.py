@@ -8,7 +8,8 @@ from wheelaudit.binary import search
 from wheelaudit.binary.container import Container
 from wheelaudit.binary.scan import Scan
 from wheelaudit.binary.source import Source
-from wheelaudit.model.binary import Binary, CodeKind, CodePlace, DeviceCode, Section, Target
+from wheelaudit.model.binary import Binary, Section
+from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Target
 from wheelaudit.support.errors import Malformed
 from wheelaudit.support.units import version_key
 

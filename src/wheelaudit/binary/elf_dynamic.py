@@ -28,7 +28,7 @@ def with_linking(binary: Binary, elf: Elf, *, symbols: bool | None = None) -> Bi
         return binary
     if interpreter := elf.segment(PT_INTERP):
         binary = replace(binary, interpreter=c_string(elf.source.peek(interpreter.offset, 256)))
-    entries = list(_entries(elf))
+    entries = list(dynamic_entries(elf))
     tags = dict(entries)
     if DT_STRTAB not in tags:
         return binary
@@ -59,7 +59,7 @@ def with_linking(binary: Binary, elf: Elf, *, symbols: bool | None = None) -> Bi
     )
 
 
-def _entries(elf: Elf) -> Iterator[tuple[int, int]]:
+def dynamic_entries(elf: Elf) -> Iterator[tuple[int, int]]:
     if not (segment := elf.segment(PT_DYNAMIC)):
         return
     layout = elf.layout("WW")

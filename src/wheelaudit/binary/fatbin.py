@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wheelaudit.binary.compression import Codec, expand
 from wheelaudit.binary.container import Container, Entry, prorate
 from wheelaudit.binary.source import Source
-from wheelaudit.model.binary import CodeKind
+from wheelaudit.model.device_code import CodeKind
 from wheelaudit.support import limits
 from wheelaudit.support.errors import Malformed
 

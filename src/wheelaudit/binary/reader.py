@@ -5,8 +5,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from wheelaudit.binary import code_object, device_code, elf, fatbin, hip, macho, pe, signatures
+from wheelaudit.binary import code_object, device_code, elf, fatbin, hip, macho, pe
 from wheelaudit.binary.elf_dynamic import with_linking
+from wheelaudit.binary.gpu_facts import with_gpu_facts
 from wheelaudit.binary.scan import Scan, scan
 from wheelaudit.binary.source import FileSource, Source
 from wheelaudit.model.binary import Binary, Section
@@ -70,7 +71,7 @@ def _elf(binary: Binary, source: Source) -> Binary:
         binary = replace(binary, damage=(f"cut off or overwritten: the section table is unusable ({error})",))
     stamps = (_ROCM_STAMP.findall(source.peek(s.offset, min(s.size, 1 << 16))) for s in _comments(binary))
     rocm = sorted({version.decode() for versions in stamps for version in versions}, key=version_key)
-    return _with_gpu_facts(with_linking(replace(binary, rocm_toolkits=tuple(rocm)), image), source, found)
+    return with_gpu_facts(with_linking(replace(binary, rocm_toolkits=tuple(rocm)), image), source, found)
 
 
 def _comments(binary: Binary) -> list[Section]:
@@ -80,12 +81,7 @@ def _comments(binary: Binary) -> list[Section]:
 def _pe(binary: Binary, source: Source) -> Binary:
     image = pe.Pe(source)
     found = scan(source, image.data_ranges())
-    return _with_gpu_facts(image.describe(binary), source, found)
-
-
-def _with_gpu_facts(binary: Binary, source: Source, found: Scan) -> Binary:
-    proofs = tuple(signatures.identify(source, found.mentions, binary.sections))
-    return device_code.attach(replace(binary, signatures=proofs), source, found)
+    return with_gpu_facts(image.describe(binary), source, found)
 
 
 def _static_archive(binary: Binary, source: Source) -> Binary:

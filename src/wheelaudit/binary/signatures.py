@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from wheelaudit.binary import search
 from wheelaudit.binary.source import Source
-from wheelaudit.model.binary import Section, Signature
+from wheelaudit.model.binary import Section
+from wheelaudit.model.device_code import Signature
 
 _CUDNN = b"cudnn_version_"
 _COLLECTIVES = b"CCL version "

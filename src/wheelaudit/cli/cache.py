@@ -3,7 +3,7 @@
 import argparse
 
 from wheelaudit.cli.common import add_options, settings_from, show
-from wheelaudit.sandbox import cache
+from wheelaudit.environments import cache
 from wheelaudit.support.units import format_size
 
 USAGE = "[options] [info | clear]"

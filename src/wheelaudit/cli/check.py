@@ -2,7 +2,7 @@
 
 import argparse
 
-from wheelaudit.archive.reader import find_packages
+from wheelaudit.archive.finding import find_packages
 from wheelaudit.cli.common import AUDIT_KEYS, add_options, deliver, settings_from
 from wheelaudit.pipeline.check import check
 

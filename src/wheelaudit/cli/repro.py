@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from wheelaudit.archive.reader import find_packages
+from wheelaudit.archive.finding import find_packages
 from wheelaudit.cli.common import JUDGING_KEYS, add_options, deliver, settings_from
 from wheelaudit.pipeline.builds import build_repeatedly
 from wheelaudit.pipeline.repro import compare_runs

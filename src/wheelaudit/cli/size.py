@@ -2,7 +2,7 @@
 
 import argparse
 
-from wheelaudit.archive.reader import find_packages
+from wheelaudit.archive.finding import find_packages
 from wheelaudit.cli.common import JUDGING_KEYS, add_options, deliver, settings_from
 from wheelaudit.pipeline.sizes import measure
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from wheelaudit.archive.reader import SUFFIXES, packages_in, read_package
+from wheelaudit.accelerators.variants import variant_in_label
+from wheelaudit.archive.finding import SUFFIXES, packages_in
+from wheelaudit.archive.reader import read_package
 from wheelaudit.compare.saved import load_report
 from wheelaudit.compare.summary import summarise
 from wheelaudit.config.options import Options
-from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.platforms import machines_of
-from wheelaudit.gpu.variants import variant_in_label
+from wheelaudit.knowledge.platforms import machines_of
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.gpu import Variant
 from wheelaudit.model.metadata import parse_wheel_name
 from wheelaudit.model.package import Package, Tags

@@ -10,8 +10,8 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from wheelaudit.compare.tree import OTHER, OVERHEAD, Leaves, build_tree, code_name, file_leaves, overhead
-from wheelaudit.gpu.file_names import without_hash
-from wheelaudit.model.binary import arch_key
+from wheelaudit.knowledge.file_names import without_hash
+from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.metadata import valid_requirements
 from wheelaudit.model.report import BinaryReport, FileSize, PackageReport
 from wheelaudit.model.sizes import Change, Comparison, FileChange, KernelGroup

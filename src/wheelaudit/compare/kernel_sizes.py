@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from wheelaudit.archive.reader import open_members
 from wheelaudit.binary.kernels import kernels, template_name
-from wheelaudit.model.binary import arch_key
+from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.package import Package
 from wheelaudit.model.sizes import KernelGroup
 from wheelaudit.support import progress

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from wheelaudit.compare.tree import GPU_CODE, file_leaves
-from wheelaudit.gpu.knowledge import Knowledge
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import is_dwarf
 from wheelaudit.model.report import FileSize, PackageReport
 from wheelaudit.model.sizes import Saving

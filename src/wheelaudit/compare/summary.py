@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from wheelaudit.accelerators.coverage import gpu_support
+from wheelaudit.accelerators.libraries import gpu_libraries
+from wheelaudit.accelerators.ownership import is_bundled
+from wheelaudit.accelerators.variants import assess, toolkits_of
 from wheelaudit.binary.container import prorate
-from wheelaudit.gpu.coverage import gpu_support
-from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.libraries import gpu_libraries, linked_frameworks
-from wheelaudit.gpu.ownership import is_bundled
-from wheelaudit.gpu.platforms import native_binaries, needed_versions
-from wheelaudit.gpu.variants import assess, toolkits_of
+from wheelaudit.knowledge.platforms import native_binaries, needed_versions
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.gpu_libraries import external_gpu_libraries, linked_frameworks
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.gpu import Claim, Variants
 from wheelaudit.model.package import Member, Package
@@ -39,7 +40,7 @@ def summarise(package: Package, requested: Claim | None, knowledge: Knowledge) -
         floors=_floors(package, variants),
         frameworks=linked_frameworks(package, knowledge),
         binaries=tuple(_binary(binary, members[binary.path], knowledge) for binary in package.binaries),
-        gpu_libraries=gpu_libraries(package, knowledge),
+        gpu_libraries=gpu_libraries(package, external_gpu_libraries(package, knowledge), knowledge),
         gpu_support=gpu_support(package, variants, knowledge),
         contents=tuple(sorted(FileSize(m.path, m.compressed, m.size) for m in package.members)),
     )

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from wheelaudit.binary.container import prorate
 from wheelaudit.binary.device_code import DEVICE_SECTIONS
-from wheelaudit.model.binary import DeviceCode, is_dwarf
+from wheelaudit.model.binary import is_dwarf
+from wheelaudit.model.device_code import DeviceCode
 from wheelaudit.model.report import BinaryReport, FileSize, PackageReport, SectionSize
 from wheelaudit.model.sizes import Node
 

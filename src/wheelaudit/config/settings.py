@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wheelaudit.accelerators.architectures import parse_gpus
 from wheelaudit.config import values
 from wheelaudit.config.options import SPECS, Options, attribute_of, key_of
-from wheelaudit.gpu.architectures import parse_gpus
-from wheelaudit.gpu.knowledge import Knowledge, load_knowledge
+from wheelaudit.knowledge.tables import Knowledge, load_knowledge
 from wheelaudit.model.gpu import Claim, Variant
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.files import read_toml

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wheelaudit.gpu.variants import parse_variant
+from wheelaudit.accelerators.variants import parse_variant
 from wheelaudit.model.gpu import Variant
 from wheelaudit.support.text import suggestion
 from wheelaudit.support.units import parse_size

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wheelaudit.sandbox.devices import amd_devices
+from wheelaudit.accelerators.devices import amd_devices
 from wheelaudit.support.errors import Unavailable
 
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Signature, Units, arch_key
 from wheelaudit.model.symbols import SymbolTable
 
-CodeKind = Literal["sass", "ptx", "lto", "gfx", "other"]
-# Only "main" code is what the runtime launches from this file.
-CodePlace = Literal["main", "relocatable", "embedded", "archive"]
 BinaryFormat = Literal["elf", "pe", "macho", "archive", "device"]
 BinaryKind = Literal["library", "executable", "object"]
 
+ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}|@loader_path|@executable_path")
 _EXTENSION_SUFFIX = re.compile(r"\.(?:abi3t?\.so|(?:cpython|pypy|graalpy)[^/]*\.so|pyd)$")
 
 
@@ -27,33 +26,6 @@ class Section(NamedTuple):
     @property
     def end(self) -> int:
         return self.offset + self.size
-
-
-@dataclass(frozen=True, order=True)
-class DeviceCode:
-    """All entries of one kind and architecture in one section. `stored` is a share if `prorated`."""
-
-    place: CodePlace
-    section: str
-    kind: CodeKind
-    arch: str
-    entries: int
-    stored: int
-    expanded: int
-    prorated: bool = False
-
-
-class Target(NamedTuple):
-    kind: CodeKind
-    arch: str
-
-
-class Signature(NamedTuple):
-    """Proof that the code of a GPU library is inside a file."""
-
-    library: str
-    version: str | None
-    evidence: str
 
 
 @dataclass(frozen=True)
@@ -78,8 +50,11 @@ class Binary:
     sections: tuple[Section, ...] = ()
     symbols: SymbolTable = field(default_factory=SymbolTable, repr=False, compare=False)
     device_code: tuple[DeviceCode, ...] = ()
-    # How many compilation units carry each set of targets: a union over them overstates support.
-    units: tuple[tuple[frozenset[Target], int], ...] = ()
+    units: Units = ()
+    # Some of the device code was compiled with nvcc -G.
+    device_debug: bool = False
+    # GPU libraries whose names it holds as text, to open them at run time.
+    opens: tuple[str, ...] = ()
     # Kernels were split off into kpack archives.
     device_code_external: bool = False
     cuda_toolkits: tuple[str, ...] = ()
@@ -123,10 +98,3 @@ class Binary:
 
 def is_dwarf(section: str) -> bool:
     return section.startswith((".debug_", ".zdebug_", "__debug_")) and "gdb_scripts" not in section
-
-
-def arch_key(arch: str) -> tuple[str, int, str]:
-    """Sorts sm_90 before sm_100, and gfx90a before gfx942 before gfx1030."""
-    if match := re.match(r"(sm_)(\d{1,9})|(gfx)(9|\d\d)", arch):
-        return (match[1] or match[3], int(match[2] or match[4]), arch)
-    return (arch, 0, "")

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wheelaudit.model.binary import BinaryFormat, BinaryKind, DeviceCode
+from wheelaudit.model.binary import BinaryFormat, BinaryKind
+from wheelaudit.model.device_code import DeviceCode
 from wheelaudit.model.findings import Finding, Ignored, Level, Severity, Skip, Verdict
 from wheelaudit.model.gpu import GpuLibrary, GpuSupport, Variants
 from wheelaudit.model.package import Ecosystem, Tags

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from wheelaudit.archive.reader import packages_in
+from wheelaudit.archive.finding import packages_in
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
 from wheelaudit.support.process import run

@@ -13,8 +13,8 @@ from wheelaudit.compare.headroom import ceilings, growth_limits
 from wheelaudit.compare.summary import summarise
 from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
-from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.links import analyse_links
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.links import analyse_links
 from wheelaudit.model.findings import Level, Severity, Skip
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport, Report
@@ -24,7 +24,7 @@ from wheelaudit.rules.policy import check_rule_ids, decide
 from wheelaudit.support.errors import Unavailable, UsageError
 
 if TYPE_CHECKING:
-    from wheelaudit.sandbox.site import Site
+    from wheelaudit.environments.site import Site
 
 Facts = dict[str, object]
 SiteOpener = Callable[[PackageReport, Options], contextlib.AbstractContextManager["Site"]]
@@ -116,8 +116,8 @@ def _check_file(path: Path, paths: Sequence[Path], settings: Settings, baselines
 
     def open_site(summary: PackageReport, options: Options) -> contextlib.AbstractContextManager["Site"]:
         # The sandbox is imported only when used: a static audit of a small wheel is mostly start-up.
-        from wheelaudit.sandbox.conda_site import conda_site
-        from wheelaudit.sandbox.wheel_site import wheel_site
+        from wheelaudit.environments.conda_site import conda_site
+        from wheelaudit.environments.wheel_site import wheel_site
 
         if package.ecosystem == "conda":
             return conda_site(package, summary, options)
@@ -151,9 +151,9 @@ def _install_and_import(
     package: Package, summary: PackageReport, options: Options, knowledge: Knowledge, open_site: SiteOpener
 ) -> Facts:
     from wheelaudit.archive.installed import conda_records, neighbours_of
-    from wheelaudit.sandbox.installers import Refused
-    from wheelaudit.sandbox.plan import Plan
-    from wheelaudit.sandbox.validation import validate
+    from wheelaudit.environments.installers import Refused
+    from wheelaudit.probe.plan import Plan
+    from wheelaudit.probe.validation import validate
 
     try:
         with open_site(summary, options) as site:

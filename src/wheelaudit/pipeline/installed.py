@@ -16,10 +16,10 @@ from wheelaudit.archive.installed import (
 )
 from wheelaudit.compare.baselines import Baselines
 from wheelaudit.config.settings import Settings
+from wheelaudit.environments.existing_site import existing_site, python_of
+from wheelaudit.environments.interpreter import Interpreter, describe, working
 from wheelaudit.model.report import Report
 from wheelaudit.pipeline.check import Facts, audit_package, validate_settings
-from wheelaudit.sandbox.existing_site import existing_site, python_of
-from wheelaudit.sandbox.interpreter import Interpreter, describe, working
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
 from wheelaudit.support.text import suggestion

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wheelaudit.archive.reader import SUFFIXES, read_package
+from wheelaudit.archive.finding import SUFFIXES
+from wheelaudit.archive.reader import read_package
 from wheelaudit.compare.baselines import Baseline, Baselines
 from wheelaudit.compare.diff import compare_kernels
 from wheelaudit.compare.kernel_sizes import kernel_groups

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from wheelaudit.accelerators.architectures import summarise
 from wheelaudit.compare.tree import largest
-from wheelaudit.gpu.architectures import summarise
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
 from wheelaudit.model.sizes import Breakdown, Comparison, KernelGroup, Node

@@ -5,7 +5,7 @@ from html import escape
 from pathlib import Path
 
 from wheelaudit.compare.tree import code_name, largest, size_tree
-from wheelaudit.model.binary import arch_key
+from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.findings import Severity, Verdict
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Node

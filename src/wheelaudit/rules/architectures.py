@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from wheelaudit.accelerators.architectures import backend_of, is_architecture_specific, is_ptx, summarise, title
+from wheelaudit.accelerators.coverage import judge, serves
 from wheelaudit.config.options import Options
-from wheelaudit.gpu.architectures import backend_of, is_architecture_specific, is_ptx, summarise, title
-from wheelaudit.gpu.coverage import judge, serves
-from wheelaudit.gpu.knowledge import Knowledge
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Coverage
 from wheelaudit.model.report import PackageReport

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from wheelaudit.accelerators.ownership import family
+from wheelaudit.accelerators.projects import project_bringing
 from wheelaudit.config.options import Options
-from wheelaudit.gpu.file_names import parse_library_name, without_hash
-from wheelaudit.gpu.knowledge import Knowledge, has_stem
-from wheelaudit.gpu.libraries import external_needs, project_bringing
-from wheelaudit.gpu.ownership import family
+from wheelaudit.knowledge.file_names import parse_library_name, without_hash
+from wheelaudit.knowledge.tables import Knowledge, has_stem
+from wheelaudit.linking.gpu_libraries import external_needs
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
@@ -121,7 +122,7 @@ def gpu_library_incomplete(package: Package, summary: PackageReport, knowledge: 
         if (
             absent
             and library.name in stems
-            and not project_bringing(library.name, required_projects(package), knowledge)
+            and not project_bringing(library.path, required_projects(package), knowledge)
         ):
             yield Fault(
                 f"bundles {library.name}'s dispatcher without its sub-libraries, so the first call fails",

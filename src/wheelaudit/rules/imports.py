@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from packaging.specifiers import SpecifierSet
 
+from wheelaudit.accelerators.variants import parse_variant
 from wheelaudit.config.options import Options
-from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.variants import parse_variant
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.findings import Evidence, Level, Severity
 from wheelaudit.model.metadata import is_extra, valid_requirements
 from wheelaudit.model.report import PackageReport

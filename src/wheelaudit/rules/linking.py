@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from wheelaudit.gpu.file_names import parse_library_name
-from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.libraries import SYSTEM, external_needs
-from wheelaudit.gpu.links import Links, Need, Supply, is_named_in_python
-from wheelaudit.gpu.variants import variant_in_name
+from wheelaudit.accelerators.variants import variant_in_name
+from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.gpu_libraries import SYSTEM, external_needs
+from wheelaudit.linking.links import Links, Need, Supply, is_named_in_python
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Neighbours, Package

@@ -5,10 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from wheelaudit.binary.loader import ORIGIN
 from wheelaudit.binary.mangling import demangle, scope
-from wheelaudit.gpu.platforms import Platform, native_binaries, needed_versions, oldest_tag_for, platforms_of
-from wheelaudit.model.binary import Binary
+from wheelaudit.knowledge.platforms import Platform, native_binaries, needed_versions, oldest_tag_for, platforms_of
+from wheelaudit.model.binary import ORIGIN, Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package
 from wheelaudit.rules.engine import Fault, grouped, rule

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from wheelaudit.accelerators.ownership import is_bundled
 from wheelaudit.binary.mangling import demangle, differ_in_string_abi, scope
 from wheelaudit.config.options import Options
-from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.links import Links, Supply
-from wheelaudit.gpu.ownership import is_bundled
-from wheelaudit.gpu.profiles import checks_for
+from wheelaudit.knowledge.profiles import checks_for
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.links import Links, Supply
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import required_projects

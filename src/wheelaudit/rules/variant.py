@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from wheelaudit.gpu.file_names import parse_library_name
-from wheelaudit.gpu.knowledge import Knowledge
-from wheelaudit.gpu.ownership import family, is_bundled
-from wheelaudit.gpu.variants import signs, toolkits_of, variant_in_name
+from wheelaudit.accelerators.ownership import family, is_bundled
+from wheelaudit.accelerators.variants import signs, toolkits_of, variant_in_name
+from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Variant
 from wheelaudit.model.metadata import required_projects

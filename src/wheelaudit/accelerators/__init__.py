@@ -1,0 +1,1 @@
+"""GPU vendors: their architectures, libraries and variants."""

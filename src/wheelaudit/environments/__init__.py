@@ -1,0 +1,1 @@
+"""Interpreters, installers and the cache: where a package is installed."""

@@ -1,1 +1,0 @@
-"""What is known about GPUs, their libraries and the projects that use them."""

@@ -1,0 +1,1 @@
+"""Facts that age: the tables in data/, platform policies and project profiles."""

@@ -1,0 +1,12 @@
+"""Lists of library names, from data/platforms.toml."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Names:
+    common_libraries: tuple[str, ...] = ()
+    openmp_runtimes: tuple[str, ...] = ()
+    windows_libraries: tuple[str, ...] = ()
+    projects_without_libraries: tuple[str, ...] = ()
+    no_device_messages: tuple[str, ...] = ()

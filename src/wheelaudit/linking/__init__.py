@@ -1,0 +1,1 @@
+"""Who supplies each library and symbol that a binary needs."""

@@ -1,0 +1,1 @@
+"""Importing an installed package, and observing what happens."""

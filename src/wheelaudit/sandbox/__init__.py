@@ -1,1 +1,0 @@
-"""Test environments, the import probe, and the diagnosis of what it saw."""

@@ -1,0 +1,1 @@
+"""The package's Python: its modules, imports and entry points."""
