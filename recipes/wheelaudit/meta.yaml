@@ -24,14 +24,19 @@ requirements:
   run:
     - python >=3.10
     - auditwheel >=6.4
+    - bracex >=2.4
+    - filelock >=3.13
     - lz4 >=4.3
     - nvidia-ml-py >=12.535
     - packaging >=24.2
     - pefile >=2024.8.26
+    - pkginfo >=1.12
     - platformdirs >=4.2
     - python-uv >=0.9
     - python-zlib-ng >=0.5
+    - tenacity >=8.2
     - tomli >=2.0
+    - trove-classifiers >=2024.10.21
     - unearth >=0.17
     - zstandard >=0.23
 

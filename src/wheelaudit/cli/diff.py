@@ -4,7 +4,7 @@ import argparse
 
 from wheelaudit.archive.finding import find_packages
 from wheelaudit.cli.common import JUDGING_KEYS, add_options, deliver, settings_from
-from wheelaudit.pipeline.sizes import diff
+from wheelaudit.pipeline.diff import diff
 
 USAGE = "[options] OLD NEW"
 EXAMPLES = """

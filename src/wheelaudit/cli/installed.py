@@ -15,7 +15,7 @@ EXAMPLES = """
   wheelaudit installed fbgemm-gpu --python .venv/bin/python
   wheelaudit installed pytorch --prefix ~/miniforge3/envs/test
 """
-_FOR_NEW_ENVIRONMENTS = ("with", "channel", "installer", "keep-env", "cache-dir", "cache-size")
+_FOR_NEW_ENVIRONMENTS = ("with", "channel", "installer", "keep-env", "cache-dir", "cache-size", "jobs")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

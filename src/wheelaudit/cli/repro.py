@@ -25,7 +25,9 @@ EXAMPLES = """
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="A B", help="two packages, or two folders of them")
     parser.add_argument("--repeats", type=int, default=2, metavar="N", help="how often to build (default: 2)")
-    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="how many builds run at the same time")
+    parser.add_argument(
+        "--jobs", dest="builds_at_once", type=int, default=1, metavar="N", help="how many builds run at the same time"
+    )
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="keep the outputs in DIR/run-N, and reuse those already there"
     )
@@ -39,11 +41,13 @@ def run(arguments: argparse.Namespace) -> int:
     command, paths = arguments.after_dashes, arguments.paths
     if bool(command) == bool(paths) or len(paths) == 1:
         raise UsageError("give two packages, or -- and a build command")
-    if arguments.repeats < 2 or arguments.jobs < 1:
+    if arguments.repeats < 2 or arguments.builds_at_once < 1:
         raise UsageError("--repeats must be at least 2, and --jobs at least 1")
     if paths:
         return deliver(compare_runs([find_packages([path]) for path in paths], settings), settings.options())
     with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
         folder = arguments.keep or Path(scratch)
-        runs = build_repeatedly(command, folder, arguments.repeats, arguments.jobs, overwrite=arguments.overwrite)
+        runs = build_repeatedly(
+            command, folder, arguments.repeats, arguments.builds_at_once, overwrite=arguments.overwrite
+        )
         return deliver(compare_runs(runs, settings), settings.options())

@@ -37,6 +37,7 @@ def summarise(package: Package, requested: Claim | None, knowledge: Knowledge) -
         tags=package.tags,
         variant=variants if package.readable else Variants(variants.claimed, (), variants.target, variants.claims),
         requirements=package.requirements,
+        requires_python=package.requires_python,
         floors=_floors(package, variants),
         frameworks=linked_frameworks(package, knowledge),
         binaries=tuple(_binary(binary, members[binary.path], knowledge) for binary in package.binaries),

@@ -42,12 +42,20 @@ class Options:
         "cpu, cuda, cuda:12.8, cu128, rocm or rocm:7.0 (default: CU_VERSION, else what the package says)")
     gpu_archs: tuple[str, ...] = _option(
         TARGET, values.gpu_archs, "LIST", "GPUs that must be served: sm_80,sm_90 or 8.0;9.0 or gfx942 or H100", ())
+    driver: str | None = _option(
+        TARGET, values.driver, "VERSION", "the oldest NVIDIA driver that must be served: 535 or 535.104.05")
+    bounds: bool = _switch(
+        TARGET, "also check the ends of what the metadata admits: each series of a requirement, and the oldest Python")
+    expect_version: str | None = _option(
+        TARGET, values.version, "V", "the version that is being released, without its local label")
+    expect_wheels: tuple[str, ...] = _option(
+        TARGET, values.text, "GLOB", "a file that the release must have; {a,b} stands for each of a and b", ())
 
     max_size: int | None = _option(
         LIMITS, values.size, "S", "ceiling on the download: 500MB is decimal, 500MiB and 500M are binary")
     max_unpacked_size: int | None = _option(LIMITS, values.size, "S", "ceiling on the unpacked size")
     baseline: str | None = _option(
-        LIMITS, values.text, "B", "a package, a directory, a saved JSON report, index, or index:VERSION")
+        LIMITS, values.text, "B", "a package, a directory, a saved JSON report, index, index:VERSION, or index:7d")
     max_growth: Growth | None = _option(
         LIMITS, values.growth, "G", "allowed growth over the baseline: 5%, 20MB, or 5%,1MB (fails only past both)")
     max_unpacked_growth: Growth | None = _option(
@@ -75,6 +83,8 @@ class Options:
         "where dependencies are kept (default: WHEELAUDIT_CACHE_DIR, else the user's cache)")
     cache_size: int = _option(
         ENVIRONMENT, values.size, "S", "bound on the cache; 0 keeps nothing (default: 20GB)", 20 * 10**9)
+    jobs: int | None = _option(
+        ENVIRONMENT, values.count, "N", "how many packages are audited at once (default: one for each core)")
 
     import_: tuple[str, ...] = _option(
         IMPORT, values.module, "MODULE", "a module that must import (default: the package's top-level ones)", ())
@@ -92,6 +102,7 @@ class Options:
         POLICY, one_of(Severity.ERROR, Severity.WARNING), "SEVERITY", "error (default) or warning", Severity.ERROR)
     ignore: tuple[Ignore, ...] = _option(
         POLICY, values.ignore, "RULE", "drop a rule's findings; RULE:GLOB drops them for some files", ())
+    only_new: bool = _switch(POLICY, "findings that the baseline has too are shown apart, and do not fail")
     pypi: bool = _switch(POLICY, "add the upload rules of PyPI")
     expect_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "a file that must be in the package", ())
     forbid_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "files that must not be in the package", ())
@@ -113,6 +124,14 @@ class Options:
         BUILD, values.text, "MODULE", "the real build backend, which wheelaudit.backend wraps")
     enabled: bool = _switch(BUILD, "false turns the audit off during builds", True)
 
+    # No options, but how they came about and what one step of an audit asks of another.
+    given_as_flags: frozenset[str] = frozenset()
+    lowest_requirements: bool = False
+
+    def is_set(self, key: str) -> bool:
+        value = getattr(self, attribute_of(key))
+        return value is not None and value is not False and value != ()
+
     @property
     def required_level(self) -> Level:
         return self.require or (Level.STATIC if self.static else Level.STUBBED)
@@ -131,4 +150,4 @@ def attribute_of(key: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
-SPECS: dict[str, Spec] = {key_of(option.name): option.metadata["spec"] for option in fields(Options)}
+SPECS: dict[str, Spec] = {key_of(option.name): option.metadata["spec"] for option in fields(Options) if option.metadata}

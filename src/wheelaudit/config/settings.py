@@ -44,6 +44,8 @@ class Settings:
     base: Layer = field(default_factory=dict)
     overrides: tuple[Override, ...] = ()
     flags: Layer = field(default_factory=dict)
+    # The configuration file that was used.
+    file: str | None = None
 
     @property
     def layers(self) -> list[Layer]:
@@ -54,7 +56,7 @@ class Settings:
         layers = [self.base, *(o.layer for o in self.overrides if o.matches(file, target)), self.flags]
         merged = {attribute_of(key): value for layer in layers for key, value in layer.items()}
         merged["ignore"] = tuple(entry for layer in layers for entry in layer.get("ignore", ()))
-        return Options(**merged)
+        return Options(**merged, given_as_flags=frozenset(self.flags))
 
     def requested_variant(self, file: str) -> Claim | None:
         if variant := self.options(file).variant:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from packaging.version import InvalidVersion, Version
+
 from wheelaudit.accelerators.variants import parse_variant
 from wheelaudit.model.gpu import Variant
 from wheelaudit.support.text import suggestion
@@ -67,6 +69,29 @@ def seconds(value: object) -> float:
     if not 0 < number < math.inf:
         raise ValueError(f"{value!r} is not a positive number of seconds")
     return number
+
+
+def count(value: object) -> int:
+    spelled = str(value).strip()
+    if not spelled.isdecimal() or int(spelled) < 1:
+        raise ValueError(f"{value!r} is not a whole number of 1 or more")
+    return int(spelled)
+
+
+def driver(value: object) -> str:
+    """TOML reads a bare 535 as a number."""
+    spelled = str(value).strip().lstrip("rR")
+    if not re.fullmatch(r"[1-9]\d{2}(\.\d+){0,2}", spelled, re.ASCII):
+        raise ValueError(f"{value!r} is not a driver version such as 535 or 535.104.05")
+    return spelled
+
+
+def version(value: object) -> str:
+    """A tag such as v1.2.0 is taken too. TOML would read a bare 1.10 as 1.1, so a number is refused."""
+    try:
+        return Version(text(value)).public
+    except InvalidVersion:
+        raise ValueError(f"{value!r} is not a version such as 1.2.0") from None
 
 
 def variant(value: object) -> Variant:

@@ -65,6 +65,10 @@ class Skip:
     rule: str
     reason: str
     blocking: bool = False
+    # The options that asked for it, by key.
+    asked_by: tuple[str, ...] = ()
+    # The flag that would have it run, or that turned it off.
+    flag: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from wheelaudit.model.device_code import DeviceCode
 from wheelaudit.model.findings import Finding, Ignored, Level, Severity, Skip, Verdict
 from wheelaudit.model.gpu import GpuLibrary, GpuSupport, Variants
 from wheelaudit.model.package import Ecosystem, Tags
+from wheelaudit.model.ranges import Compatibility, Ranges
 from wheelaudit.model.run import ImportRun
 from wheelaudit.model.sizes import Breakdown, Comparison, Headroom, Reproducibility, Size
 
@@ -65,6 +66,7 @@ class PackageReport:
     tags: Tags = field(default_factory=Tags)
     variant: Variants = field(default_factory=Variants)
     requirements: tuple[str, ...] = ()
+    requires_python: str | None = None
     # The least versions that the binaries ask for: glibc, glibcxx, cxxabi, macos, cuda, rocm.
     floors: Mapping[str, str] = field(default_factory=dict)
     # Frameworks, such as torch, whose libraries the binaries link.
@@ -78,7 +80,13 @@ class PackageReport:
     breakdown: Breakdown | None = None
     reproducibility: Reproducibility | None = None
     run: ImportRun | None = None
+    compatibility: tuple[Compatibility, ...] = ()
+    ranges: Ranges | None = None
+    # The configuration file that was used.
+    configuration: str | None = None
     findings: tuple[Finding, ...] = ()
+    # Under --only-new: the findings that the baseline has too.
+    old_findings: tuple[Finding, ...] = ()
     skipped: tuple[Skip, ...] = ()
     ignored: tuple[Ignored, ...] = ()
 

@@ -95,6 +95,8 @@ class ImportRun:
     failures: tuple[Failure, ...] = ()
     # Side modules that want a project which is not installed.
     optional_imports: tuple[Evidence, ...] = ()
+    # Scripts whose entry point cannot be loaded. The subject is the script's name.
+    script_failures: tuple[Failure, ...] = ()
     libraries: tuple[LibraryLoad, ...] = ()
     stubs: tuple[Stub, ...] = ()
     # Files of this machine that the import relied on, with what needed each.

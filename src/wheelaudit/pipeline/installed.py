@@ -19,25 +19,27 @@ from wheelaudit.config.settings import Settings
 from wheelaudit.environments.existing_site import existing_site, python_of
 from wheelaudit.environments.interpreter import Interpreter, describe, working
 from wheelaudit.model.report import Report
-from wheelaudit.pipeline.check import Facts, audit_package, validate_settings
+from wheelaudit.pipeline import audit as audits
+from wheelaudit.pipeline.check import audit_package
+from wheelaudit.pipeline.release import as_release
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
 from wheelaudit.support.text import suggestion
 
 
 def check_installed(name: str | None, prefix: Path | None, settings: Settings) -> Report:
-    validate_settings(settings)
+    audits.validate_settings(settings)
     if not (name := name or os.environ.get("PKG_NAME")):
         raise UsageError("give the package's name; only conda-build and rattler-build set PKG_NAME")
     examine, searched = examiner(settings.knowledge.profile_files), []
-    extra: Facts = {}
+    neighbours = None
     for home, interpreter in _environments(prefix, settings.options().python):
         records = conda_records(home)
         dist_info = find_dist_info(name, interpreter.search_path) if interpreter else None
         with progress.step(f"inspecting {name}"):
             if record := records.get(name.lower()) or _owner(dist_info, home, records):
                 package = read_conda_installed(home, record, examine)
-                extra["neighbours"] = neighbours_of(package, records)
+                neighbours = neighbours_of(package, records)
                 break
             if dist_info:
                 package = read_pip_installed(dist_info, examine)
@@ -47,11 +49,10 @@ def check_installed(name: str | None, prefix: Path | None, settings: Settings) -
         raise UsageError(
             f"{name} is not installed in {' or '.join(dict.fromkeys(searched))}; choose with --prefix or --python"
         )
+    audit = audits.describe(package, settings).knowing(neighbours=neighbours)
     with contextlib.closing(Baselines(settings.knowledge)) as baselines:
-        report = audit_package(
-            package, settings, baselines, lambda *_: existing_site(package, interpreter), extra=extra
-        )
-    return Report((report,))
+        report = audit_package(audit, baselines, lambda _: existing_site(package, interpreter), only_input=True)
+    return as_release([report], settings)
 
 
 def _environments(prefix: Path | None, python: str | None) -> list[tuple[Path, Interpreter | None]]:

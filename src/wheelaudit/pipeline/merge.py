@@ -8,7 +8,7 @@ from wheelaudit.compare.saved import load_report
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.findings import Severity, Verdict
 from wheelaudit.model.report import PackageReport, Report
-from wheelaudit.pipeline.check import as_release
+from wheelaudit.pipeline.release import as_release
 from wheelaudit.rules.policy import check_rule_ids, decide
 from wheelaudit.support.errors import UsageError
 

@@ -10,7 +10,7 @@ from wheelaudit.config.settings import Settings
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Difference, Reproducibility
-from wheelaudit.pipeline.check import describe
+from wheelaudit.pipeline.audit import describe
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.policy import decide
 
@@ -29,13 +29,11 @@ def compare_runs(runs: Sequence[Sequence[Path]], settings: Settings) -> Report:
 
 def _compare(group: list[Path | None], settings: Settings) -> PackageReport:
     packages = [read_package(path, settings.knowledge) for path in group if path]
-    summary, options, facts = describe(next((p for p in packages if not p.readable), packages[0]), settings)
+    audit = describe(next((p for p in packages if not p.readable), packages[0]), settings)
     if all(package.readable for package in packages):
-        facts["reproducibility"] = result = _graded(
-            packages, [index for index, path in enumerate(group, 1) if not path]
-        )
-        summary = replace(summary, reproducibility=result)
-    return decide(summary, *evaluate(facts, ("archive-invalid", "not-reproducible")), options)
+        result = _graded(packages, [index for index, path in enumerate(group, 1) if not path])
+        audit = audit.reporting(reproducibility=result).knowing(reproducibility=result)
+    return decide(audit.summary, *evaluate(audit.facts, ("archive-invalid", "not-reproducible")), audit.options)
 
 
 def _graded(packages: list[Package], absent_from: list[int]) -> Reproducibility:

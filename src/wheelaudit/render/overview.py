@@ -74,7 +74,8 @@ def unchecked(skips: Iterable[Skip], *, blocking: bool) -> list[tuple[str, str]]
     by_reason: dict[str, list[str]] = {}
     for skip in skips:
         if skip.blocking == blocking:
-            by_reason.setdefault(skip.reason, []).append(skip.rule)
+            asked = f"{listing(skip.asked_by)} is set, but " if skip.asked_by and not blocking else ""
+            by_reason.setdefault(asked + skip.reason, []).append(skip.rule)
     topics = (
         (next((_TOPICS[rule] for rule in _TOPICS if rule in rules), listing(dict.fromkeys(rules), 2)), why)
         for why, rules in by_reason.items()

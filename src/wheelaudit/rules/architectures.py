@@ -10,16 +10,17 @@ from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Coverage
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
-from wheelaudit.rules.engine import Absent, Fault, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import listing
 
 _OLDEST_FOR_CUDA_13 = 75
 
 
-@rule("arch-missing", Severity.ERROR)
+@rule("arch-missing", Severity.ERROR, asked_by=("gpu-archs",))
 def arch_missing(
     summary: PackageReport, options: Options, knowledge: Knowledge, run: ImportRun | None = None
-) -> Iterator[Fault | Absent]:
+) -> Iterator[Outcome]:
     """A library has no code for a GPU that `--gpu-archs` requires, or for the GPU of this machine.
 
     Compiled code runs on later minor versions of its major, an `a` target only on its own GPU, and plain
@@ -32,18 +33,25 @@ def arch_missing(
     backends = summary.variant.backends
     required = dict.fromkeys((*options.gpu_archs, *(device.arch for device in (run.devices if run else ()))))
     if backends == {"cpu"} and options.gpu_archs:
-        yield Absent("the package is for the CPU, so --gpu-archs does not apply")
+        yield Absent(
+            "the package is for the CPU, so --gpu-archs does not apply",
+            Blocks.NEVER if summary.variant.claimed else Blocks.IF_ASKED,
+        )
     for backend in sorted(backends & {"cuda", "rocm"}):
         if not (gpus := [gpu for gpu in required if backend_of(gpu) == backend]):
-            yield Absent(f"no {BACKEND_TITLES[backend]} GPUs were required (--gpu-archs)")
+            yield Absent(
+                f"no {BACKEND_TITLES[backend]} GPUs were required (--gpu-archs)", Blocks.NEVER, flag="--gpu-archs"
+            )
         elif any(binary.device_code_external for binary in summary.binaries):
-            yield Absent("the device code lies in kpack archives, which are not read", blocking=bool(options.gpu_archs))
+            yield Absent("the device code lies in kpack archives, which are not read")
         elif any(binary.unreadable for binary in summary.binaries):
-            yield Absent("some device code is unreadable", blocking=bool(options.gpu_archs))
+            yield Absent("some device code is unreadable")
         elif libraries := [library for library in summary.gpu_support.coverage if library.backend == backend]:
+            yield Checked("gpu-archs")
             yield from _unserved(libraries, gpus, knowledge)
         elif set(gpus) & set(options.gpu_archs):
             evidence = [Evidence(summary.file, "holds no kernels that the runtime can launch")]
+            yield Checked("gpu-archs")
             yield _no_code(gpus, evidence, backend, knowledge)
 
 
@@ -77,7 +85,7 @@ def _no_code(gpus: list[str], evidence: list[Evidence], backend: Backend, knowle
 
 
 @rule("arch-dropped", Severity.ERROR)
-def arch_dropped(summary: PackageReport, baseline: PackageReport, knowledge: Knowledge) -> Iterator[Fault | Absent]:
+def arch_dropped(summary: PackageReport, baseline: PackageReport, knowledge: Knowledge) -> Iterator[Outcome]:
     """A GPU that the baseline served is no longer served.
 
     GPUs are compared, not targets: sm_100a becoming sm_100f loses none.

@@ -12,7 +12,8 @@ from fnmatch import fnmatchcase
 from wheelaudit.config.options import Options
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Member, Package
-from wheelaudit.rules.engine import Absent, Fault, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent
 from wheelaudit.support.text import count
 
 _UNSAFE = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)|\0")
@@ -52,7 +53,7 @@ def unsafe_path(archive: Package) -> Iterator[Fault]:
 
 
 @rule("record-mismatch", Severity.ERROR)
-def record_mismatch(package: Package) -> Iterator[Fault | Absent]:
+def record_mismatch(package: Package) -> Iterator[Outcome]:
     """RECORD and the contents differ in names, sizes or hashes.
 
     Neither pip nor uv checks the hashes, but other installers do, and a stale RECORD shows that the wheel
@@ -105,8 +106,8 @@ def _disagreement(member: Member, row: list[str] | None) -> str | None:
     return None
 
 
-@rule("stray-files", Severity.WARNING)
-def stray_files(package: Package, options: Options) -> Iterator[Fault]:
+@rule("stray-files", Severity.WARNING, asked_by=("expect-files", "forbid-files"))
+def stray_files(package: Package, options: Options) -> Iterator[Outcome]:
     """The package holds files that do not belong in it, or lacks one that does.
 
     These are bytecode, a top-level `tests`, names that differ only by case, and whatever `expect-files`
@@ -128,6 +129,8 @@ def stray_files(package: Package, options: Options) -> Iterator[Fault]:
     if twins := [sorted(group) for group in by_lower_case.values() if len(group) > 1]:
         evidence = (Evidence(group[0], f"and {', '.join(group[1:])}") for group in twins)
         yield Fault("names differ only by case, and collide on Windows and macOS", evidence, "rename one of each pair")
+    yield Checked("expect-files")
+    yield Checked("forbid-files")
     if absent := [glob for glob in options.expect_files if not any(_matches(path, glob) for path in site_paths)]:
         yield Fault(
             "an expected file is missing", map(Evidence, absent), "add it to the build, or correct expect-files"

@@ -1,22 +1,28 @@
-"""The registry of rules, and the loop that feeds each the facts that its signature names."""
+"""The registry of rules, and the loop that runs them and accounts for every check that was asked for."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple, TypeVar
+from types import NoneType
+from typing import NamedTuple, TypeVar, get_args
 
+from wheelaudit.config.options import SPECS, Options
 from wheelaudit.model.findings import Evidence, Finding, Severity, Skip
+from wheelaudit.rules.facts import Absent, Blocks, Facts
+from wheelaudit.support.text import suggestion
 
+# The modules that hold rules, in the order of the manual.
 FAMILIES = (
-    "archive", "metadata", "upload", "size", "platform", "linking", "symbols",
-    "gpu_libraries", "variant", "architectures", "imports", "release",
+    "archive", "metadata", "upload", "contents", "size", "platform", "portability", "linking", "symbols",
+    "gpu_libraries", "variant", "architectures", "floors", "ranges", "imports", "side_effects", "operators",
+    "release", "reproducibility",
 )  # fmt: skip
 
 
 class Fault(NamedTuple):
-    """What a rule yields. Without a severity it takes the rule's."""
+    """What a rule found. Without a severity it takes the rule's."""
 
     message: str
     evidence: Iterable[Evidence]
@@ -24,14 +30,14 @@ class Fault(NamedTuple):
     severity: Severity | None = None
 
 
-class Absent(NamedTuple):
-    """Why a fact is missing, or why a rule could not judge. Blocking, it makes the verdict `incomplete`."""
+class Checked(NamedTuple):
+    """A rule's word that it did the check which this option asks for, whatever it found."""
 
-    reason: str
-    blocking: bool = False
+    option: str
 
 
-Check = Callable[..., Iterable[Fault | Absent]]
+Outcome = Fault | Checked | Absent
+Check = Callable[..., Iterable[Outcome]]
 C = TypeVar("C", bound=Check)
 
 
@@ -40,6 +46,10 @@ class Rule:
     id: str
     severity: Severity
     check: Check = field(repr=False)
+    # The options that ask for it, by key.
+    asked_by: tuple[str, ...]
+    needed_facts: tuple[str, ...]
+    optional_facts: tuple[str, ...]
 
     @property
     def family(self) -> str:
@@ -48,20 +58,48 @@ class Rule:
     @property
     def paragraphs(self) -> list[str]:
         """The docstring: a summary, then any detail, then the remedy."""
-        return [" ".join(part.split()) for part in (inspect.getdoc(self.check) or "").split("\n\n")]
+        text = inspect.getdoc(self.check) or ""
+        return [" ".join(part.split()) for part in text.split("\n\n")]
 
 
 _registry: dict[str, Rule] = {}
 
 
-def rule(rule_id: str, severity: Severity) -> Callable[[C], C]:
-    """Declare a rule. Parameters name the facts it needs; one with a default is optional."""
+def rule(rule_id: str, severity: Severity, *, asked_by: tuple[str, ...] = ()) -> Callable[[C], C]:
+    """Declare a rule. Its parameters name the facts that it needs, and one with a default is optional.
+
+    For each option of `asked_by` that is set, the rule must yield Checked or Absent. If it yields neither,
+    the check counts as not run.
+    """
 
     def register(check: C) -> C:
-        _registry[rule_id] = Rule(rule_id, severity, check)
+        _registry[rule_id] = describe_rule(rule_id, severity, check, asked_by)
         return check
 
     return register
+
+
+def describe_rule(rule_id: str, severity: Severity, check: Check, asked_by: tuple[str, ...] = ()) -> Rule:
+    """Raises TypeError for a mistake in the declaration, which would otherwise turn the rule off."""
+    for key in asked_by:
+        if key not in SPECS:
+            raise TypeError(f"{rule_id}: no option is named {key!r}{suggestion(key, SPECS)}")
+    needed, optional = [], []
+    for name, parameter in inspect.signature(check).parameters.items():
+        fact = Facts.__annotations__.get(name)
+        if fact is None:
+            raise TypeError(f"{rule_id}: no fact is named {name!r}{suggestion(name, Facts.__annotations__)}")
+        if _value_types(parameter.annotation) != _value_types(fact):
+            raise TypeError(f"{rule_id}: the fact {name!r} is {fact}, not {parameter.annotation}")
+        if parameter.default is parameter.empty:
+            needed.append(name)
+        else:
+            optional.append(name)
+    return Rule(rule_id, severity, check, asked_by, tuple(needed), tuple(optional))
+
+
+def _value_types(annotation: object) -> set[object]:
+    return set(get_args(annotation) or [annotation]) - {Absent, NoneType}
 
 
 @cache
@@ -71,25 +109,59 @@ def all_rules() -> dict[str, Rule]:
     return dict(sorted(_registry.items(), key=lambda item: FAMILIES.index(item[1].family)))
 
 
-def evaluate(facts: Mapping[str, object], only: Iterable[str] | None = None) -> tuple[list[Finding], list[Skip]]:
-    """A rule whose fact is Absent is skipped with that reason; one whose fact is not offered does not apply."""
+def evaluate(facts: Facts, only: Iterable[str] | None = None) -> tuple[list[Finding], list[Skip]]:
+    """Run every rule whose facts this command gathers, or those of them that `only` names."""
+    rules = all_rules()
     findings, skips = [], []
-    for known in all_rules().values() if only is None else (all_rules()[rule_id] for rule_id in only):
-        parameters = inspect.signature(known.check).parameters
-        needed = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
-        if any(name not in facts for name in needed):
-            continue
-        absent = [fact for name in needed if isinstance(fact := facts[name], Absent)]
-        present = {name: facts[name] for name in parameters if name in facts and not isinstance(facts[name], Absent)}
-        for outcome in absent[:1] or known.check(**present):
-            if isinstance(outcome, Absent):
-                skips.append(Skip(known.id, outcome.reason, outcome.blocking))
+    for rule_id in rules if only is None else only:
+        for result in apply_rule(rules[rule_id], facts):
+            if isinstance(result, Finding):
+                findings.append(result)
             else:
-                evidence = tuple(dict.fromkeys(outcome.evidence))
-                findings.append(
-                    Finding(known.id, outcome.severity or known.severity, outcome.message, evidence, outcome.fix)
-                )
+                skips.append(result)
     return findings, skips
+
+
+def apply_rule(rule: Rule, facts: Facts) -> Iterator[Finding | Skip]:
+    if any(getattr(facts, name) is None for name in rule.needed_facts):
+        return
+    asked = [key for key in rule.asked_by if facts.options.is_set(key)]
+    unanswered = set(asked)
+    for outcome in _outcomes(rule, facts):
+        if isinstance(outcome, Fault):
+            evidence = tuple(dict.fromkeys(outcome.evidence))
+            yield Finding(rule.id, outcome.severity or rule.severity, outcome.message, evidence, outcome.fix)
+        elif isinstance(outcome, Checked):
+            unanswered.discard(outcome.option)
+        else:
+            concerned = [key for key in asked if outcome.option in (None, key)]
+            unanswered.difference_update(concerned)
+            yield _skip(rule, outcome, concerned, facts.options)
+    for key in sorted(unanswered):
+        yield _skip(rule, Absent("the check does not apply to this package"), [key], facts.options)
+
+
+def _outcomes(rule: Rule, facts: Facts) -> Iterable[Outcome]:
+    arguments = {}
+    for name in rule.needed_facts:
+        arguments[name] = getattr(facts, name)
+        if isinstance(arguments[name], Absent):
+            return [arguments[name]]
+    for name in rule.optional_facts:
+        fact = getattr(facts, name)
+        if fact is not None and not isinstance(fact, Absent):
+            arguments[name] = fact
+    return rule.check(**arguments)
+
+
+def _skip(rule: Rule, absent: Absent, asked: list[str], options: Options) -> Skip:
+    blocking = {
+        Blocks.ALWAYS: True,
+        Blocks.IF_ASKED: bool(asked),
+        Blocks.IF_FLAGGED: not options.given_as_flags.isdisjoint(asked),
+        Blocks.NEVER: False,
+    }[absent.blocks]
+    return Skip(rule.id, absent.reason, blocking, tuple(asked), absent.flag or "")
 
 
 def grouped(cases: Iterable[tuple[tuple[str, str, Severity], Evidence]]) -> list[Fault]:

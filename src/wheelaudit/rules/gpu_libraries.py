@@ -16,7 +16,7 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
-from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.support.units import major
 
 
@@ -38,8 +38,8 @@ def driver_bundled(summary: PackageReport, knowledge: Knowledge) -> Iterator[Fau
         yield Fault("ships a library of the GPU driver", map(Evidence, files), fix)
 
 
-@rule("library-forbidden", Severity.ERROR)
-def library_forbidden(package: Package, summary: PackageReport, options: Options) -> Iterator[Fault]:
+@rule("library-forbidden", Severity.ERROR, asked_by=("forbid-libraries",))
+def library_forbidden(package: Package, summary: PackageReport, options: Options) -> Iterator[Outcome]:
     """The package ships or links a library that `forbid-libraries` rules out.
 
     An entry is a glob on file names (`libgomp*`) or the name of a GPU library (`nccl`), which also
@@ -52,6 +52,7 @@ def library_forbidden(package: Package, summary: PackageReport, options: Options
     for library in summary.gpu_libraries:
         how = {"bundled": "shipped", "static": "compiled in", "external": "linked"}[library.linkage]
         uses += [(path, library.name, how) for path in library.files]
+    yield Checked("forbid-libraries")
     for entry in options.forbid_libraries:
         glob = entry.removeprefix("bundled:")
         culprits = {

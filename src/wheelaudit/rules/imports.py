@@ -12,7 +12,8 @@ from wheelaudit.model.findings import Evidence, Level, Severity
 from wheelaudit.model.metadata import is_extra, valid_requirements
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import Component, Failure, ImportRun, Installation
-from wheelaudit.rules.engine import Absent, Fault, grouped, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, grouped, rule
+from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.units import major, version_key
 
 _NOT_IMPORTED = Absent("nothing was imported")
@@ -35,8 +36,8 @@ def install_failed(installation: Installation) -> Iterator[Fault]:
             yield Fault("the installer refused it", lines, "mend what the installer names, and build again")
 
 
-@rule("import-failed", Severity.ERROR)
-def import_failed(run: ImportRun) -> Iterator[Fault | Absent]:
+@rule("import-failed", Severity.ERROR, asked_by=("import",))
+def import_failed(run: ImportRun) -> Iterator[Outcome]:
     """The package does not import, or hides the failure to load one of its libraries.
 
     The finding names the root cause: a missing requirement, the wrong torch version, the wrong torch
@@ -45,10 +46,11 @@ def import_failed(run: ImportRun) -> Iterator[Fault | Absent]:
 
     Fix: follow the finding. `--keep-env` keeps the environment, and prints how to enter it.
     """
+    yield Checked("import")
     by_cause: dict[tuple[str, str], list[Failure]] = {}
     for failure in run.failures:
         if failure.cause == "needs a GPU":
-            yield Absent(f"{failure.subject} needs a real GPU or driver: {failure.message}", blocking=True)
+            yield Absent(f"{failure.subject} needs a real GPU or driver: {failure.message}", Blocks.ALWAYS)
         else:
             by_cause.setdefault((failure.cause, failure.message), []).append(failure)
     for (cause, message), failures in by_cause.items():
@@ -57,7 +59,7 @@ def import_failed(run: ImportRun) -> Iterator[Fault | Absent]:
 
 
 @rule("library-not-loaded", Severity.ERROR)
-def library_not_loaded(run: ImportRun) -> Iterator[Fault | Absent]:
+def library_not_loaded(run: ImportRun) -> Iterator[Outcome]:
     """A shipped library that nothing loads holds operators that the package's Python calls.
 
     The import succeeds, and the call fails later for want of the operator. A library that is merely
@@ -103,8 +105,8 @@ def host_library(run: ImportRun) -> Iterator[Fault]:
         yield Fault("relies on a library of this machine", run.host_libraries, fix)
 
 
-@rule("op-missing", Severity.ERROR)
-def op_missing(run: ImportRun) -> Iterator[Fault | Absent]:
+@rule("op-missing", Severity.ERROR, asked_by=("op",))
+def op_missing(run: ImportRun) -> Iterator[Outcome]:
     """A torch operator that `--op` or the project's profile requires is not registered after the import.
 
     `NS::NAME@CUDA` also requires a kernel for that dispatch key, and `@target` one for the target's.
@@ -113,23 +115,27 @@ def op_missing(run: ImportRun) -> Iterator[Fault | Absent]:
     """
     if run.level is Level.STATIC:
         yield _NOT_IMPORTED
-    elif run.missing_operators:
+        return
+    yield Checked("op")
+    if run.missing_operators:
         fix = "check that its source is compiled for this variant, and that its library is loaded on import"
         yield Fault("a required operator is missing", run.missing_operators, fix)
 
 
-@rule("smoke-failed", Severity.ERROR)
-def smoke_failed(run: ImportRun, options: Options) -> Iterator[Fault | Absent]:
+@rule("smoke-failed", Severity.ERROR, asked_by=("smoke",))
+def smoke_failed(run: ImportRun, options: Options) -> Iterator[Outcome]:
     """A `--smoke` script, or the profile's operation on a real GPU, failed, crashed or hung.
 
     Fix: run the script in the environment that `--keep-env` keeps.
     """
+    if run.level is not Level.STATIC:
+        yield Checked("smoke")
     if run.smoke_failures:
         yield Fault("a smoke test failed", run.smoke_failures, "run it in the environment that --keep-env keeps")
     elif run.level is Level.STATIC:
         yield _NOT_IMPORTED
     elif not options.smoke:
-        yield Absent("no smoke script given (--smoke)")
+        yield Absent("no smoke script given (--smoke)", flag="--smoke")
 
 
 @rule("runtime-mismatch", Severity.ERROR)

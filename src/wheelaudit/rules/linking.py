@@ -14,7 +14,8 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Neighbours, Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import Failure, ImportRun, LibraryLoad
-from wheelaudit.rules.engine import Absent, Fault, grouped, rule
+from wheelaudit.rules.engine import Fault, Outcome, grouped, rule
+from wheelaudit.rules.facts import Absent
 from wheelaudit.support.text import listing
 
 Cause = tuple[str, str, Severity]
@@ -27,7 +28,7 @@ _UNSURE = "a needed library is not in the package or the platform, and may be ab
 @rule("library-missing", Severity.ERROR)
 def library_missing(
     package: Package, links: Links, run: ImportRun | None = None, neighbours: Neighbours | None = None
-) -> Iterator[Fault | Absent]:
+) -> Iterator[Outcome]:
     """A needed library is in neither the package, its requirements nor the platform, or is out of reach.
 
     It is a warning where only an optional part needs the library, or where the package alone cannot

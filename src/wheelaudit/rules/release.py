@@ -12,18 +12,19 @@ from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import valid_requirements
 from wheelaudit.model.report import PackageReport
 from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.siblings import Release
 from wheelaudit.support.text import listing
 
 
 @rule("release-inconsistent", Severity.WARNING)
-def release_inconsistent(summary: PackageReport, release: tuple[PackageReport, ...]) -> Iterator[Fault]:
+def release_inconsistent(summary: PackageReport, release: Release) -> Iterator[Fault]:
     """Wheels that should differ only in their Python disagree on requirements, binaries or GPUs.
 
     Siblings share a name, version, variant and platform. The finding goes to those that differ from most.
 
     Fix: build every wheel of a release from one commit, in one image, with one configuration.
     """
-    siblings = [other for other in release if other.variant.found and _line(other) == _line(summary)]
+    siblings = [other for other in release.packages if other.variant.found and _line(other) == _line(summary)]
     aspects: dict[str, Callable[[PackageReport], frozenset[str]]] = {
         "requirements": lambda r: frozenset(map(str, valid_requirements(r.requirements))),
         "binaries": lambda r: frozenset(stable_name(binary.path) for binary in r.binaries),

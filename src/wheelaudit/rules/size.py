@@ -9,23 +9,27 @@ from wheelaudit.model.binary import is_dwarf
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison, FileChange
-from wheelaudit.rules.engine import Absent, Fault, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.units import format_size
 
 _FILES_SHOWN = 5
 _TRIVIAL_DEBUG_INFO = 100_000
 
 
-@rule("size-limit", Severity.ERROR)
-def size_limit(summary: PackageReport, options: Options) -> Iterator[Fault | Absent]:
+@rule("size-limit", Severity.ERROR, asked_by=("max-size", "max-unpacked-size"))
+def size_limit(summary: PackageReport, options: Options) -> Iterator[Outcome]:
     """The package is larger than `--max-size` or `--max-unpacked-size`.
 
     Fix: `wheelaudit size` shows where the bytes are, and what each possible saving is worth.
     """
     if options.max_size is None and options.max_unpacked_size is None:
-        yield Absent("no size limit given (--max-size)")
+        yield Absent("no size limit given (--max-size)", flag="--max-size")
     elif options.max_size is not None and not summary.size.download:
-        yield Absent("an installed package has no download size")
+        yield Absent("an installed package has no download size", Blocks.IF_FLAGGED, "max-size")
+    else:
+        yield Checked("max-size")
+    yield Checked("max-unpacked-size")
     for ceiling in ceilings(summary.size, options):
         if ceiling.left < 0:
             measure = ceiling.what.split()[0]
@@ -38,8 +42,8 @@ def size_limit(summary: PackageReport, options: Options) -> Iterator[Fault | Abs
             )
 
 
-@rule("size-regression", Severity.ERROR)
-def size_regression(comparison: Comparison, summary: PackageReport, options: Options) -> Iterator[Fault | Absent]:
+@rule("size-regression", Severity.ERROR, asked_by=("max-growth", "max-unpacked-growth"))
+def size_regression(comparison: Comparison, summary: PackageReport, options: Options) -> Iterator[Outcome]:
     """The package has grown past `--max-growth` since the baseline.
 
     The limit holds for the download and for the unpacked size, unless `--max-unpacked-growth` sets the
@@ -49,7 +53,12 @@ def size_regression(comparison: Comparison, summary: PackageReport, options: Opt
     """
     limits = growth_limits(comparison.size, summary.size, options)
     if not limits:
-        yield Absent("no growth limit given (--max-growth)")
+        yield Absent("no growth limit given (--max-growth)", flag="--max-growth")
+    elif options.max_growth and not (comparison.size.download and summary.size.download):
+        yield Absent("an installed package has no download size", Blocks.NEVER, "max-growth")
+    else:
+        yield Checked("max-growth")
+    yield Checked("max-unpacked-growth")
     if broken := [limit for limit in limits if limit.left < 0]:
         measures = [limit.what.split()[0] for limit in broken]
         clauses = (

@@ -15,7 +15,8 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
-from wheelaudit.rules.engine import Absent, Fault, grouped, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, grouped, rule
+from wheelaudit.rules.facts import Absent
 
 _VERSIONED_SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|pthread|util|gcc_s|stdc\+\+)\.so\.\d|ld[-6].*")
 # What the interpreter's process holds anyway, so that a library can use it without linking it.
@@ -30,7 +31,7 @@ _ABI_FIX = "build every library with one -D_GLIBCXX_USE_CXX11_ABI value; see tor
 _UNDEFINED = ("nothing defines a symbol that is needed", "compile and link the source file that defines it")
 
 
-@rule("symbol-missing", Severity.ERROR)
+@rule("symbol-missing", Severity.ERROR, asked_by=("symbol",))
 def symbol_missing(
     package: Package,
     summary: PackageReport,
@@ -38,7 +39,7 @@ def symbol_missing(
     options: Options,
     knowledge: Knowledge,
     run: ImportRun | None = None,
-) -> Iterator[Fault | Absent]:
+) -> Iterator[Outcome]:
     """Nothing defines a strong symbol that a library needs, or one that `--symbol` or a profile requires.
 
     Without running anything, this is known for symbols in the project's own C++ namespaces, and for
@@ -50,12 +51,13 @@ def symbol_missing(
     required = dict.fromkeys(options.symbol, "--symbol")
     required |= dict.fromkeys(checks_for(package, summary.variant.target.backend, knowledge).symbols, "the profile")
     if required and any(library.format != "elf" for library in package.libraries):
-        yield Absent("required symbols are looked up only in ELF libraries", blocking=bool(options.symbol))
+        yield Absent("required symbols are looked up only in ELF libraries")
     elif absent := [name for name in required if not any(_exports(lib, name) for lib in package.libraries)]:
         fix = "check that its source file is compiled for this variant, and that it is not hidden"
         yield Fault(
             "no library exports a required symbol", (Evidence(f"required by {required[n]}", n) for n in absent), fix
         )
+    yield Checked("symbol")
     loads = {load.path: load for load in run.libraries} if run else {}
     cases, seen = [], set()
     for binary, symbol, certain in _undefined(package, links, knowledge):

@@ -8,7 +8,8 @@ from wheelaudit.config.options import Options
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import valid_requirements
 from wheelaudit.model.package import Package
-from wheelaudit.rules.engine import Absent, Fault, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import count
 
 _DEFAULT_LIMIT = 100 << 20
@@ -16,8 +17,8 @@ _BOMB_SIZE, _BOMB_RATIO = 64 << 20, 50
 _REPACK = "repack it with `wheel pack`"
 
 
-@rule("pypi-rejects", Severity.ERROR)
-def pypi_rejects(package: Package, options: Options) -> Iterator[Fault | Absent]:
+@rule("pypi-rejects", Severity.ERROR, asked_by=("pypi",))
+def pypi_rejects(package: Package, options: Options) -> Iterator[Outcome]:
     """PyPI would refuse the upload. Checked only with `--pypi`.
 
     PyPI takes 100 MiB a file unless the project's limit was raised; `--max-size` states a raised limit.
@@ -28,10 +29,13 @@ def pypi_rejects(package: Package, options: Options) -> Iterator[Fault | Absent]
     Fix: follow the finding, or publish to an index of your own.
     """
     if not package.is_wheel_file:
+        if options.pypi:
+            yield Absent("PyPI takes only wheel files", Blocks.IF_FLAGGED)
         return
     if not options.pypi:
-        yield Absent("PyPI's upload rules need --pypi")
+        yield Absent("PyPI's upload rules need --pypi", flag="--pypi")
         return
+    yield Checked("pypi")
 
     def refusal(what: str, fix: str, *evidence: Evidence) -> Fault:
         return Fault(f"PyPI refuses {what}", evidence, fix)

@@ -1,0 +1,61 @@
+"""What a rule may ask for. A rule's parameters are fields of `Facts`, by name and type."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from wheelaudit.config.options import Options
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.links import Links
+from wheelaudit.model.package import Neighbours, Package
+from wheelaudit.model.ranges import Ranges
+from wheelaudit.model.report import PackageReport
+from wheelaudit.model.run import ImportRun, Installation
+from wheelaudit.model.sizes import Breakdown, Comparison, Reproducibility
+from wheelaudit.rules.siblings import Release
+from wheelaudit.source.facts import PythonSource
+
+
+class Blocks(Enum):
+    """When a check that did not run makes the verdict `incomplete`."""
+
+    ALWAYS = auto()
+    # One of the rule's options asked for it, in a flag or in the configuration file.
+    IF_ASKED = auto()
+    # A flag asked for it. A key of the file may be meant for another kind of audit that shares the file.
+    IF_FLAGGED = auto()
+    NEVER = auto()
+
+
+class Absent(NamedTuple):
+    """Why a fact is missing, or why a rule could not judge. It is listed as not checked."""
+
+    reason: str
+    blocks: Blocks = Blocks.IF_ASKED
+    # The key that this answers, where it concerns only one of the rule's options.
+    option: str | None = None
+    # The flag that would have the check run, or that turned it off.
+    flag: str | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """A fact is its value, Absent if it could not be had, or None if this command does not gather it."""
+
+    options: Options
+    knowledge: Knowledge
+    # The package as it was read, even where it is corrupt. `package` is the same, but only if it is readable.
+    archive: Package | Absent | None = None
+    package: Package | Absent | None = None
+    summary: PackageReport | Absent | None = None
+    source: PythonSource | Absent | None = None
+    links: Links | Absent | None = None
+    breakdown: Breakdown | Absent | None = None
+    baseline: PackageReport | Absent | None = None
+    comparison: Comparison | Absent | None = None
+    installation: Installation | Absent | None = None
+    run: ImportRun | Absent | None = None
+    neighbours: Neighbours | Absent | None = None
+    ranges: Ranges | Absent | None = None
+    release: Release | Absent | None = None
+    reproducibility: Reproducibility | Absent | None = None

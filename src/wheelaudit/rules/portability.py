@@ -1,0 +1,1 @@
+"""Will the binaries load on other machines, and beside other libraries?"""

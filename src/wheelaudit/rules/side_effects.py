@@ -1,0 +1,1 @@
+"""What the import did beside importing."""
