@@ -7,7 +7,7 @@ from wheelaudit.accelerators.ownership import gpu_library_in
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.gpu import GpuLibrary
+from wheelaudit.model.gpu import GpuLibrary, Supplier
 from wheelaudit.model.package import Package
 from wheelaudit.support.units import major, version_key
 
@@ -30,7 +30,7 @@ def _bundled(package: Package, knowledge: Knowledge) -> Iterator[GpuLibrary]:
     for (name, _), binaries in groups.items():
         version, path, evidence = _best_version(name, binaries, package, knowledge)
         files, size = tuple(sorted(b.path for b in binaries)), sum(binary.size for binary in binaries)
-        yield GpuLibrary(name, version, "bundled", path, evidence, files, size, "this package")
+        yield GpuLibrary(name, version, "bundled", path, evidence, files, size, "this package", Supplier.PACKAGE)
 
 
 def _best_version(
@@ -61,4 +61,6 @@ def _static(package: Package, knowledge: Knowledge) -> Iterator[GpuLibrary]:
             if gpu_library_in(binary, knowledge) != signature.library:
                 holders[signature].append(binary.path)
     for (name, version, evidence), files in holders.items():
-        yield GpuLibrary(name, version, "static", files[0], evidence, tuple(files), None, "this package")
+        yield GpuLibrary(
+            name, version, "static", files[0], evidence, tuple(files), None, "this package", Supplier.PACKAGE
+        )

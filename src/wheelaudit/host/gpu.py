@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wheelaudit.accelerators.devices import amd_devices
+from wheelaudit.accelerators.amd import AMD
 from wheelaudit.support.errors import Unavailable
 
 
@@ -40,7 +40,7 @@ def amd_driver() -> str:
 
 
 def devices() -> list[dict[str, str]]:
-    found = [{"name": device.name, "arch": device.arch, "pci": address} for device, address in amd_devices()]
+    found = [{"name": device.name, "arch": device.arch, "pci": address} for device, address in AMD.listed_devices()]
     with contextlib.suppress(Unavailable), _nvml() as nvml:
         for handle in map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())):
             major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)

@@ -111,6 +111,14 @@ class Knowledge:
         patterns = (pair for framework in self.framework.values() for pair in framework.backends.items())
         return next((backend for backend, pattern in patterns if has_stem(file_name, pattern)), None)
 
+    def current_name(self, arch: str) -> str:
+        """The name that an architecture has today."""
+        return self._renamed.get(arch, arch)
+
+    @cached_property
+    def _renamed(self) -> dict[str, str]:
+        return {device.formerly: name for name, device in self.device.items() if device.formerly}
+
     def profile_of(self, project: str) -> Profile:
         """The last match wins, so that a user's profile beats a built-in one."""
         name = canonicalize_name(project)

@@ -1,6 +1,7 @@
 """What a package is for, and what it brings or needs to get there."""
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import Literal
 
 Backend = Literal["cpu", "cuda", "rocm", "xpu"]
@@ -57,6 +58,17 @@ class Variants:
         return str(self.target) if self.found else "-"
 
 
+class Supplier(Enum):
+    """Where a user's machine gets a GPU library from."""
+
+    PACKAGE = "package"
+    DRIVER = "driver"
+    REQUIREMENT = "requirement"
+    OPTIONAL_REQUIREMENT = "optional requirement"
+    FRAMEWORK = "framework"
+    SYSTEM = "system"
+
+
 @dataclass(frozen=True)
 class GpuLibrary:
     """`path` is the file that gives the evidence; `files` are all that hold or need the library."""
@@ -68,7 +80,12 @@ class GpuLibrary:
     evidence: str = ""
     files: tuple[str, ...] = ()
     size: int | None = None
+    # The supplier in words, for people.
     provider: str | None = None
+    # None in a report that did not record it.
+    supplier: Supplier | None = None
+    # The file name by which `path` asks for an external library.
+    needed_as: str | None = None
 
 
 @dataclass(frozen=True)

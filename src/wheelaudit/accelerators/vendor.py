@@ -1,0 +1,130 @@
+"""What the rest of wheelaudit may know of a GPU vendor."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.device_code import CodeKind
+from wheelaudit.model.gpu import BACKEND_TITLES, Backend
+from wheelaudit.model.run import Device
+
+
+class DriverApi(NamedTuple):
+    """The library through which a process reaches the GPU."""
+
+    # Its entry in the table of libraries.
+    library: str
+    # The start of its file name, and of the names of its functions.
+    file_prefix: str
+    function_prefix: str
+    init_function: str
+
+
+class Toolkit(NamedTuple):
+    """How to find the vendor's toolkit on a build machine."""
+
+    root_variables: tuple[str, ...]
+    usual_root: str
+    compiler: str
+    # Its first group is the version, in the output of `COMPILER --version`.
+    version_pattern: str
+
+
+class Compression(NamedTuple):
+    """The compiler flag that compresses device code, and what it asks of the build and of users."""
+
+    flag: str
+    least_toolkit: str
+    least_driver: int | None = None
+
+
+class ListedDevice(NamedTuple):
+    device: Device
+    pci_address: str
+
+
+class Vendor:
+    """The defaults suit a vendor whose device code is not read and whose libraries are never stubbed."""
+
+    backend: Backend
+    maker: str
+    # Entries in the table of libraries.
+    runtime: str
+    collectives: str | None = None
+    neural_networks: str | None = None
+    # The titles of the libraries that a summary names, by entry. The runtime comes first.
+    library_titles: Mapping[str, str] = {}
+
+    # The SONAMEs that a process may open by name to reach the driver.
+    driver_files: tuple[str, ...] = ()
+    driver_api: DriverApi | None = None
+    # Whether stand-ins may replace its driver and system libraries where the machine lacks them.
+    may_stub: bool = False
+    # Whether a binary may use one of its libraries through another, without linking it.
+    libraries_load_each_other: bool = False
+    # Patterns for the environment variables that the probe passes on.
+    passed_variables: tuple[str, ...] = ()
+    toolkit: Toolkit | None = None
+    compression: Compression | None = None
+
+    # The kinds of device code that its runtime launches, and the sections that hold it, by prefix.
+    code_kinds: tuple[CodeKind, ...] = ()
+    section_prefixes: tuple[str, ...] = ()
+    # Its namespace in a wheel's variant.json.
+    variant_namespace: str
+
+    @property
+    def title(self) -> str:
+        return BACKEND_TITLES[self.backend]
+
+    @property
+    def notable_libraries(self) -> tuple[str, ...]:
+        """Those that people ask about, apart from the runtime."""
+        return tuple(name for name in (self.neural_networks, self.collectives) if name)
+
+    def library_folders(self) -> list[str]:
+        """Where this machine may hold the vendor's libraries, off the loader's path."""
+        return []
+
+    def listed_devices(self) -> list[ListedDevice]:
+        """Its GPUs as the kernel lists them. Empty where only its driver library can tell."""
+        return []
+
+    def conda_overrides(self, toolkit_version: str | None) -> dict[str, str]:
+        """The variables that make conda solve as if this machine had the driver."""
+        return {}
+
+    def owns(self, target: str) -> bool:
+        """Whether a target of device code, or a GPU's architecture, is this vendor's."""
+        return False
+
+    def parse_architecture(self, word: str, knowledge: Knowledge) -> str | None:
+        """The architecture that a lower-case word spells."""
+        return None
+
+    def gpu_of(self, target: str, knowledge: Knowledge) -> str | None:
+        """The GPU that a target was compiled for. None for a target that stands for several."""
+        return target
+
+    def generation(self, target: str) -> tuple[int, ...]:
+        """Sorts older designs first."""
+        return ()
+
+    def runs_on(self, target: str, gpu: str, knowledge: Knowledge) -> bool:
+        return target == gpu
+
+    def is_compiled_at_load(self, target: str) -> bool:
+        """Whether the user's machine must compile it before it can run."""
+        return False
+
+    def is_for_one_design(self, target: str) -> bool:
+        """Whether it may use instructions that later GPUs lack."""
+        return False
+
+    def summarise(self, targets: Sequence[str]) -> list[str]:
+        """Sorted targets in a few words for each kind."""
+        return list(targets)
+
+    def how_to_add(self, gpus: Sequence[str]) -> str:
+        """What to change in a build so that it has code for these GPUs."""
+        return f"add {', '.join(gpus)} to the build's targets"
