@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from wheelaudit.model.package import Package, Tags
+from wheelaudit.model.markers import marker_reach
+from wheelaudit.model.package import Ecosystem, Tags
 
 _DOWNLOAD_COPY = re.compile(r"(?: ?\(\d+\)| - Copy| copy(?: \d+)?)+(?=\.whl$)", re.IGNORECASE)
 _FIELD_NAME, _FIELD_END = re.compile(r"([!-9;-~]+):"), re.compile(r"\n(?![ \t])|\Z")
@@ -60,31 +62,71 @@ def valid_requirements(lines: Iterable[str]) -> list[Requirement]:
     return parsed
 
 
-def is_extra(requirement: Requirement) -> bool:
-    return requirement.marker is not None and bool(re.search(r"\bextra\b", str(requirement.marker)))
-
-
 def conda_name(spec: str) -> str:
     return re.split(r"[\s=<>!~\[]", spec, maxsplit=1)[0]
 
 
-def required_projects(package: Package, *, extras: bool = False) -> dict[str, tuple[str, ...]]:
-    """The projects that installing the package brings on its platform, each with the extras asked of it."""
+class Declaration(Protocol):
+    """What a Package and a PackageReport both say of their requirements."""
+
+    @property
+    def ecosystem(self) -> Ecosystem: ...
+    @property
+    def tags(self) -> Tags: ...
+    @property
+    def requirements(self) -> tuple[str, ...]: ...
+    @property
+    def requires_python(self) -> str | None: ...
+
+
+def applicable_requirements(package: Declaration, *, extras: bool = False) -> tuple[Requirement, ...]:
+    """Those that apply in some environment that the tags admit; with `extras`, also those that an extra adds.
+
+    The objects are shared between calls: do not change them. A conda package has none, as its specs are not PEP 508.
+    """
+    if package.ecosystem == "conda":
+        return ()
+    return _applicable(package.requirements, package.tags, package.requires_python, extras)
+
+
+@lru_cache(maxsize=256)
+def _applicable(
+    lines: tuple[str, ...], tags: Tags, requires_python: str | None, extras: bool
+) -> tuple[Requirement, ...]:
+    applicable = []
+    for requirement in _shared_requirements(lines):
+        marker = requirement.marker
+        if marker is None or marker_reach(marker, tags, requires_python, extras=extras).somewhere:
+            applicable.append(requirement)
+    return tuple(applicable)
+
+
+_shared_requirements = lru_cache(maxsize=128)(valid_requirements)
+
+
+def always_applies(requirement: Requirement, package: Declaration) -> bool:
+    """Whether every environment that the tags admit gets it, with no extra asked for."""
+    if requirement.marker is None:
+        return True
+    return marker_reach(requirement.marker, package.tags, package.requires_python, extras=False).everywhere
+
+
+def is_extra(requirement: Requirement) -> bool:
+    """Whether only an extra brings it, on whatever platform."""
+    if requirement.marker is None:
+        return False
+    anywhere = Tags("py2.py3", "none", "any")
+    if marker_reach(requirement.marker, anywhere, None, extras=False).somewhere:
+        return False
+    return marker_reach(requirement.marker, anywhere, None, extras=True).somewhere
+
+
+def required_projects(package: Declaration, *, extras: bool = False) -> dict[str, tuple[str, ...]]:
+    """The projects that installing the package can bring on its platform, each with the extras asked of it."""
     if package.ecosystem == "conda":
         return {conda_name(line): () for line in package.requirements}
     projects: dict[str, tuple[str, ...]] = {}
-    for requirement in valid_requirements(package.requirements):
-        if (extras or not is_extra(requirement)) and _may_apply(requirement, package.tags.platform):
-            name = canonicalize_name(requirement.name)
-            projects[name] = (*projects.get(name, ()), *sorted(requirement.extras))
+    for requirement in applicable_requirements(package, extras=extras):
+        name = canonicalize_name(requirement.name)
+        projects[name] = (*projects.get(name, ()), *sorted(requirement.extras))
     return projects
-
-
-def _may_apply(requirement: Requirement, platform: str) -> bool:
-    """Only markers on the operating system are judged, so that the answer is the same on every machine."""
-    marker = str(requirement.marker or "").lower()
-    system = "win" if platform.startswith("win") else "darwin" if platform.startswith("macosx") else "linux"
-    if platform in ("", "any") or " or " in marker:
-        return True
-    tests = re.findall(r'(?:platform_system|sys_platform) (==|!=) "(\w*)"', marker)
-    return all(value.startswith(system) == (operator == "==") for operator, value in tests)
