@@ -1,7 +1,8 @@
-"""From the paths that a user gives to package files."""
+"""From the paths that a user gives to files. What cannot be read is an error, never left out."""
 
 import glob
 import os
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,29 +10,122 @@ from wheelaudit.support.errors import UsageError
 
 SUFFIXES = (".whl", ".conda", ".tar.bz2")
 
+# A folder that holds one of these is an environment or a tool's cache. The packages in it are other people's.
+_TOOL_FOLDER_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+
 
 def find_packages(places: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Files, folders and unexpanded globs as a list of package files. Raises UsageError."""
-    found: dict[Path, Path] = {}
-    for place in (os.fspath(each) for each in places):
-        matches = [place] if os.path.lexists(place) else sorted(glob.glob(os.path.expanduser(place), recursive=True))
-        if not matches:
-            raise UsageError(
-                f"{place}: {'matches nothing' if glob.escape(place) != place else 'no such file or folder'}"
-            )
-        files = [file for match in matches for file in packages_in(Path(match))]
-        # `dist/*` holds an sdist too.
-        if not files and not place.endswith(".tar.gz"):
+    found = []
+    for given in places:
+        place = os.fspath(given)
+        files = files_at(place, SUFFIXES)
+        is_sdist = place.endswith(".tar.gz")  # `dist/*` holds one too
+        if not files and not is_sdist:
             raise UsageError(f"{place}: no wheel, .conda or .tar.bz2 package there")
-        found.update((file.resolve(), file) for file in files if file.resolve() not in found)
+        found += files
     if not found:
         raise UsageError("no package to audit: give a wheel, a .conda or .tar.bz2 file, or a folder of them")
-    return list(found.values())
+    return _each_once(found)
 
 
 def packages_in(place: Path) -> list[Path]:
-    """A folder's own packages; else those one level down, where conda-build and CI downloads put them."""
-    for candidates in (place.glob("*"), place.glob("*/*")) if place.is_dir() else ([place],):
-        if files := sorted(path for path in candidates if path.name.endswith(SUFFIXES) and path.is_file()):
-            return files
-    return []
+    return files_below(place, SUFFIXES)
+
+
+def files_at(place: str, suffixes: tuple[str, ...]) -> list[Path]:
+    """As `files_below`, for a place as a user types it: it must exist, and may be a glob."""
+    found = []
+    for match in _expand(place):
+        found += files_below(match, suffixes)
+    return _each_once(found)
+
+
+def files_below(place: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files with one of the suffixes, sorted: the place itself, or those at any depth below it.
+
+    Links are followed, and each folder is visited once. Environments, caches and .git are not entered.
+    Raises UsageError for a link that leads nowhere and for a folder that cannot be read.
+    """
+    found = []
+    visited = set()
+    waiting = deque([place])
+    while waiting:
+        path = waiting.popleft()
+        if not os.path.isdir(path):
+            if _is_wanted_file(path, suffixes):
+                found.append(path)
+            continue
+        real_path = os.path.realpath(path)
+        if real_path in visited:
+            continue
+        visited.add(real_path)
+        names = _names_in(path)
+        if path == place or not _belongs_to_a_tool(path, names):
+            waiting.extend(path / name for name in names)
+    return _each_once(sorted(found))
+
+
+def _expand(place: str) -> list[Path]:
+    pattern = os.path.expanduser(place)
+    for literal in (place, pattern):
+        if os.path.lexists(literal):
+            return [Path(literal)]
+    if glob.escape(pattern) == pattern:
+        raise UsageError(f"{place}: no such file or folder")
+    # glob passes over what it cannot enter, so each folder on the way is tried first.
+    for parent in Path(pattern).parents[:-1]:
+        for match in map(Path, glob.glob(str(parent), recursive=True)):
+            if os.path.isdir(match):
+                _names_in(match)
+            elif _could_be_a_folder(match):
+                _require_reachable(match)
+    matches = sorted(glob.glob(pattern, recursive=True))
+    if not matches:
+        raise UsageError(f"{place}: matches nothing")
+    return [Path(match) for match in matches]
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError as error:
+        raise UsageError(f"cannot read the folder {folder}: {error.strerror}") from error
+
+
+def _belongs_to_a_tool(folder: Path, names: list[str]) -> bool:
+    return folder.name == ".git" or any(mark in names for mark in _TOOL_FOLDER_MARKS)
+
+
+def _is_wanted_file(path: Path, suffixes: tuple[str, ...]) -> bool:
+    has_suffix = path.name.endswith(suffixes)
+    if has_suffix or _could_be_a_folder(path):
+        _require_reachable(path)
+    if has_suffix and os.path.exists(path) and not os.path.isfile(path):
+        raise UsageError(f"cannot read {path}: it is not a regular file")
+    return has_suffix and os.path.isfile(path)
+
+
+def _could_be_a_folder(path: Path) -> bool:
+    """By its name alone: cu12.8 could be one, and build.log or libx.so.1 could not."""
+    return not any(suffix[1:].isalpha() for suffix in path.suffixes)
+
+
+def _require_reachable(path: Path) -> None:
+    try:
+        path.stat()
+    except OSError as error:
+        if os.path.islink(path):
+            raise UsageError(f"cannot follow the link {path} to {os.readlink(path)}: {error.strerror}") from error
+        if not isinstance(error, FileNotFoundError):
+            raise UsageError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _each_once(files: list[Path]) -> list[Path]:
+    """A file that is reached by several paths keeps the first, unless that is a link such as latest.whl."""
+    by_real_path: dict[str, Path] = {}
+    for file in files:
+        real_path = os.path.realpath(file)
+        if real_path not in by_real_path or by_real_path[real_path].is_symlink():
+            by_real_path[real_path] = file
+    return list(by_real_path.values())
