@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from wheelaudit.config import options as declared
-from wheelaudit.config.options import SPECS, Options
+from wheelaudit.config.options import SPECS, Options, Spec
 from wheelaudit.config.settings import Settings, load_settings
 from wheelaudit.model.report import Report
 from wheelaudit.render.output import append_step_summary, render, write_outputs
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
+from wheelaudit.support.secrets import without_credentials
+from wheelaudit.support.text import without_log_commands
 
 AUDIT_KEYS = [key for key, spec in SPECS.items() if spec.group != declared.BUILD]
 OUTPUT_KEYS = [key for key, spec in SPECS.items() if spec.group == declared.OUTPUT]
@@ -23,18 +25,28 @@ _SHORT = {"verbose": "-v", "quiet": "-q", "output": "-o", "find-links": "-f", "i
 
 def add_options(parser: argparse.ArgumentParser, keys: Collection[str]) -> None:
     """Unset flags stay None, so that a flag beats the file even when it repeats the default."""
-    parser.add_argument("--config", metavar="FILE", type=Path, help="default: wheelaudit.toml, else pyproject.toml")
-    groups = {
-        title: parser.add_argument_group(title)
-        for title in dict.fromkeys(spec.group for key, spec in SPECS.items() if key in keys)
-    }
-    for key, spec in ((key, spec) for key, spec in SPECS.items() if key in keys):
-        how: dict[str, Any] = {"action": "append" if spec.repeatable else "store", "metavar": spec.metavar}
-        text = (spec.help + (" (repeatable)" if spec.repeatable else "")).replace("%", "%%")
-        flags = (*filter(None, [_SHORT.get(key)]), f"--{key}")
-        groups[spec.group].add_argument(
-            *flags, dest=key, help=text, **(how if spec.metavar else {"action": argparse.BooleanOptionalAction})
-        )
+    parser.add_argument(
+        "--config", metavar="FILE", type=Path, help="the configuration (default: wheelaudit.toml, else pyproject.toml)"
+    )
+    groups = {}
+    for key, spec in SPECS.items():
+        if key not in keys:
+            continue
+        if spec.group not in groups:
+            groups[spec.group] = parser.add_argument_group(spec.group)
+        flags = [f"--{key}"]
+        if key in _SHORT:
+            flags.insert(0, _SHORT[key])
+        groups[spec.group].add_argument(*flags, dest=key, **_argparse_keywords(spec))
+
+
+def _argparse_keywords(spec: Spec) -> dict[str, Any]:
+    text = spec.help.replace("%", "%%")
+    if spec.metavar is None:
+        return {"action": argparse.BooleanOptionalAction, "help": text}
+    if spec.repeatable:
+        return {"action": "append", "metavar": spec.metavar, "help": f"{text} (repeatable)"}
+    return {"metavar": spec.metavar, "help": text}
 
 
 def settings_from(arguments: argparse.Namespace, **fixed: object) -> Settings:
@@ -50,31 +62,38 @@ def settings_from(arguments: argparse.Namespace, **fixed: object) -> Settings:
 def _require_writable(path: Path) -> None:
     """Found out now, not after a long audit."""
     folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir():
-        raise UsageError(f"cannot write {path}: {'it is a folder' if path.is_dir() else f'{folder} is a file'}")
+    if path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a folder")
+    if not folder.is_dir():
+        raise UsageError(f"cannot write {path}: {folder} is a file")
     if not os.access(path if path.exists() else folder, os.W_OK):
         raise UsageError(f"cannot write {path}: it is read-only")
 
 
 def deliver(report: Report, options: Options) -> int:
+    """Print the report and write it wherever else it is wanted. Returns the exit code."""
+    report = without_credentials(report)
     text = render(report, options.format, verbose=options.verbose)
     if options.format == "text" and sys.stdout and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         from wheelaudit.render.text import colourise
 
         text = colourise(text)
     try:
-        show(text, plain=options.format == "text")
+        show(text, options.format)
     finally:
         write_outputs(report, options)
     append_step_summary(report)
     return report.exit_code
 
 
-def show(text: str, *, plain: bool = True) -> None:
+def show(text: str, format: str = "text") -> None:
     """A reader that has gone, as `head` does, is no error: the verdict still stands."""
     if sys.stdout is None:
         return
-    encoding = (sys.stdout.encoding or "utf-8") if plain else "utf-8"
+    text = without_log_commands(text, format)
+    encoding = "utf-8"
+    if format == "text" and sys.stdout.encoding:
+        encoding = sys.stdout.encoding
     if "█".encode(encoding, "replace") == b"?":
         text = text.replace("█", "#")
     try:

@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     if unknown := [path for path, format in formats.items() if format not in _FORMATS]:
         raise UsageError(f"cannot tell the format of {unknown[0]}: end its name with .txt, .json or .md")
     report = host_report()
-    show(render(report, arguments.format), plain=arguments.format == "text")
+    show(render(report, arguments.format), arguments.format)
     for path, format in formats.items():
         write_text(path, render(report, format))
     return 0

@@ -3,27 +3,39 @@
 import re
 from collections.abc import Iterable
 
+from wheelaudit.support.secrets import redact as redact
+
 # Control characters, bidirectional overrides, lone surrogates and non-characters.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
-_URL_SECRETS = re.compile(
-    r"((?:[?&][\w.-]{0,40}?(?:token|key|secret|password|signature|sig|credential)=)|(?<=/t/))[^&/\s'\"]+", re.IGNORECASE
-)
+# GitHub obeys a line that starts with ::. It, Azure and TeamCity obey ##[, ##vso[ and ##teamcity[ anywhere in a line.
+_LINE_COMMAND = re.compile(r"(?:^|(?<=\r))([^\S\r\n]*)::", re.MULTILINE)
+_INLINE_COMMAND = re.compile(r"(##(?:vso|teamcity)?)\[", re.IGNORECASE)
 
 
 def printable(text: str) -> str:
-    """One line that cannot move a cursor, colour a terminal or break an XML file."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """One line that cannot move a cursor, colour a terminal, break an XML file, command a CI log or show a password."""
+    line = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), redact(text))
+    return without_log_commands(line)
 
 
-def redact(text: str) -> str:
-    """Mask user names, passwords and tokens in every URL of the text."""
-    text = _URL_CREDENTIALS.sub("****@", text)
-    return re.sub(r"https?://\S+", lambda url: _URL_SECRETS.sub(r"\1****", url[0]), text)
+def without_log_commands(text: str, format: str = "text") -> str:
+    """Text that no CI system takes for a command when it is printed. JSON, XML and HTML still parse to the same."""
+    colon, bracket = "\\:", "\\["
+    if format == "json":
+        colon, bracket = "\\u003a", "\\u005b"
+    elif format in ("junit", "html"):
+        colon, bracket = "&#58;", "&#91;"
+    if "::" in text:
+        text = _LINE_COMMAND.sub(lambda match: f"{match[1]}{colon}:", text)
+    if "##" in text:
+        text = _INLINE_COMMAND.sub(lambda match: match[1] + bracket, text)
+    return text
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"
 
 
 def listing(items: Iterable[str], limit: int = 4) -> str:
@@ -39,9 +51,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 
     nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0.55)
-    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+    if not nearest:
+        return ""
+    return f"; did you mean {nearest[0]!r}?"
 
 
 def last_lines(output: str, limit: int = 20) -> str:
-    lines = [line.rstrip()[:400] for line in output.splitlines() if line.strip()]
-    return "\n".join(lines[-limit:])
+    lines = [line.rstrip() for line in output.splitlines() if line.strip()]
+    # Masked first: a URL that is cut short may no longer show where its password ends.
+    return "\n".join(redact(line)[:400] for line in lines[-limit:])
