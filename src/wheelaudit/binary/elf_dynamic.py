@@ -18,6 +18,7 @@ DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
 DT_VERDEF, DT_VERDEFNUM, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 
 _PIE = 0x8000000
+_NAMES_THE_FILE = 1
 _MOST_NEEDS = 4096
 
 
@@ -88,6 +89,21 @@ def _version_needs(elf: Elf, tags: dict[int, int], strings: bytes) -> Iterator[t
         position += following
 
 
+def _version_definitions(elf: Elf, tags: dict[int, int], strings: bytes) -> Iterator[tuple[int, str]]:
+    if DT_VERDEF not in tags:
+        return
+    definition, auxiliary = elf.layout("HHHHIII"), elf.layout("II")
+    position = elf.file_offset(tags[DT_VERDEF])
+    for _ in range(min(tags.get(DT_VERDEFNUM, _MOST_NEEDS), _MOST_NEEDS)):
+        _, flags, index, _, _, first, following = elf.source.unpack(definition, position)
+        if not flags & _NAMES_THE_FILE:
+            name, _ = elf.source.unpack(auxiliary, position + first)
+            yield index & 0x7FFF, c_string(strings, name)
+        if not following:
+            return
+        position += following
+
+
 def _symbols(elf: Elf, tags: dict[int, int], strings: bytes, versions: dict[int, tuple[str, str]]) -> SymbolTable:
     if DT_SYMTAB not in tags:
         return SymbolTable()
@@ -110,6 +126,7 @@ def _symbols(elf: Elf, tags: dict[int, int], strings: bytes, versions: dict[int,
         section_indexes=numbers("H", table)[section_at // 2 :: width // 2],
         version_indexes=numbers("H", indexes),
         versions=versions,
+        own_versions=dict(_version_definitions(elf, tags, strings)),
     )
 
 

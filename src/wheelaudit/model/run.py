@@ -85,6 +85,8 @@ class Environment:
     package_size: int | None = None
     total_size: int | None = None
     packages: tuple[tuple[str, str], ...] = ()
+    # The variant of torch that suits the package, such as `cpu`, where no index had it and another stood in.
+    torch_not_tried: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ class ImportRun:
     environment: Environment
     level: Level = Level.STATIC
     modules: tuple[str, ...] = ()
+    # The `__version__` of each module that stands for the project.
+    versions: tuple[tuple[str, str], ...] = ()
     failures: tuple[Failure, ...] = ()
     # Side modules that want a project which is not installed.
     optional_imports: tuple[Evidence, ...] = ()

@@ -1,6 +1,5 @@
 """An ELF dynamic symbol table, kept as raw columns: most tables are never searched."""
 
-from array import array
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,8 @@ from typing import NamedTuple
 _LOCAL, _GLOBAL, _WEAK = 0, 1, 2
 _OBJECT = 1
 _LONGEST_NAME = 1 << 14
-_MOST_OCCURRENCES = 16
+# For so few, a search of the string table is quicker than a walk through the symbols.
+_FEW_NAMES = 8
 
 
 class Import(NamedTuple):
@@ -32,6 +32,8 @@ class SymbolTable:
     version_indexes: Sequence[int] = ()
     # Version index to (library, version node).
     versions: Mapping[int, tuple[str, str]] = field(default_factory=dict)
+    # Version index to the node that this file defines.
+    own_versions: Mapping[int, str] = field(default_factory=dict)
 
     @cached_property
     def imports(self) -> tuple[Import, ...]:
@@ -40,8 +42,7 @@ class SymbolTable:
         for index in compress(count(), map(not_, self.section_indexes)):
             info = self.infos[index]
             if info >> 4 == _GLOBAL and (name := self._name(self.name_offsets[index])):
-                node = self.version_indexes[index] & 0x7FFF if index < len(self.version_indexes) else 0
-                library, version = self.versions.get(node, (None, None))
+                library, version = self.versions.get(self._version_index(index), (None, None))
                 found.append(Import(name, library, version, info & 0xF == _OBJECT))
         return tuple(found)
 
@@ -55,28 +56,44 @@ class SymbolTable:
         if text.encode(errors="replace") in self.strings:
             yield from (name for name in self.exports(weak=weak) if text in name)
 
-    def defines(self, name: str) -> bool:
-        # The linker stores a name that ends another only once, so any occurrence may be the one.
-        spelled, offset = name.encode(errors="replace") + b"\0", -1
-        for _ in range(_MOST_OCCURRENCES):
-            if (offset := self.strings.find(spelled, offset + 1)) < 0:
-                return False
-            if offset in self._exported_offsets:
-                return True
-        return name in self.exports()
+    def versioned_exports(self) -> Iterator[tuple[str, str | None]]:
+        """Each name with its version node, if it has one."""
+        for index in self._export_indexes():
+            yield self._name(self.name_offsets[index]), self._own_version(index)
+
+    def exports_among(self, names: Set[str]) -> Iterator[tuple[str, str | None]]:
+        """The versioned exports that have one of these names."""
+        if len(names) < _FEW_NAMES and not any(_spelled(name) + b"\0" in self.strings for name in names):
+            return
+        wanted = {_spelled(name): name for name in names}
+        strings, offsets = self.strings, self.name_offsets
+        for index in self._export_indexes():
+            start = offsets[index]
+            end = strings.find(0, start, start + _LONGEST_NAME)
+            if end > 0 and strings[start:end] in wanted:
+                yield wanted[strings[start:end]], self._own_version(index)
 
     def defined_among(self, names: Set[str]) -> set[str]:
-        if len(names) < 8:
-            return set(filter(self.defines, names))
-        wanted, strings = {name.encode(errors="replace"): name for name in names}, self.strings
-        ends = ((start, strings.find(0, start, start + _LONGEST_NAME)) for start in self._exported_offsets)
-        return {wanted[name] for start, end in ends if end > 0 and (name := strings[start:end]) in wanted}
+        return {name for name, _ in self.exports_among(names)}
 
-    @cached_property
-    def _exported_offsets(self) -> Sequence[int]:
-        rows = zip(self.name_offsets, self.infos, self.section_indexes, strict=True)
-        return array("I", [offset for offset, info, section in rows if section and info >> 4 != _LOCAL])
+    def defines(self, name: str) -> bool:
+        return any(self.exports_among({name}))
+
+    def _export_indexes(self) -> Iterator[int]:
+        for index in compress(count(), self.section_indexes):
+            if self.infos[index] >> 4 != _LOCAL:
+                yield index
+
+    def _version_index(self, index: int) -> int:
+        return self.version_indexes[index] & 0x7FFF if index < len(self.version_indexes) else 0
+
+    def _own_version(self, index: int) -> str | None:
+        return self.own_versions.get(self._version_index(index))
 
     def _name(self, offset: int) -> str:
         end = self.strings.find(b"\0", offset, offset + _LONGEST_NAME)
         return self.strings[offset : end if end >= 0 else offset + _LONGEST_NAME].decode(errors="replace")
+
+
+def _spelled(name: str) -> bytes:
+    return name.encode(errors="replace")
