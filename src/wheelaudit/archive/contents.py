@@ -15,15 +15,21 @@ from wheelaudit.support import limits
 
 _ALWAYS_KEPT = (
     r"(?:.*/)?[^/]+\.dist-info/(?:METADATA|WHEEL|RECORD|variant\.json)\Z",
+    r"(?:.*/)?[^/]+\.(?:dist|egg)-info/entry_points\.txt\Z",
     r"(?:.*site-packages/|[^/]+\.data/p\w+lib/)?[^/]+/_?version\.py\Z",
 )
 _LOADS_LIBRARIES = tuple(call.encode() for call in LOADING_CALLS)
 _LARGEST_SCRIPT = 1 << 20
+# Python reads a .pth file only at the top of site-packages. Elsewhere the suffix means saved weights.
+_PATH_FILE = re.compile(r"(?:.*site-packages/|[^/]+\.data/p\w+lib/)?[^/]+\.pth")
+_LFS_POINTER = b"version https://git-lfs"
+_LARGEST_LFS_POINTER = 1024
 
 
 class Contents(NamedTuple):
     binary: Binary | None = None
     text: str | None = None
+    is_lfs_pointer: bool = False
 
 
 Examiner = Callable[[str, Source], Contents]
@@ -35,14 +41,19 @@ def examiner(also_keep: Sequence[str] = ()) -> Examiner:
     kept = re.compile("|".join((*_ALWAYS_KEPT, *(f"(?:.*/)?{translate(glob)}" for glob in also_keep))))
 
     def examine(path: str, source: Source) -> Contents:
-        if may_be_binary(source.peek(0, 32)):
+        head = source.peek(0, 32)
+        if may_be_binary(head):
             return Contents(binary=read_binary(path, source))
+        if head.startswith(_LFS_POINTER) and source.size < _LARGEST_LFS_POINTER:
+            return Contents(is_lfs_pointer=True)
         if path.endswith((".h", ".pyc")):
             return _NOTHING
         if kept.match(path):
             limit = limits.METADATA_BYTES if ".dist-info/" in path else _LARGEST_SCRIPT
             data = source.read(0, limits.within("its size", source.size, limit))
             return Contents(text=data.decode(errors="replace"))
+        if _PATH_FILE.fullmatch(path) and source.size <= _LARGEST_SCRIPT:
+            return Contents(text=source.read(0, source.size).decode("utf-8-sig", errors="replace"))
         if path.endswith(".py") and source.size <= _LARGEST_SCRIPT:
             data = source.read(0, source.size)
             if any(call in data for call in _LOADS_LIBRARIES):
@@ -61,9 +72,17 @@ def examine_source(member: Member, source: Source, examine: Examiner) -> tuple[M
 
 
 def assemble(package: Package, readings: Sequence[tuple[Member, Contents]]) -> Package:
+    members, binaries, lfs_pointers = [], [], []
+    texts = dict(package.texts)
+    for member, contents in readings:
+        members.append(member)
+        if contents.binary is not None:
+            binaries.append(contents.binary)
+        if contents.text is not None:
+            texts[member.path] = contents.text
+        if contents.is_lfs_pointer:
+            lfs_pointers.append(member.path)
+    binaries.sort(key=lambda binary: binary.path)
     return replace(
-        package,
-        members=tuple(member for member, _ in readings),
-        binaries=tuple(sorted(filter(None, (c.binary for _, c in readings)), key=lambda binary: binary.path)),
-        texts={member.path: contents.text for member, contents in readings if contents.text is not None},
+        package, members=tuple(members), binaries=tuple(binaries), texts=texts, lfs_pointers=tuple(lfs_pointers)
     )

@@ -15,9 +15,13 @@ Ecosystem = Literal["wheel", "conda"]
 _IN_SITE_PACKAGES = re.compile(
     r"[^/]+\.data/(?:purelib|platlib)/|lib(?:64)?/python[\d.]+t?/site-packages/|(?:Lib/)?site-packages/"
 )
-
+_LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)\Z", re.IGNORECASE)
 
 LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
+
+
+def is_library_name(path: str) -> bool:
+    return _LIBRARY_NAME.search(path) is not None
 
 
 class Member(NamedTuple):
@@ -89,6 +93,8 @@ class Package:
     binaries: tuple[Binary, ...] = ()
     # The few files that rules read: metadata, version stamps, and Python that loads libraries.
     texts: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Members that are Git LFS pointers, in place of the files that they stand for.
+    lfs_pointers: tuple[str, ...] = ()
     dist_info: str | None = None
     layout: ZipLayout = ZipLayout()
     defects: tuple[Evidence, ...] = ()

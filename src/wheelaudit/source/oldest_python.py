@@ -1,0 +1,66 @@
+"""The oldest Python 3 that a package says it runs on."""
+
+import re
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from wheelaudit.model.package import Package
+
+_TAGGED_MINOR = re.compile(r"[a-z]+3(\d{1,2})t?")
+_CONDA_PYTHON = re.compile(r"python\s*(?:>=|==|=|\s)\s*3\.(\d{1,2})")
+_LAST_MINOR = 40
+_LATE_PATCH = 99
+
+
+class OldestPython(NamedTuple):
+    minor: int
+    # The words of the metadata that set it, such as `Requires-Python: >=3.9`.
+    claim: str
+
+    def __str__(self) -> str:
+        return f"3.{self.minor}"
+
+
+def oldest_python(package: Package) -> OldestPython | None:
+    """None where no minor version is named, as in a `py3` wheel without Requires-Python."""
+    claims = []
+    if package.requires_python:
+        minor = _oldest_admitted(package.requires_python)
+        claims.append(OldestPython(minor, f"Requires-Python: {package.requires_python}"))
+    if package.ecosystem == "conda":
+        for requirement in package.requirements:
+            if match := _CONDA_PYTHON.match(requirement):
+                claims.append(OldestPython(int(match[1]), f"the dependency {requirement}"))
+    claims.append(OldestPython(oldest_tagged(package.tags.python), f"the tag {package.tags.python}"))
+    strictest = max(claims, key=lambda claim: claim.minor)
+    if strictest.minor == 0:
+        return None
+    return strictest
+
+
+def oldest_tagged(python_tags: str) -> int:
+    """The least minor version of Python 3 in tags such as `cp39.cp310`, or 0 if any will do."""
+    minors = []
+    for tag in python_tags.split("."):
+        if tag == "py3":
+            return 0
+        if match := _TAGGED_MINOR.fullmatch(tag):
+            minors.append(int(match[1]))
+    return min(minors, default=0)
+
+
+def _oldest_admitted(requires_python: str) -> int:
+    try:
+        admitted = SpecifierSet(requires_python)
+    except InvalidSpecifier:
+        return 0
+    named = [specifier.version for specifier in admitted]
+    for minor in range(_LAST_MINOR):
+        releases = [f"3.{minor}.0", f"3.{minor}.{_LATE_PATCH}"]
+        for version in named:
+            if re.fullmatch(rf"3\.{minor}\.\d+", version):
+                releases.append(version)
+        if any(admitted.contains(release) for release in releases):
+            return minor
+    return 0
