@@ -113,6 +113,14 @@ class Uv:
         output = self._run("pip", "compile", listing, *flags, *self._index_flags())
         return [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("#")]
 
+    def resolve_lowest(self, requirements: Sequence[str], limits: Sequence[str], binary: Sequence[str]) -> list[str]:
+        """The lowest versions of `requirements`, with the newest of all that they bring."""
+        constraints = [f"-c {_as_url(place)}" for place in self._pip.constraints]
+        listing = self._write("lowest.in", [*constraints, f"-c {self._write('limits.in', limits)}", *requirements])
+        flags = ["--no-header", "--no-annotate", "--resolution=lowest-direct", "--python", str(self._interpreter.base)]
+        flags += [f"--only-binary={project}" for project in binary]
+        return self._run("pip", "compile", listing, *self._index_flags(), *flags).splitlines()
+
     def create(self, pins: Sequence[str]) -> None:
         self._run("venv", "--relocatable", "--no-project", "--python", self._interpreter.base, self._space.venv)
         local = local_files(pins, self._pip)

@@ -18,7 +18,7 @@ from wheelaudit.support.process import run
 from wheelaudit.support.text import last_lines
 from wheelaudit.support.units import version_key
 
-_OLDEST_MINOR = 8
+OLDEST_MINOR = 8
 _DESCRIBE = """
 import json, os, sys, sysconfig
 standard = [os.path.dirname(os.__file__), *(p for p in sys.path if p.endswith(("lib-dynload", "DLLs")))]
@@ -55,7 +55,7 @@ class Interpreter:
             allowed = SpecifierSet(package.requires_python or "").contains(self.version)
         except InvalidSpecifier:
             allowed = True
-        return fits and allowed and release >= (3, _OLDEST_MINOR)
+        return fits and allowed and release >= (3, OLDEST_MINOR)
 
 
 def describe(python: str) -> Interpreter:
@@ -99,7 +99,7 @@ def interpreter_for(package: Package, requested: str | None) -> Interpreter:
     minors = (
         tagged
         if package.tags.abi.startswith("cp")
-        else [*tagged, *range(sys.version_info.minor + 6, _OLDEST_MINOR - 1, -1)]
+        else [*tagged, *range(sys.version_info.minor + 6, OLDEST_MINOR - 1, -1)]
     )
     candidates = (path for group in ([sys.executable], *map(_installed, minors)) for path in group)
     if found := next((interpreter for interpreter in working(candidates) if interpreter.admits(package)), None):
@@ -113,6 +113,13 @@ def working(paths: Iterable[str | None]) -> Iterator[Interpreter]:
             yield describe(path)
         except Unavailable:  # a pyenv shim for a version that is not active, for one
             continue
+
+
+def installed_pythons(minor: int) -> Iterator[Interpreter]:
+    """The working interpreters of one series on this machine, wheelaudit's own first."""
+    if minor == sys.version_info.minor:
+        yield from working([sys.executable])
+    yield from working(_installed(minor))
 
 
 def _installed(minor: int) -> Iterator[str]:

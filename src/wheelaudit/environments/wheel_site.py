@@ -16,6 +16,7 @@ from wheelaudit.config.pip import PipSettings, pip_settings
 from wheelaudit.environments.cache import Workspace, trim, workspace
 from wheelaudit.environments.installers import Pip, Refused, Uv, find_uv, python_in
 from wheelaudit.environments.interpreter import Interpreter, interpreter_for
+from wheelaudit.environments.lowest import lowest_pins
 from wheelaudit.environments.pins import environment_key
 from wheelaudit.environments.site import Site
 from wheelaudit.environments.torch_choice import HINT, TorchChoice, choose_torch, require_suitable
@@ -48,7 +49,12 @@ def wheel_site(
         wheel = _installable(package.path, space.folder)
         own = [wheel.as_uri(), *(_installable(path, space.folder).as_uri() for path in _needed(package, siblings))]
         with progress.step(f"resolving the requirements of {package.file}"):
-            pins = _resolve(installer, own, options, torch, summary)
+            extra = _added(options, torch)
+            if options.lowest_requirements:
+                if not (uv := find_uv()):
+                    raise Unavailable("only uv can find the lowest versions of requirements, and it is not installed")
+                extra += lowest_pins(package, Uv(uv, interpreter, pip, space), own, extra)
+            pins = _resolve(installer, own, extra, torch, summary)
         resolved = time.monotonic()
         # Siblings are linked in from this run's folder, so an environment with one would never be asked for again.
         pooled = installer.name == "uv" and space.cache is not None and not options.keep_env and len(own) == 1
@@ -108,11 +114,15 @@ def _needed(package: Package, siblings: Sequence[Path]) -> list[Path]:
     return [path for project, path in chosen.items() if project != canonicalize_name(package.name)]
 
 
-def _resolve(
-    installer: Uv | Pip, own: list[str], options: Options, torch: TorchChoice, summary: PackageReport
-) -> list[str]:
+def _added(options: Options, torch: TorchChoice) -> list[str]:
     extra = [Path(text).resolve().as_uri() if _is_path(text) else text for text in options.with_]
     extra += [torch.requirement] if torch.added and torch.requirement else []
+    return extra
+
+
+def _resolve(
+    installer: Uv | Pip, own: list[str], extra: list[str], torch: TorchChoice, summary: PackageReport
+) -> list[str]:
     for _ in range(_MOST_TORCH_TRIES):
         try:
             pins = installer.resolve([*own, *extra], summary.name)

@@ -1,0 +1,73 @@
+"""The lower end of what a wheel admits: its oldest Python, and the lowest versions of its direct requirements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.environments.installers import Refused, Uv
+from wheelaudit.environments.interpreter import OLDEST_MINOR, Interpreter, installed_pythons
+from wheelaudit.model.markers import admitted_pythons
+from wheelaudit.model.metadata import applicable_requirements
+from wheelaudit.model.package import Package
+from wheelaudit.support.errors import Unavailable
+
+
+@dataclass(frozen=True)
+class OldestPython:
+    # As in `3.9`.
+    series: str
+    # None if this machine has none of that series that suits the wheel, or the series is too old for the probe.
+    interpreter: Interpreter | None
+
+
+def oldest_python(package: Package) -> OldestPython | None:
+    """The oldest Python 3 that the tags and Requires-Python admit. None if they admit none."""
+    admitted = admitted_pythons(package.tags, package.requires_python)
+    oldest = next((python for python in admitted if python.major == 3), None)
+    if oldest is None:
+        return None
+    return OldestPython(oldest.series, _interpreter_of(oldest.minor, package))
+
+
+def oldest_interpreter(package: Package) -> Interpreter | None:
+    """The oldest Python on this machine that can run the wheel, for when the oldest admitted one is absent."""
+    admitted = admitted_pythons(package.tags, package.requires_python)
+    for minor in sorted({python.minor for python in admitted if python.major == 3}):
+        if interpreter := _interpreter_of(minor, package):
+            return interpreter
+    return None
+
+
+def _interpreter_of(minor: int, package: Package) -> Interpreter | None:
+    if minor < OLDEST_MINOR:
+        return None
+    for interpreter in installed_pythons(minor):
+        if interpreter.admits(package):
+            return interpreter
+    return None
+
+
+def lowest_pins(package: Package, uv: Uv, wheels: Sequence[str], added: Sequence[str]) -> list[str]:
+    """`NAME==VERSION` for each direct requirement: the lowest versions that have a wheel and fit together.
+
+    `wheels` are the package and its siblings. `added` narrows the choice, but is not itself lowered.
+    """
+    direct = [requirement for requirement in applicable_requirements(package) if not requirement.url]
+    projects = sorted({canonicalize_name(requirement.name) for requirement in direct})
+    if not projects:
+        return []
+    files = [text for text in added if "://" in text]
+    limits = [text for text in added if "://" not in text]
+    try:
+        pins = uv.resolve_lowest([*wheels, *files, *map(str, direct)], limits, projects)
+    except Refused as refusal:
+        account = " ".join(str(refusal).split())
+        raise Unavailable(f"the lowest versions of its requirements cannot be had as wheels: {account}") from refusal
+    lowest = []
+    for pin in pins:
+        project, is_versioned, version = pin.partition("==")
+        if is_versioned and project in projects:
+            # Without its local label, so that the build of the right variant can still be chosen.
+            lowest.append(f"{project}=={version.partition('+')[0]}")
+    return lowest
