@@ -8,5 +8,7 @@ class Names:
     common_libraries: tuple[str, ...] = ()
     openmp_runtimes: tuple[str, ...] = ()
     windows_libraries: tuple[str, ...] = ()
+    redistributable_libraries: tuple[str, ...] = ()
+    build_tool_libraries: tuple[str, ...] = ()
     projects_without_libraries: tuple[str, ...] = ()
     no_device_messages: tuple[str, ...] = ()

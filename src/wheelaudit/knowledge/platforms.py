@@ -9,9 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
+from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.tables import Knowledge, has_stem
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.package import Package, Tags
+from wheelaudit.model.package import Ecosystem, Package, Tags
 from wheelaudit.support.units import version_key
 
 System = Literal["manylinux", "musllinux", "linux", "macosx", "win", "any", "other"]
@@ -27,6 +28,12 @@ _MACHINES = {
     **dict.fromkeys(("intel", "universal", "fat", "fat3", "fat32", "fat64"), ()),
 }
 _LOADER = re.compile(r"ld(?:-linux[\w-]*|64|-musl-\w+)?\.so\.\d|libc\.musl-\w+\.so\.1|linux-vdso\.so\.1")
+# All that a conda package may take from a Linux system, beside the loader.
+_GLIBC_LIBRARIES = frozenset((
+    "libc.so.6", "libm.so.6", "libmvec.so.1", "libdl.so.2", "librt.so.1", "libpthread.so.0", "libutil.so.1",
+    "libresolv.so.2", "libanl.so.1", "libnsl.so.1", "libBrokenLocale.so.1", "libthread_db.so.1",
+))  # fmt: skip
+_DATA = Path(__file__).parent.parent / "data"
 _NUMBERED_NODE = re.compile(r"([A-Z]+)_(\d[\d.]*)")
 # Version nodes without a number, and the glibc that brought each.
 _NAMED_NODES = {"GLIBC_ABI_DT_RELR": "2.36"}
@@ -83,12 +90,52 @@ def native_binaries(package: Package) -> list[Binary]:
     return [b for b in package.loadables if not platforms or any(platform.fits(b) for platform in platforms)]
 
 
-def provided_by_platform(name: str, binary: Binary, knowledge: Knowledge, *, musl: bool = False) -> bool:
+def provided_by_platform(
+    name: str, binary: Binary, knowledge: Knowledge, *, musl: bool = False, ecosystem: Ecosystem = "wheel"
+) -> bool:
+    """Whether every machine that the package is for has this library that the binary needs."""
     if binary.format == "pe":
-        return has_stem(name, *knowledge.names.windows_libraries) or not name.endswith(".dll")
+        return _provided_by_windows(name, knowledge)
     if binary.format == "macho":
         return name.startswith(("/usr/lib/", "/System/"))
-    return bool(_LOADER.fullmatch(name)) or name in _system_libraries("musllinux" if musl else "manylinux")
+    if _LOADER.fullmatch(name):
+        return True
+    if ecosystem == "conda":
+        return name in _GLIBC_LIBRARIES
+    return name in _system_libraries("musllinux" if musl else "manylinux")
+
+
+def comes_with_redistributable(name: str, knowledge: Knowledge) -> bool:
+    """Whether a Visual C++ redistributable installs the DLL, where Python does not."""
+    return _is_listed_dll(name, knowledge.names.redistributable_libraries)
+
+
+def comes_with_build_tools(name: str, knowledge: Knowledge) -> bool:
+    """Whether only a machine with the compiler has the DLL."""
+    return _is_listed_dll(name, knowledge.names.build_tool_libraries)
+
+
+def _provided_by_windows(name: str, knowledge: Knowledge) -> bool:
+    # What is imported under another extension is a driver or control of the system, or the hosting program.
+    if not name.lower().endswith(".dll"):
+        return True
+    if name.lower().removesuffix(".dll") in _windows_dlls():
+        return True
+    return _is_listed_dll(name, knowledge.names.windows_libraries)
+
+
+def _is_listed_dll(name: str, patterns: tuple[str, ...]) -> bool:
+    """No installer brings a copy that a repair tool has renamed with a hash."""
+    return name.lower().endswith(".dll") and not parse_library_name(name).hashed and has_stem(name, *patterns)
+
+
+@cache
+def _windows_dlls() -> frozenset[str]:
+    names: set[str] = set()
+    for line in (_DATA / "windows_dlls.txt").read_text(encoding="ascii").splitlines():
+        if not line.startswith("#"):
+            names.update(line.split())
+    return frozenset(names)
 
 
 def needed_versions(binary: Binary) -> dict[str, str]:
