@@ -1,6 +1,9 @@
 """The releases of its requirements, and the Pythons, that a package works with."""
 
 from dataclasses import dataclass
+from enum import Enum
+
+from wheelaudit.model.findings import Evidence
 
 
 @dataclass(frozen=True)
@@ -10,9 +13,105 @@ class Compatibility:
     project: str
     version: str
     links: bool | None
+    # The libraries that the release lacks, or else the symbols, demangled.
     missing: tuple[str, ...] = ()
+    # The wheel that stood for the release.
+    file: str = ""
+    # Whether the package's metadata admits the release. None if it does not require the project.
+    admitted: bool | None = None
+    # The package's files that need what is missing.
+    needed_by: tuple[str, ...] = ()
+    # Large libraries that were not read, because the answer was known without them. More may be missing there.
+    unread: tuple[str, ...] = ()
+    # Why `links` is None.
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class LinkRange:
+    """What the rows of `Compatibility` for one project add up to."""
+
+    project: str
+    # The package's own requirements on the project.
+    declared: tuple[str, ...] = ()
+    # The Requires-Dist value to write. None if no release links.
+    suggested: str | None = None
+    # The project keeps no ABI between minor series, so that only one of them is suggested.
+    one_series: bool = False
+
+
+class Abi(Enum):
+    STABLE = "stable"
+    UNSTABLE = "unstable"
+    # The binaries' symbols are not read, as on Windows and macOS.
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class FrameworkAbi:
+    """Which of a framework's interfaces the package's binaries use."""
+
+    project: str
+    abi: Abi
+    # The package's own requirements on the framework.
+    declared: tuple[str, ...] = ()
+    # They admit more minor series than the package has builds for.
+    spans_series: bool = False
+    # Each file that uses the unstable ABI, with one such use.
+    unstable_uses: tuple[Evidence, ...] = ()
+    # The requirement that pins the series which the package was built for, where that is known.
+    pin: str | None = None
+
+
+@dataclass(frozen=True)
+class Pinned:
+    project: str
+    version: str
+
+
+@dataclass(frozen=True)
+class EndFailure:
+    """An import that fails at one end of the range, and passes when only the blamed part is changed."""
+
+    # The Python that it failed on.
+    python: str
+    # What went wrong, as the failing audit put it.
+    error: str
+    evidence: tuple[Evidence, ...] = ()
+    # The requirements to blame. Several only fail together. Empty if the Python is to blame.
+    failing: tuple[Pinned, ...] = ()
+    # The versions of those requirements, or the Python, with which it passes.
+    passing: tuple[Pinned, ...] = ()
+    passing_python: str = ""
+
+
+@dataclass(frozen=True)
+class LowestImport:
+    """The oldest Python and the lowest direct requirements with which the package was imported."""
+
+    python: str
+    requirements: tuple[Pinned, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unproved:
+    """A part of the range that was not checked."""
+
+    reason: str
+    # The package claims this part, so that a pass would be untrue.
+    blocking: bool = True
+    # The flag that would have it checked, or that turned it off.
+    flag: str | None = None
 
 
 @dataclass(frozen=True)
 class Ranges:
     """What was learnt of the ends of the range that the metadata admits."""
+
+    framework_abi: FrameworkAbi | None = None
+    # None unless releases were looked up, by `compat` or --bounds.
+    link_ranges: tuple[LinkRange, ...] | None = None
+    lowest_import: LowestImport | None = None
+    python_failure: EndFailure | None = None
+    requirement_failures: tuple[EndFailure, ...] = ()
+    unproved: tuple[Unproved, ...] = ()
