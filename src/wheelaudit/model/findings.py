@@ -56,6 +56,8 @@ class Finding:
     message: str
     evidence: tuple[Evidence, ...] = ()
     fix: str = ""
+    # The message without this package's own figures. Findings of several packages that share it are shown as one.
+    summary: str = ""
 
 
 @dataclass(frozen=True, order=True)

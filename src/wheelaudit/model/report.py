@@ -89,6 +89,8 @@ class PackageReport:
     old_findings: tuple[Finding, ...] = ()
     skipped: tuple[Skip, ...] = ()
     ignored: tuple[Ignored, ...] = ()
+    # Only an index's listing of the file was read, as by `history`: its name, tags and download size.
+    listed: bool = False
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
