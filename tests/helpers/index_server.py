@@ -16,6 +16,10 @@ class Index(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files, self.yanked, self.served = {}, set(), 0
         self.ranges, self.html, self.password, self.failures, self.stalls = True, False, None, 0, False
+        # Upload times and Requires-Python by file name, and a page to give for every project.
+        self.uploaded, self.requires_python, self.page = {}, {}, None
+        # So many answers with a file's bytes break off half way.
+        self.breaks = 0
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/simple"
 
@@ -39,13 +43,19 @@ class Handler(BaseHTTPRequestHandler):
             and self.headers["Authorization"] != "Basic " + base64.b64encode(f"user:{index.password}".encode()).decode()
         ):
             return self.answer(401)
-        name = unquote(self.path.strip("/").rpartition("/")[2])
-        return self.page(name) if self.path.startswith("/simple/") else self.file(index.files[name])
+        name = unquote(self.path.partition("?")[0].strip("/").rpartition("/")[2])
+        if self.path.startswith("/simple/"):
+            return self.page(name)
+        if name not in index.files:
+            return self.answer(404)
+        return self.file(index.files[name])
 
     do_HEAD = do_GET
 
     def page(self, project):
         index = self.server
+        if index.page is not None:
+            return self.answer(200, index.page, {"Content-Type": "text/html"})
         hashes = {
             n: hashlib.sha256(d).hexdigest()
             for n, d in index.files.items()
@@ -60,7 +70,15 @@ class Handler(BaseHTTPRequestHandler):
             )
             return self.answer(200, "".join(links).encode(), {"Content-Type": "text/html"})
         files = [
-            {"filename": n, "url": f"/files/{quote(n)}", "hashes": {"sha256": h}, "yanked": n in index.yanked}
+            {
+                "filename": n,
+                "url": f"/files/{quote(n)}",
+                "hashes": {"sha256": h},
+                "yanked": n in index.yanked,
+                "size": len(index.files[n]),
+                "upload-time": index.uploaded.get(n),
+                "requires-python": index.requires_python.get(n),
+            }
             for n, h in hashes.items()
         ]
         body = json.dumps({"meta": {"api-version": "1.0"}, "name": project, "files": files}).encode()
@@ -79,6 +97,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
+            if self.server.breaks and self.path.startswith("/files/"):
+                self.server.breaks -= 1
+                body = body[: len(body) // 2]
             self.server.served += len(body)
             self.wfile.write(body)
 

@@ -1,180 +1,225 @@
 """Wheels on package indexes, reached with pip's settings and credentials."""
 
 import hashlib
-import os
-import re
-import ssl
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
-from unearth import Link, PackageFinder
-from unearth.auth import MultiDomainBasicAuth
-from unearth.collector import IndexPage, is_secure_origin, parse_html_page, parse_json_response
-from unearth.fetchers import PyPIClient
+from unearth import PackageFinder
 
+from wheelaudit.archive.connection import Connection, NoRanges, require_ok, require_valid, without_secrets
+from wheelaudit.archive.listing import IndexFile, IndexWheel, local_path, parse_listing, wheel_at
 from wheelaudit.archive.zip_directory import ZipDirectory, read_directory
 from wheelaudit.binary.source import Source
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.support.errors import Malformed, Unavailable
-from wheelaudit.support.text import redact
-
-T = TypeVar("T")
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
-_WORTH_RETRYING = (408, 429, 500, 502, 503, 504, 520, 527)
+_PIECE_BYTES = 1 << 20
 _TAIL_BYTES = 1 << 14
-# Byte ranges and hashes are of the file itself.
-_UNENCODED = {"Accept-Encoding": "identity"}
+_LARGEST_TAIL_BYTES = 1 << 28
 
 
-class _Status(Exception):
-    def __init__(self, code: int) -> None:
-        super().__init__(f"HTTP {code}" + ("; check pip's credentials for it" if code in (401, 403) else ""))
-        self.code = code
+class RemoteDirectory(NamedTuple):
+    size: int
+    directory: ZipDirectory
 
 
 class Indexes:
-    """Every method raises Unavailable, with no credentials in its message."""
+    """Every method raises Unavailable, with no credentials in its message. Local files work as remote ones do."""
 
     def __init__(self, pip: PipSettings) -> None:
         self._pip = pip
-        default = PackageFinder().sources[0]["url"]
-        self._indexes = [] if pip.no_index else [pip.index_url or default, *pip.extra_index_urls]
-        try:
-            folder = pip.cert if os.path.isdir(pip.cert or "") else None
-            tls = ssl.create_default_context(cafile=None if folder else pip.cert, capath=folder)
-            if pip.client_cert:
-                tls.load_cert_chain(pip.client_cert)
-            self._client: Any = PyPIClient(
-                trusted_hosts=pip.trusted_hosts, verify=tls, timeout=pip.timeout, follow_redirects=True, proxy=pip.proxy
-            )
-        except (OSError, ValueError) as error:
-            raise Unavailable(f"pip's certificate or proxy setting is unusable: {redact(str(error))}") from error
-        self._client.auth = MultiDomainBasicAuth(prompting=False, index_urls=[*self._indexes, *pip.find_links])
+        self._indexes: list[str] = []
+        if not pip.no_index:
+            default = PackageFinder().sources[0]["url"]
+            self._indexes = [pip.index_url or default, *pip.extra_index_urls]
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return Connection(self._pip, [*self._indexes, *self._pip.find_links])
 
     def close(self) -> None:
-        self._client.close()
+        if "_connection" in vars(self):
+            self._connection.close()
 
-    def files_of(self, project: str) -> list[Link]:
-        pages = [f"{url.rstrip('/')}/{canonicalize_name(project)}/" for url in self._indexes]
-        links = [Link(place) if "://" in place else Link.from_path(place) for place in (*self._pip.find_links, *pages)]
-        found = [file for link in links if link.is_file or not self._pip.offline for file in self._listing(link)]
-        if not found and self._pip.offline:
-            raise Unavailable("--offline leaves no index to take a baseline from")
-        return [link for link in found if link.is_wheel]
+    def files_of(self, project: str) -> list[IndexWheel]:
+        """The project's wheels, yanked ones too. Of two with one name, that of the earlier place is kept.
 
-    def directory_of(self, link: Link) -> tuple[int, ZipDirectory] | None:
-        """A remote wheel's size and file list, or None if the server does not do ranges."""
+        An empty list means that every place answered, and none has the project.
+        """
+        name = canonicalize_name(project)
+        pages = [_as_url(place) for place in self._pip.find_links]
+        pages += [_project_page(index, name) for index in self._indexes]
+        found: dict[str, IndexWheel] = {}
+        for page in pages:
+            if self._pip.offline and local_path(page) is None:
+                continue
+            for file in self._listing(page):
+                if canonicalize_name(file.wheel.name) == name:
+                    found.setdefault(file.filename, file)
+        if not found:
+            self._require_an_index(project)
+        return list(found.values())
+
+    def size_of(self, file: IndexFile) -> int:
+        """The listing's figure, else the server's. Nothing is downloaded."""
+        if file.size is not None:
+            return file.size
+        if file.local_path is None:
+            return self._connection.size_of(file.url)
         try:
-            size = self._range(link, 0, 1)[1]
-            return size, read_directory(_RemoteFile(size, lambda start, end: self._range(link, start, end)[0]))
-        except Malformed:
+            return file.local_path.stat().st_size
+        except OSError as error:
+            raise _unreadable(file.local_path, error) from error
+
+    def read_range(self, file: IndexFile, start: int, end: int) -> Generator[bytes, None, None]:
+        """The bytes from `start` up to `end`, in pieces. Raises NoRanges if the server sends whole files only.
+
+        Close the generator to stop early.
+        """
+        if file.local_path is None:
+            return self._connection.stream(file.url, start, end)
+        return _read_local_range(file.local_path, start, end)
+
+    def directory_of(self, file: IndexFile) -> RemoteDirectory | None:
+        """A wheel's size and file list, or None if they cannot be had without downloading it."""
+
+        def read(start: int, end: int) -> bytes:
+            return b"".join(self.read_range(file, start, end))
+
+        try:
+            size = self.size_of(file)
+            return RemoteDirectory(size, read_directory(_Tail(size, read)))
+        except (NoRanges, Malformed):
             return None
 
-    def download(self, link: Link, folder: Path) -> Path:
-        path = folder / Path(link.filename).name
+    def download(self, file: IndexFile, folder: Path) -> Path:
+        """The file's place in `folder`, or its own place if it is local. Its hash has been checked, if it has one."""
+        path = file.local_path or folder / file.filename
 
-        def fetch() -> str:
-            digest = hashlib.sha256()
-            with (
-                self._client.stream("GET", link.url_without_fragment, headers=_UNENCODED) as response,
-                path.open("wb") as file,
-            ):
-                _require(response, 200)
-                for chunk in response.iter_bytes(1 << 20):
-                    digest.update(chunk)
-                    file.write(chunk)
-            return digest.hexdigest()
+        def save(response: Any) -> None:
+            require_ok(response)
+            with path.open("wb") as stream:
+                for piece in response.iter_bytes(_PIECE_BYTES):
+                    stream.write(piece)
 
-        if _sha256_of(link) not in ("", self._retrying(link, fetch)):
-            raise Unavailable(f"{link.filename} does not have the hash that its index gives")
+        if file.local_path is None:
+            self._connection.fetch(file.url, save)
+        _require_digest(file, path)
         return path
 
-    def _listing(self, page: Link) -> Iterator[Link]:
-        if page.is_wheel:
-            yield page
-        elif page.is_file:
-            place = page.file_path
-            yield from (Link.from_path(file) for file in sorted(place.glob("*.whl")))
-            if (html := place / "index.html" if place.is_dir() else place).is_file():
-                yield from _parse(IndexPage(Link.from_path(html), html.read_bytes(), None, "text/html"))
-        elif not is_secure_origin(self._client, page):
-            raise Unavailable(f"{redact(page.url)} is not HTTPS; add its host to pip's trusted-host")
-        else:
-            yield from self._retrying(page, lambda: self._fetch_listing(page))
+    def _require_an_index(self, project: str) -> None:
+        """Nothing was found. That says something of the project only if an index was asked."""
+        if self._pip.offline:
+            raise Unavailable(f"--offline leaves no index to find {project} on")
+        if not self._indexes and not self._pip.find_links:
+            raise Unavailable(f"pip's no-index setting leaves no index to find {project} on")
+        for index in self._indexes[:1]:
+            folder = local_path(_as_url(index))
+            if folder and not folder.is_dir():
+                raise Unavailable(f"the index {folder} does not exist")
 
-    def _fetch_listing(self, page: Link) -> list[Link]:
-        response = self._client.get(page.url, headers={"Accept": _ACCEPT})
-        # Indexes kept in a storage bucket answer 403 for a project that they lack.
-        if response.status_code == 404 or (response.status_code == 403 and b"<Code>AccessDenied" in response.content):
-            return []
-        _require(response, 200)
-        kind = response.headers.get("Content-Type", "")
-        return _parse(IndexPage(Link(str(response.url)), response.content, response.encoding, kind))
-
-    def _range(self, link: Link, start: int, end: int) -> tuple[bytes, int]:
-        def fetch() -> tuple[bytes, int] | None:
-            headers = {**_UNENCODED, "Range": f"bytes={start}-{end - 1}"}
-            with self._client.stream("GET", link.url_without_fragment, headers=headers) as response:
-                if response.status_code in _WORTH_RETRYING:
-                    raise _Status(response.status_code)
-                span = re.fullmatch(rf"bytes {start}-{end - 1}/(\d+)", response.headers.get("Content-Range", ""))
-                return (response.read(), int(span[1])) if response.status_code == 206 and span else None
-
-        if (answer := self._retrying(link, fetch)) is None or len(answer[0]) != end - start:
-            raise Malformed("the server does not serve ranges")
-        return answer
-
-    def _retrying(self, link: Link, fetch: Callable[[], T]) -> T:
-        attempt = 0
-        while True:
-            try:
-                return fetch()
-            # Which HTTP library's errors these are depends on the version of unearth.
-            except Exception as error:
-                lasting = isinstance(error, (OSError, ValueError, AttributeError, TypeError)) or "CERTIFICATE" in str(
-                    error
-                )
-                lasting = error.code not in _WORTH_RETRYING if isinstance(error, _Status) else lasting
-                if lasting or attempt >= self._pip.retries:
-                    why = str(error) or type(error).__name__
-                    raise Unavailable(redact(f"cannot fetch {link.url_without_fragment}: {why}")) from error
-            time.sleep(min(0.25 * 2**attempt, 8))
-            attempt += 1
+    def _listing(self, page: str) -> list[IndexWheel]:
+        wheel = wheel_at(page)
+        if wheel:
+            return [wheel]
+        place = local_path(page)
+        if place:
+            return _local_listing(place)
+        self._connection.require_secure(page)
+        return self._connection.fetch(page, _read_listing, {"Accept": _ACCEPT})
 
 
-def _sha256_of(link: Link) -> str:
-    return (link.hashes or {}).get("sha256") or (link.hash if link.hash_name == "sha256" else "") or ""
+def _as_url(place: str) -> str:
+    if "://" in place or place.startswith("file:"):
+        require_valid(place)
+        return place
+    return Path(place).absolute().as_uri()
 
 
-def _require(response: Any, code: int) -> None:
-    if response.status_code != code:
-        raise _Status(response.status_code)
+def _project_page(index: str, name: str) -> str:
+    parts = urlsplit(_as_url(index))
+    return parts._replace(path=f"{parts.path.rstrip('/')}/{name}/").geturl()
 
 
-def _parse(page: IndexPage) -> list[Link]:
-    if "json" in page.content_type:
-        return list(parse_json_response(page))
-    # unearth reads an attribute with no value as absent, but a bare data-yanked means yanked.
-    return list(
-        parse_html_page(page._replace(content=re.sub(rb"data-yanked(?=\s*[^=\s])", b'data-yanked=""', page.content)))
-    )
+def _read_listing(response: Any) -> list[IndexWheel]:
+    response.read()
+    # Indexes kept in a storage bucket answer 403 for a project that they lack.
+    absent_from_bucket = response.status_code == 403 and b"<Code>AccessDenied" in response.content
+    if response.status_code == 404 or (absent_from_bucket and "Authorization" not in response.request.headers):
+        return []
+    require_ok(response)
+    return parse_listing(str(response.url), response.headers.get("Content-Type", ""), response.text)
 
 
-class _RemoteFile(Source):
-    """The end of the file, grown backwards as far as it is read."""
+def _local_listing(place: Path) -> list[IndexWheel]:
+    wheels = []
+    page = place
+    try:
+        if place.is_dir():
+            page = place / "index.html"
+            for path in sorted(place.iterdir()):
+                wheel = wheel_at(path.as_uri())
+                if wheel:
+                    wheels.append(wheel)
+        if page.is_file():
+            wheels += parse_listing(page.as_uri(), "text/html", page.read_text("utf-8", "replace"))
+    except OSError as error:
+        raise _unreadable(place, error) from error
+    except Malformed as error:
+        if not wheels:
+            raise Unavailable(f"{page} is not a list of files") from error
+    return wheels
 
-    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
+
+def _read_local_range(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
+    try:
+        with path.open("rb") as stream:
+            stream.seek(start)
+            while stream.tell() < end:
+                piece = stream.read(min(_PIECE_BYTES, end - stream.tell()))
+                if not piece:
+                    raise Unavailable(f"{path} is shorter than its index says")
+                yield piece
+    except OSError as error:
+        raise _unreadable(path, error) from error
+
+
+def _require_digest(file: IndexFile, path: Path) -> None:
+    if file.digest is None:
+        return
+    digest = hashlib.new(file.digest.algorithm)
+    for piece in _read_local_range(path, 0, path.stat().st_size):
+        digest.update(piece)
+    if digest.hexdigest() != file.digest.value:
+        raise Unavailable(
+            f"{without_secrets(file.url)} does not have the hash that was given for it: "
+            f"its {file.digest.algorithm} is {digest.hexdigest()}, not {file.digest.value}"
+        )
+
+
+def _unreadable(path: Path, error: OSError) -> Unavailable:
+    return Unavailable(f"cannot read {path}: {error.strerror or error}")
+
+
+class _Tail(Source):
+    """The end of a file, grown backwards as far as it is read."""
+
+    def __init__(self, size: int, read: Callable[[int, int], bytes]) -> None:
         super().__init__()
-        self.size, self._fetch, self._start = size, fetch, size
+        self.size = size
+        self._read_range = read
+        self._start = size
 
     def block(self, offset: int) -> tuple[int, bytes]:
         if offset < self._start:
             start = max(0, min(offset, self.size - _TAIL_BYTES))
-            if self._start - start > 1 << 28:
+            if self._start - start > _LARGEST_TAIL_BYTES:
                 raise Malformed("the zip's directory is not near its end")
-            self._start, self._data = start, self._fetch(start, self._start) + self._data
+            self._data = self._read_range(start, self._start) + self._data
+            self._start = start
         return self._start, self._data

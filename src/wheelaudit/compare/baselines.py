@@ -27,9 +27,8 @@ from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
 
 if TYPE_CHECKING:
-    from unearth import Link
-
     from wheelaudit.archive.index import Indexes
+    from wheelaudit.archive.listing import IndexWheel
 
 
 class NoBaseline(Unavailable):
@@ -142,7 +141,7 @@ class Baselines:
         candidates = []
         for link in links:
             if (named := parse_wheel_name(link.filename)) and _is_wanted(
-                named.version, link.is_yanked, pinned, new, options
+                named.version, link.yanked, pinned, new, options
             ):
                 variant = _labelled(named.version, named.label)
                 unsure = variant is None and _labelled(new.version, None) is not None
@@ -157,9 +156,9 @@ class Baselines:
                 )
         return candidates
 
-    def _fetch(self, indexes: "Indexes", link: "Link", whole: bool) -> Baseline:
-        if link.is_file:
-            return self.read(link.file_path)
+    def _fetch(self, indexes: "Indexes", link: "IndexWheel", whole: bool) -> Baseline:
+        if link.local_path:
+            return self.read(link.local_path)
         with progress.step(f"fetching {link.filename}"):
             listing = None if whole else indexes.directory_of(link)
             if listing is None:
