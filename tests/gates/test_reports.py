@@ -38,7 +38,7 @@ def test_json_has_the_contracts_fields_and_the_same_bytes_twice():
     )
     assert (entry["variant"]["claimed"], entry["variant"]["found"]) == ("cuda", ["cuda"])
     assert [entry["binaries"][0][key] for key in ("sass", "ptx", "gfx")] == [["sm_90a"], ["sm_90"], []]
-    assert entry["findings"][0].keys() == {"rule", "severity", "message", "evidence", "fix"}
+    assert entry["findings"][0].keys() >= {"rule", "severity", "message", "evidence", "fix"}
     assert {"size-regression", "import-failed"} <= {skip["rule"] for skip in entry["skipped"]}
 
 

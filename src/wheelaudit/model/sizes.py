@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Measure = Literal["download", "unpacked"]
+
 
 @dataclass(frozen=True)
 class Size:
     download: int
     unpacked: int
     files: int
+
+    def of(self, measure: Measure) -> int:
+        return self.download if measure == "download" else self.unpacked
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Headroom:
     what: str
     used: int
     limit: int
+    # Which size is limited, and the flag that set the limit. Older reports have neither.
+    measure: Measure | None = None
+    flag: str = ""
 
     @property
     def left(self) -> int:
@@ -34,12 +42,31 @@ class Headroom:
 
 @dataclass(frozen=True)
 class Saving:
-    """`unpacked` is exact."""
+    """One change to a build: the bytes that it takes off, how to make it, and what it costs."""
 
     action: str
     download: int
     unpacked: int
     download_is_estimate: bool
+    unpacked_is_estimate: bool = False
+    # The flag or command to add, or for a dropped target the flag to remove.
+    flag: str = ""
+    gpus_lost: tuple[str, ...] = ()
+    driver_needed: int | None = None
+    toolkit_needed: str | None = None
+    # The whole price in words.
+    price: str = ""
+    # Whether everyone whom the package serves today is still served. Older reports do not say.
+    harmless: bool | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Savings to make together for a limit that is broken, and the estimated size after all of them."""
+
+    measure: Measure
+    savings: tuple[Saving, ...]
+    size: int
 
 
 @dataclass(frozen=True)
@@ -58,6 +85,7 @@ class Breakdown:
     tree: Node
     savings: tuple[Saving, ...] = ()
     kernels: tuple[KernelGroup, ...] | None = None
+    plans: tuple[Plan, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,128 +1,200 @@
-"""The tables of one package: sizes, changes, GPU libraries and the runtime."""
+"""The tables of one package: sizes, changes, savings, GPU libraries and the runtime."""
 
 from collections.abc import Iterator, Sequence
 
 from wheelaudit.accelerators.architectures import summarise
-from wheelaudit.compare.tree import largest
+from wheelaudit.compare.tree import code_name, largest
+from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
-from wheelaudit.model.sizes import Breakdown, Comparison, KernelGroup, Node
-from wheelaudit.render.table import Table
+from wheelaudit.model.sizes import Breakdown, Change, Comparison, KernelGroup, Node, Saving
+from wheelaudit.render.table import Cell, Row, Table
 from wheelaudit.support.text import count
 from wheelaudit.support.units import format_size
 
-ESTIMATE_NOTE = "a download size within a file is an estimate"
+ESTIMATE_NOTE = "the download of a part of a file is an estimate"
 
 # How many rows each level of a tree shows: categories, files, sections, architectures.
-_BRIEF, _FULL = (9, 4, 2, 6), (9, 40, 8, 40)
+_BRIEF_LEVELS = (9, 4, 2, 6)
+_FULL_LEVELS = (9, 40, 8, 40)
+# A brief tree opens only the branches that hold this share of the bytes.
+_LEAST_OPENED_SHARE = 0.02
+_FILES_SHOWN = 8
+_SAVINGS_SHOWN = 8
+_KERNELS_SHOWN = 20
+_LIBRARIES_SHOWN = 200
 
 
 def tables(report: PackageReport, *, verbose: bool) -> list[Table]:
+    """Those that text and Markdown show. `size` and `diff` give a report a breakdown."""
     found: list[Table] = []
     if report.comparison and (report.breakdown or verbose):
-        found += [
-            tree_table("What changed", report.comparison.tree, verbose, signed=True),
-            *change_tables(report.comparison, verbose),
-        ]
+        found.append(tree_table("What changed", report.comparison.tree, verbose, signed=True))
+        found += change_tables(report.comparison, verbose)
     elif report.breakdown:
         found.append(tree_table("Where the bytes are", report.breakdown.tree, verbose, signed=False))
-    found += breakdown_tables(report.breakdown, verbose) if report.breakdown else ()
+    if report.breakdown:
+        found += breakdown_tables(report.breakdown, verbose)
     if verbose:
-        found += [
-            gpu_library_table(report),
-            _coverage_table(report),
-            *(runtime_tables(report.run) if report.run else ()),
-        ]
+        found.append(gpu_library_table(report))
+        found.append(_coverage_table(report))
+    if verbose and report.run:
+        found += runtime_tables(report.run)
     return [table for table in found if table.rows]
 
 
 def tree_table(title: str, root: Node, verbose: bool, *, signed: bool) -> Table:
-    def rows(nodes: Sequence[Node], limits: Sequence[int], indent: str) -> Iterator[tuple[str, ...]]:
-        for node in largest(nodes, limits[0]):
-            yield (
-                format_size(node.download, signed=signed),
-                format_size(node.unpacked, signed=signed),
-                indent + node.name,
-            )
-            # Small branches stay closed.
-            if limits[1:] and (verbose or abs(node.unpacked) * 50 >= scale):
-                yield from rows(node.children, limits[1:], indent + "  ")
+    least_opened = 0.0
+    if not verbose:
+        least_opened = _LEAST_OPENED_SHARE * sum(abs(child.unpacked) for child in root.children)
+    rows: list[Row] = []
 
-    scale = sum(abs(child.unpacked) for child in root.children)
-    total = (format_size(root.download, signed=signed), format_size(root.unpacked, signed=signed), "total")
-    return Table(
-        f"{title} ({ESTIMATE_NOTE})",
-        ("download", "unpacked", ""),
-        [*rows(root.children, _FULL if verbose else _BRIEF, ""), total],
-    )
+    def add_row(node: Node, name: str) -> None:
+        rows.append((format_size(node.download, signed=signed), format_size(node.unpacked, signed=signed), name))
+
+    def add_branches(nodes: Sequence[Node], levels: Sequence[int], indent: str) -> None:
+        shown, *deeper = levels
+        for node in largest(nodes, shown):
+            add_row(node, indent + node.name)
+            if deeper and abs(node.unpacked) >= least_opened:
+                add_branches(node.children, deeper, indent + "  ")
+
+    add_branches(root.children, _FULL_LEVELS if verbose else _BRIEF_LEVELS, "")
+    add_row(root, "total")
+    return Table(f"{title} ({ESTIMATE_NOTE})", ("download", "unpacked", ""), rows, right=(0, 1))
 
 
 def change_tables(comparison: Comparison, verbose: bool) -> Iterator[Table]:
-    words = (
-        (c.topic, f"{c.old} became {c.new}" if c.old and c.new else f"gained {c.new}" if c.new else f"lost {c.old}")
-        for c in comparison.changes
-    )
-    yield Table("Gained and lost", ("", ""), list(words))
-    moved = [
-        (f.status, f.path if f.status != "renamed" else f"{f.old_path} to {f.path}")
-        for f in comparison.files
-        if f.status != "changed" and ".dist-info/" not in f.path
-    ]
-    yield Table(
-        "Files", ("", ""), moved if verbose or len(moved) <= 9 else [*moved[:8], ("", f"and {len(moved) - 8:,} more")]
-    )
+    yield Table("Gained and lost", ("", ""), [(change.topic, _in_words(change)) for change in comparison.changes])
+    yield _moved_files(comparison, verbose)
     if comparison.kernels is not None:
         yield _kernel_table("Kernels that changed", comparison.kernels, verbose, signed=True)
+
+
+def _in_words(change: Change) -> str:
+    if change.old and change.new:
+        return f"{change.old} became {change.new}"
+    if change.new:
+        return f"gained {change.new}"
+    return f"lost {change.old}"
+
+
+def _moved_files(comparison: Comparison, verbose: bool) -> Table:
+    rows: list[Row] = []
+    for file in comparison.files:
+        if file.status == "changed" or ".dist-info/" in file.path:
+            continue
+        if file.status == "renamed":
+            rows.append((file.status, f"{file.old_path} to {file.path}"))
+        else:
+            rows.append((file.status, file.path))
+    left_out = len(rows) - _FILES_SHOWN
+    if left_out > 1 and not verbose:
+        rows[_FILES_SHOWN:] = [("", f"and {left_out:,} more")]
+    return Table("Files", ("", ""), rows)
 
 
 def breakdown_tables(breakdown: Breakdown, verbose: bool) -> Iterator[Table]:
     if breakdown.kernels is not None:
         yield _kernel_table("Kernels by template", breakdown.kernels, verbose, signed=False)
-    savings = breakdown.savings if verbose else breakdown.savings[:8]
-    rows = [
-        ("~" * s.download_is_estimate + format_size(s.download), format_size(s.unpacked), s.action) for s in savings
-    ]
-    yield Table("Possible savings (~ marks an estimate; they overlap)", ("download", "unpacked", ""), rows)
+    rows = [_saving_row(saving) for saving in breakdown.savings]
+    left_out = len(rows) - _SAVINGS_SHOWN
+    if left_out > 1 and not verbose:
+        rows[_SAVINGS_SHOWN:] = [("", "", f"and {left_out:,} more (-v)")]
+    title = "Possible savings, harmless ones first (~ marks an estimate; they overlap, so they do not add up)"
+    yield Table(title, ("download", "unpacked", ""), rows, right=(0, 1))
 
 
-def _kernel_table(title: str, groups: Sequence[KernelGroup], verbose: bool, *, signed: bool) -> Table:
-    shown, rest = (groups, ()) if verbose else (groups[:20], groups[20:])
-    parts = [(g.size, g.instances, g.name, g.path.rpartition("/")[2]) for g in shown]
-    if rest:
-        parts.append((sum(g.size for g in rest), sum(g.instances for g in rest), count(len(rest), "other"), ""))
-    parts.append((sum(g.size for g in groups), sum(g.instances for g in groups), "total", ""))
-    rows = [
-        (format_size(size, signed=signed), f"{n:+,}" if signed else f"{n:,}", name, file)
-        for size, n, name, file in parts
-    ]
-    return Table(
-        f"{title} (machine code, decompressed, over all architectures)", ("code", "instances", "kernel", "file"), rows
+def _saving_row(saving: Saving) -> Row:
+    remarks = []
+    if saving.flag:
+        remarks.append(f"`{saving.flag}`")
+    if saving.price:
+        remarks.append(saving.price)
+    return (
+        _saved(saving.download, saving.download_is_estimate),
+        _saved(saving.unpacked, saving.unpacked_is_estimate),
+        Cell(saving.action, note="; ".join(remarks)),
     )
 
 
+def _saved(size: int, is_estimate: bool) -> str:
+    if not size:
+        return "-"
+    if is_estimate:
+        return f"~{format_size(size)}"
+    return format_size(size)
+
+
+def _kernel_table(title: str, groups: Sequence[KernelGroup], verbose: bool, *, signed: bool) -> Table:
+    def row(members: Sequence[KernelGroup], name: str, file: str = "") -> Row:
+        size = sum(group.size for group in members)
+        instances = sum(group.instances for group in members)
+        return (format_size(size, signed=signed), format(instances, "+," if signed else ","), name, file)
+
+    shown = len(groups) if verbose else _KERNELS_SHOWN
+    rows = [row([group], group.name, group.path.rpartition("/")[2]) for group in groups[:shown]]
+    if len(groups) > shown:
+        rows.append(row(groups[shown:], count(len(groups) - shown, "other")))
+    rows.append(row(groups, "total"))
+    header = ("code", "instances", "kernel", "file")
+    return Table(f"{title} (machine code, decompressed, over all architectures)", header, rows, right=(0, 1))
+
+
 def gpu_library_table(report: PackageReport) -> Table:
-    rows = [
-        (
-            g.name,
-            g.version or "-",
-            g.linkage,
-            format_size(g.size) if g.size else "-",
-            g.provider or "-",
-            f"{g.path}: {g.evidence}",
-        )
-        for g in report.gpu_libraries
-    ]
-    return Table("GPU libraries", ("library", "version", "linkage", "size", "provided by", "evidence"), rows)
+    rows = []
+    for library in report.gpu_libraries:
+        size = format_size(library.size) if library.size else "-"
+        evidence = f"{library.path}: {library.evidence}"
+        rows.append((library.name, library.version or "-", library.linkage, size, library.provider or "-", evidence))
+    header = ("library", "version", "linkage", "size", "provided by", "evidence")
+    return Table("GPU libraries", header, rows, right=(3,))
 
 
 def _coverage_table(report: PackageReport) -> Table:
-    rows = [(c.name, "own" if c.own else "bundled", summarise(c.targets)) for c in report.gpu_support.coverage]
+    rows = []
+    for library in report.gpu_support.coverage:
+        origin = "own" if library.own else "bundled"
+        rows.append((library.name, origin, summarise(library.targets)))
     return Table("GPU code by library", ("library", "", "targets"), rows)
 
 
+def architecture_table(report: PackageReport) -> Table:
+    """The bytes of each library for each target, compiled code first."""
+    sizes: dict[str, dict[str, int]] = {}
+    order = {}
+    for binary in report.binaries:
+        for code in binary.device_code:
+            if code.place == "main":
+                name = code_name(code)
+                sizes.setdefault(binary.path, {})[name] = code.stored
+                order[name] = (name != code.arch, arch_key(code.arch))
+    names = sorted(order, key=order.__getitem__)
+    rows = []
+    for path in list(sizes)[:_LIBRARIES_SHOWN]:
+        row = [path]
+        for name in names:
+            row.append(format_size(sizes[path][name]) if name in sizes[path] else "-")
+        rows.append(row)
+    return Table("GPU code by library and architecture", ("library", *names), rows, right=range(1, len(names) + 1))
+
+
 def runtime_tables(run: ImportRun) -> Iterator[Table]:
-    rows = [(c.name, c.build or "-", c.runtime or "-", c.file or c.detail or "") for c in run.components]
-    yield Table("Runtime", ("component", "build", "runtime", "from"), rows)
-    yield Table("Stubs", ("library", "symbols"), [(stub.name, str(stub.symbols)) for stub in run.stubs])
+    components = []
+    for component in run.components:
+        origin = component.file or component.detail or ""
+        components.append((component.name, component.build or "-", component.runtime or "-", origin))
+    stubs = [(stub.name, str(stub.symbols)) for stub in run.stubs]
+    timings = [(timing.step, f"{timing.seconds:.2f} s") for timing in run.timings]
+    yield Table("Runtime", ("component", "build", "runtime", "from"), components)
+    yield Table("Stubs", ("library", "symbols"), stubs, right=(1,))
     yield Table("Installed packages", ("", ""), run.environment.packages)
-    yield Table("Time", ("", ""), [(timing.step, f"{timing.seconds:.2f} s") for timing in run.timings])
+    yield Table("Time", ("", ""), timings, right=(1,))
+
+
+def ignored_table(reports: Sequence[PackageReport]) -> Table:
+    rows = []
+    for report in reports:
+        for entry in report.ignored:
+            rows.append((entry.finding.rule, entry.finding.message, entry.reason))
+    return Table("Ignored", ("rule", "finding", "reason"), list(dict.fromkeys(rows)))

@@ -1,11 +1,13 @@
 """Markdown, for a job summary or a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from wheelaudit.model.findings import Verdict
+from wheelaudit.model.findings import Finding, Verdict
 from wheelaudit.model.report import PackageReport, Report
-from wheelaudit.render import details, overview, release
-from wheelaudit.render.table import Table, as_markdown, escape_markdown
+from wheelaudit.render import details, history, overview, release, unchecked
+from wheelaudit.render.causes import Cause, causes
+from wheelaudit.render.markup import escape_markdown, prose_as_markdown
+from wheelaudit.render.table import Table, as_markdown
 
 _MARKS = {Verdict.PASS: "✅", Verdict.FAIL: "❌", Verdict.INCOMPLETE: "⚠️"}
 _EVIDENCE_SHOWN = 10
@@ -18,57 +20,135 @@ def render(report: Report, *, verbose: bool = False) -> str:
 
 def render_within(report: Report, room: int) -> str:
     """Whole blocks, most important first, in at most `room` bytes."""
-    kept: list[str] = []
-    used = len(_CUT)
+    room -= len(_CUT)
+    if room < 0:
+        return ""
+    kept = []
     for block in _blocks(report, verbose=False):
-        if (used := used + len(block.encode())) > room:
-            return "".join((*kept, _CUT)) if room >= len(_CUT) else ""
+        room -= len(block.encode())
+        if room < 0:
+            kept.append(_CUT)
+            break
         kept.append(block)
     return "".join(kept)
 
 
 def _blocks(report: Report, verbose: bool) -> Iterator[str]:
-    return ("\n".join(lines) + "\n" for lines in _sections(report, verbose) if lines)
+    for lines in _sections(report, verbose):
+        if lines:
+            yield "\n".join(lines) + "\n"
 
 
 def _sections(report: Report, verbose: bool) -> Iterator[list[str]]:
-    wheels, mark = report.wheels, _MARKS[report.verdict]
-    if len(wheels) == 1:
-        yield ["", f"## {mark} {_title(wheels[0])}", ""]
-        yield as_markdown(Table("", ("", ""), overview.facts(wheels[0])))
-    else:
-        yield ["", f"## {mark} {report.verdict.value.upper()}: {len(wheels)} packages, {overview.tally(wheels)}", ""]
-        yield as_markdown(release.grid(wheels))
-    for cause in release.causes(wheels, notes=verbose):
-        finding = cause.finding
-        shown = finding.evidence if verbose else finding.evidence[:_EVIDENCE_SHOWN]
-        items = [f"in {name}" for name in cause.concerned] if len(wheels) > 1 else []
-        items += [": ".join(filter(None, (item.path, item.detail))) for item in shown]
-        items += [f"and {len(finding.evidence) - len(shown):,} more"] * (len(shown) < len(finding.evidence))
-        head = f"**{finding.severity}: {escape_markdown(finding.rule)}**: {escape_markdown(finding.message)}"
-        yield [
-            head,
-            "",
-            *(f"- {escape_markdown(item)}" for item in items),
-            f"- **Fix:** {escape_markdown(finding.fix)}",
-            "",
-        ]
-    for blocking, title in ((True, "Could not check"), (False, "Not checked")):
-        if topics := overview.unchecked((skip for wheel in wheels for skip in wheel.skipped), blocking=blocking):
-            yield [f"**{title}**", "", *(f"- {escape_markdown(f'{topic}: {reason}')}" for topic, reason in topics), ""]
-    if not verbose and (hidden := overview.folded(wheels)):
+    wheels = report.wheels
+    yield from _opening(report)
+    for cause in causes(wheels, notes=verbose):
+        yield _cause(cause, len(wheels), verbose)
+    yield _list("Could not check", unchecked.could_not_check(wheels))
+    yield _old_findings(wheels, verbose)
+    yield _list("Not checked", unchecked.not_checked(wheels, verbose=verbose))
+    if configuration := overview.configuration(wheels):
+        yield [f"Configuration: {escape_markdown(configuration)}", ""]
+    if verbose:
+        yield _ignored(wheels)
+    elif hidden := overview.hidden(wheels):
         yield [f"Hidden: {hidden}.", ""]
-    yield from map(as_markdown, release.history_tables(wheels))
+    if history.is_listing(wheels):
+        return
+    yield from _history(wheels)
     for wheel in wheels:
-        tables = details.tables(wheel, verbose=verbose)
-        if wheel.comparison and not (wheel.breakdown or verbose):
-            tables += [details.tree_table("What changed", wheel.comparison.tree, False, signed=True)]
-        lines = [line for table in tables for line in as_markdown(table)]
+        lines = _tables(wheel, verbose)
         if len(wheels) > 1:
-            facts = as_markdown(Table("", ("", ""), overview.facts(wheel)))
-            lines = ["<details><summary>", "", _title(wheel), "</summary>", "", *facts, *lines, "</details>", ""]
+            lines = _folded(_title(wheel), [*_facts(wheel), *lines])
         yield lines
+
+
+def _opening(report: Report) -> Iterator[list[str]]:
+    wheels = report.wheels
+    mark = _MARKS[report.verdict]
+    if len(wheels) == 1 and not wheels[0].listed:
+        yield ["", f"## {mark} {_title(wheels[0])}", ""]
+        yield _facts(wheels[0])
+        return
+    yield ["", f"## {mark} {report.verdict.value.upper()}: {overview.tally(wheels)}", ""]
+    if history.is_listing(wheels):
+        yield from _history(wheels)
+    elif wheels:
+        yield as_markdown(release.grid(wheels))
 
 
 def _title(wheel: PackageReport) -> str:
     return escape_markdown(f"{overview.outcome(wheel)}: {', '.join(overview.heading(wheel))}")
+
+
+def _facts(wheel: PackageReport) -> list[str]:
+    return as_markdown(Table("", ("", ""), overview.facts(wheel)))
+
+
+def _history(wheels: Sequence[PackageReport]) -> Iterator[list[str]]:
+    for series in history.all_series(wheels):
+        yield as_markdown(history.table(series))
+
+
+def _tables(wheel: PackageReport, verbose: bool) -> list[str]:
+    tables = details.tables(wheel, verbose=verbose)
+    # A pull request's reader wants the change, which the terminal shows only on request.
+    if wheel.comparison and not wheel.breakdown and not verbose:
+        tables.insert(0, details.tree_table("What changed", wheel.comparison.tree, False, signed=True))
+    lines = []
+    for table in tables:
+        lines += as_markdown(table)
+    return lines
+
+
+def _cause(cause: Cause, packages: int, verbose: bool) -> list[str]:
+    wording = prose_as_markdown if cause.may_hold_code else escape_markdown
+    lines = [f"**{cause.severity}: {escape_markdown(cause.rule)}**: {wording(cause.headline)}", ""]
+    for case in cause.cases:
+        items = _evidence(case.finding, verbose)
+        if not cause.shared_fix:
+            items.append(f"- **Fix:** {wording(case.finding.fix)}")
+        if packages > 1:
+            lines.append(f"- {escape_markdown(cause.place(case, packages, files_shown=packages))}")
+            items = [f"  {item}" for item in items]
+        lines += items
+    if cause.shared_fix:
+        lines.append(f"- **Fix:** {wording(cause.shared_fix)}")
+    return [*lines, ""]
+
+
+def _evidence(finding: Finding, verbose: bool) -> list[str]:
+    shown = finding.evidence if verbose else finding.evidence[:_EVIDENCE_SHOWN]
+    items = []
+    for item in shown:
+        text = ": ".join(part for part in (item.path, item.detail) if part)
+        items.append(f"- {escape_markdown(text)}")
+    if len(shown) < len(finding.evidence):
+        items.append(f"- and {len(finding.evidence) - len(shown):,} more")
+    return items
+
+
+def _old_findings(wheels: Sequence[PackageReport], verbose: bool) -> list[str]:
+    lines = []
+    for cause in causes(wheels, notes=verbose, old=True):
+        lines += _cause(cause, len(wheels), verbose)
+    if not lines:
+        return []
+    return _folded(overview.OLD_FINDINGS_TITLE, lines)
+
+
+def _ignored(wheels: Sequence[PackageReport]) -> list[str]:
+    table = details.ignored_table(wheels)
+    if not table.rows:
+        return []
+    return as_markdown(table)
+
+
+def _list(title: str, items: Sequence[str]) -> list[str]:
+    if not items:
+        return []
+    return [f"**{title}**", "", *(f"- {prose_as_markdown(item)}" for item in items), ""]
+
+
+def _folded(summary: str, lines: Sequence[str]) -> list[str]:
+    return ["<details><summary>", "", summary, "</summary>", "", *lines, "</details>", ""]

@@ -9,13 +9,21 @@ from wheelaudit.config.options import Options
 from wheelaudit.config.values import OUTPUT_FORMATS
 from wheelaudit.model.report import Report
 from wheelaudit.support.files import write_text
+from wheelaudit.support.text import without_log_commands
 
 # GitHub drops a step's whole summary if it is larger.
 _SUMMARY_BYTES = 1 << 20
 
 
-def render(report: Report, format: str, *, verbose: bool = False) -> str:
-    return str(import_module(f"{__package__}.{format}").render(report, verbose=verbose))
+def render(report: Report, format: str, *, verbose: bool = False, colour: bool = False) -> str:
+    """Only text has colour. Each renderer loads when it is needed, to keep start-up short."""
+    renderer = import_module(f"{__package__}.{format}")
+    if format == "text":
+        text = renderer.render(report, verbose=verbose, colour=colour)
+    else:
+        text = renderer.render(report, verbose=verbose)
+    # A saved report may be printed into a CI log later.
+    return without_log_commands(text, format)
 
 
 def write_outputs(report: Report, options: Options) -> None:

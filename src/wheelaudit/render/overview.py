@@ -1,97 +1,135 @@
 """One package in a few plain lines, for every format to draw."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from wheelaudit.model.findings import Severity, Skip, Verdict
+from wheelaudit.model.findings import Severity, Verdict
 from wheelaudit.model.report import PackageReport
+from wheelaudit.model.sizes import Headroom, Size
 from wheelaudit.render.gpu_lines import gpu_lines
 from wheelaudit.render.run_lines import run_lines
 from wheelaudit.support.text import count, listing
 from wheelaudit.support.units import format_size
+
+OLD_FINDINGS_TITLE = "Also in the baseline, so not counted (--only-new)"
 
 _GRADES = {
     "identical": "identical",
     "archive": "the same files, in a different archive",
     "content": "different contents",
 }
-_TOPICS = {
-    "import-failed": "import",
-    "size-regression": "size change",
-    "gpu": "running on a GPU",
-    "require": "level",
-    "pypi-rejects": "PyPI rules",
-    "size-limit": "size limit",
-    "arch-missing": "required GPUs",
-    "smoke-failed": "smoke test",
-    "library-not-loaded": "libraries",
-}
+
+
+def name_and_version(report: PackageReport) -> str:
+    return f"{report.name} {report.version}".strip() or report.file
+
+
+def python_of(report: PackageReport) -> str:
+    tags = report.tags
+    if tags.abi == "abi3":
+        return f"{tags.python}-abi3"
+    if tags.abi.startswith("cp"):
+        return tags.abi
+    return tags.python
+
+
+def platform_of(report: PackageReport) -> str:
+    return next(iter(report.tags.platforms), "")
 
 
 def heading(report: PackageReport) -> list[str]:
-    tags = report.tags
-    python = f"{tags.python}-abi3" if tags.abi == "abi3" else tags.abi if tags.abi.startswith("cp") else tags.python
-    parts = (f"{report.name} {report.version}".strip(), python, next(iter(tags.platforms), ""), report.variant.title)
-    return [part for part in parts if part and part != "-"]
+    parts = [name_and_version(report), python_of(report), platform_of(report)]
+    if report.variant.found:
+        parts.append(report.variant.title)
+    return [part for part in parts if part]
+
+
+def verdict_and_level(report: PackageReport) -> str:
+    return f"{report.verdict.value.upper()} ({report.level})"
 
 
 def outcome(report: PackageReport) -> str:
     """`PASS (imported), 2 warnings`."""
-    counts = (
-        count(n, severity.value) for severity in (Severity.ERROR, Severity.WARNING) if (n := report.count(severity))
-    )
-    return ", ".join((f"{report.verdict.value.upper()} ({report.level})", *counts))
+    parts = [verdict_and_level(report)]
+    for severity in (Severity.ERROR, Severity.WARNING):
+        if report.count(severity):
+            parts.append(count(report.count(severity), severity.value))
+    return ", ".join(parts)
 
 
-def facts(report: PackageReport) -> list[tuple[str, str]]:
+def facts(report: PackageReport, *, headroom: bool = True) -> list[tuple[str, str]]:
+    """Labelled lines. A format that draws the limits as meters leaves `headroom` out."""
     if not report.variant.found:
         return [("File", report.file)]
-    return [(label, text) for label, text in _facts(report) if text]
+    return [(label, text) for label, text in _facts(report, headroom) if text]
 
 
-def _facts(report: PackageReport) -> Iterator[tuple[str, str]]:
-    size = report.size
-    download = f"{format_size(size.download)} download, " if size.download else ""
-    yield "Size", f"{download}{format_size(size.unpacked)} unpacked, {count(size.files, 'file')}"
-    if old := report.comparison:
-        pairs = (("download", old.size.download, size.download), ("unpacked", old.size.unpacked, size.unpacked))
-        changes = (
-            f"{format_size(now - was, signed=True)} {what} ({(now - was) / was:+.1%})"
-            for what, was, now in pairs
-            if was and now
-        )
-        yield "Change", f"{', '.join(changes)} since {old.version}"
-    rooms = (f"{h.what}: {format_size(abs(h.left))} {'left' if h.left >= 0 else 'OVER'}" for h in report.headroom)
-    yield "Headroom", "; ".join(rooms)
-    if result := report.reproducibility:
-        yield "Builds", f"{_GRADES[result.grade]} ({len(result.compared_with) + 1} compared)"
+def _facts(report: PackageReport, headroom: bool) -> Iterator[tuple[str, str]]:
+    yield "Size", _size(report.size)
+    if report.comparison:
+        yield "Change", f"{_changes(report.comparison.size, report.size)} since {report.comparison.version}"
+    if headroom:
+        yield "Headroom", "; ".join(f"{room.what}: {room_left(room)}" for room in report.headroom)
+    if report.reproducibility:
+        builds = len(report.reproducibility.compared_with) + 1
+        yield "Builds", f"{_GRADES[report.reproducibility.grade]} ({builds} compared)"
     yield from gpu_lines(report)
     if report.run:
         yield from run_lines(report.run)
 
 
-def unchecked(skips: Iterable[Skip], *, blocking: bool) -> list[tuple[str, str]]:
-    """What was not checked and why, once for each reason."""
-    by_reason: dict[str, list[str]] = {}
-    for skip in skips:
-        if skip.blocking == blocking:
-            asked = f"{listing(skip.asked_by)} is set, but " if skip.asked_by and not blocking else ""
-            by_reason.setdefault(asked + skip.reason, []).append(skip.rule)
-    topics = (
-        (next((_TOPICS[rule] for rule in _TOPICS if rule in rules), listing(dict.fromkeys(rules), 2)), why)
-        for why, rules in by_reason.items()
-    )
-    return sorted(topics, key=lambda topic: topic[0] not in ("import", "running on a GPU"))
+def _size(size: Size) -> str:
+    installed = f"{format_size(size.unpacked)} unpacked, {count(size.files, 'file')}"
+    if size.download:
+        return f"{format_size(size.download)} download, {installed}"
+    return installed
 
 
-def folded(reports: Iterable[PackageReport]) -> str:
-    """A count of what is hidden by default."""
-    hidden = [(report.count(Severity.NOTE), len(report.ignored)) for report in reports]
-    notes, ignored = (sum(column) for column in zip(*hidden, strict=True))
-    return ", ".join(count(n, noun) for n, noun in ((notes, "note"), (ignored, "ignored finding")) if n)
+def _changes(old: Size, new: Size) -> str:
+    changes = []
+    if old.download and new.download:
+        changes.append(size_change(old.download, new.download, " download"))
+    if old.unpacked and new.unpacked:
+        changes.append(size_change(old.unpacked, new.unpacked, " unpacked"))
+    return ", ".join(changes)
 
 
-def tally(reports: tuple[PackageReport, ...]) -> str:
-    verdicts = [report.verdict for report in reports]
-    return ", ".join(
-        f"{verdicts.count(v)} {v}" for v in (Verdict.FAIL, Verdict.INCOMPLETE, Verdict.PASS) if v in verdicts
-    )
+def size_change(old: int, new: int, label: str = "") -> str:
+    """`+433.99 kB (+7.3%)`."""
+    return f"{format_size(new - old, signed=True)}{label} ({(new - old) / old:+.1%})"
+
+
+def room_left(room: Headroom) -> str:
+    if room.left < 0:
+        return f"{format_size(-room.left)} OVER"
+    return f"{format_size(room.left)} left"
+
+
+def configuration(reports: Sequence[PackageReport]) -> str:
+    """The configuration files that were used. Merged reports may name several."""
+    return listing(sorted({report.configuration for report in reports if report.configuration}))
+
+
+def hidden(reports: Sequence[PackageReport]) -> str:
+    """A count of what only a verbose report shows."""
+    notes = ignored = 0
+    for report in reports:
+        notes += report.count(Severity.NOTE)
+        notes += sum(finding.severity is Severity.NOTE for finding in report.old_findings)
+        ignored += len(report.ignored)
+    parts = []
+    if notes:
+        parts.append(count(notes, "note"))
+    if ignored:
+        parts.append(count(ignored, "ignored finding"))
+    return ", ".join(parts)
+
+
+def tally(reports: Sequence[PackageReport]) -> str:
+    """`6 packages, 1 fail, 5 pass`."""
+    verdicts = Counter(report.verdict for report in reports)
+    parts = [count(len(reports), "package")]
+    for verdict in (Verdict.FAIL, Verdict.INCOMPLETE, Verdict.PASS):
+        if verdicts[verdict]:
+            parts.append(f"{verdicts[verdict]:,} {verdict}")
+    return ", ".join(parts)

@@ -19,9 +19,8 @@ severity. [Ignores](configuration.md#ignores) silence a rule, for all files or f
 
 def as_list(rules: Collection[Rule]) -> str:
     rows = [(rule.id, rule.severity.value, rule.paragraphs[0]) for rule in rules]
-    return "\n".join(
-        [*as_text(Table("", (), rows), indent=""), "", "`wheelaudit explain RULE` gives the details and the fix.", ""]
-    )
+    lines = as_text(Table("", (), rows), indent="")
+    return "\n".join(lines) + "\n\n`wheelaudit explain RULE` gives the details and the fix.\n"
 
 
 def as_page(rule: Rule) -> str:
@@ -31,14 +30,13 @@ def as_page(rule: Rule) -> str:
 def as_markdown(rules: Collection[Rule]) -> str:
     blocks = [_INTRODUCTION.rstrip()]
     for family, members in groupby(rules, key=lambda rule: rule.family):
-        blocks.append(f"## {family.replace('_', ' ').capitalize().replace('Gpu', 'GPU')}")
+        title = family.replace("_", " ").capitalize().replace("Gpu", "GPU")
+        blocks.append(f"## {title}")
         for rule in members:
             summary, *rest = rule.paragraphs
-            blocks += [
-                f"### {rule.id}",
-                _filled(f"**{rule.severity.value.capitalize()}.** {summary}"),
-                *map(_filled, rest),
-            ]
+            blocks.append(f"### {rule.id}")
+            blocks.append(_filled(f"**{rule.severity.value.capitalize()}.** {summary}"))
+            blocks += map(_filled, rest)
     return "\n\n".join(blocks) + "\n"
 
 

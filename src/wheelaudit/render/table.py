@@ -1,57 +1,106 @@
-"""A table of plain strings, and how each format draws it safely."""
+"""A table of plain strings, and how text and Markdown draw it safely."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from wheelaudit.model.findings import Verdict
+from wheelaudit.render.markup import coloured, escape_markdown, prose_as_markdown
 from wheelaudit.support.text import printable
 
-_NUMERIC = re.compile(r"[~+-]?[\d.,]+(?: ?[kMG]?B|%| s)?|-?")
-_MARKDOWN = re.compile(r"[\\`*\[\]|~#!$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell that is more than a string."""
+
+    text: str
+    # A second line. It is our own wording, so backticks in it mark code.
+    note: str = ""
+    # Colours the cell.
+    verdict: Verdict | None = None
+
+
+Row = Sequence[str | Cell]
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-    @property
-    def numeric(self) -> list[bool]:
-        """Which columns are aligned right."""
-        columns = list(zip(*self.rows, strict=True))
-        return [
-            any("B" in cell or cell.lstrip("+-").isdigit() for cell in cells) and all(map(_NUMERIC.fullmatch, cells))
-            for cells in columns
-        ]
+    rows: Sequence[Row]
+    # The columns of figures, by number. They are aligned right.
+    right: Collection[int] = ()
 
 
-def as_text(table: Table, indent: str = "  ") -> list[str]:
-    rows = [[printable(cell) for cell in row] for row in (*([table.header] if any(table.header) else []), *table.rows)]
-    columns = [
-        (max(map(len, cells)), right) for cells, right in zip(zip(*rows, strict=True), table.numeric, strict=True)
-    ]
-    lines = (
-        "  ".join(cell.rjust(w) if right else cell.ljust(w) for cell, (w, right) in zip(row, columns, strict=True))
-        for row in rows
-    )
-    return [*([printable(table.title)] if table.title else []), *(f"{indent}{line}".rstrip() for line in lines)]
+def cells_of(row: Row) -> list[Cell]:
+    return [as_cell(value) for value in row]
+
+
+def as_cell(value: str | Cell) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    return Cell(value)
+
+
+def as_text(table: Table, indent: str = "  ", *, colour: bool = False) -> list[str]:
+    rows = _text_rows(table)
+    widths = []
+    for column in zip(*rows, strict=True):
+        widths.append(max(len(cell.text) for cell in column))
+    lines = []
+    if table.title:
+        lines.append(printable(table.title))
+    for row in rows:
+        parts = []
+        for number, cell in enumerate(row):
+            padding = " " * (widths[number] - len(cell.text))
+            text = cell.text
+            if colour and cell.verdict:
+                text = coloured(text, cell.verdict)
+            if number in table.right:
+                parts.append(padding + text)
+            else:
+                parts.append(text + padding)
+        lines.append((indent + "  ".join(parts)).rstrip())
+    return lines
+
+
+def _text_rows(table: Table) -> list[list[Cell]]:
+    """Printable cells, with the notes of a row as a row of their own."""
+    rows = []
+    if any(table.header):
+        rows.append([Cell(printable(title)) for title in table.header])
+    for row in table.rows:
+        cells = cells_of(row)
+        rows.append([Cell(printable(cell.text), verdict=cell.verdict) for cell in cells])
+        if any(cell.note for cell in cells):
+            rows.append([Cell("  " + printable(cell.note)) for cell in cells])
+    return rows
 
 
 def as_markdown(table: Table) -> list[str]:
-    def line(cells: Sequence[str]) -> str:
-        indented = (
-            "&nbsp;" * 2 * (len(cell) - len(cell.lstrip(" "))) + escape_markdown(cell.lstrip(" ")) for cell in cells
-        )
-        return f"| {' | '.join(indented)} |"
+    lines = []
+    if table.title:
+        lines += [f"**{escape_markdown(table.title)}**", ""]
+    # Markdown has no table without a header.
+    header = table.header or [""] * len(table.rows[0])
+    alignments = ["---"] * len(header)
+    for number in table.right:
+        alignments[number] = "--:"
+    lines.append(_markdown_row(header))
+    lines.append(f"|{'|'.join(alignments)}|")
+    for row in table.rows:
+        lines.append(_markdown_row(row))
+    lines.append("")
+    return lines
 
-    rule = f"|{'|'.join('--:' if right else '---' for right in table.numeric)}|"
-    title = [f"**{escape_markdown(table.title)}**", ""] if table.title else []
-    return [*title, line(table.header), rule, *map(line, table.rows), ""]
 
-
-def escape_markdown(text: str) -> str:
-    """No markup, links, mentions or HTML can come out of it."""
-    plain = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    plain = _MARKDOWN.sub(lambda mark: f"\\{mark[0]}", plain)
-    return re.sub(r"(@|:(?=//)|\bwww(?=\.))", r"\1&#8203;", plain)
+def _markdown_row(row: Row) -> str:
+    parts = []
+    for cell in cells_of(row):
+        text = cell.text.lstrip(" ")
+        indent = len(cell.text) - len(text)
+        part = "&nbsp;" * 2 * indent + escape_markdown(text)
+        if cell.note:
+            part += "<br>" + prose_as_markdown(cell.note, in_table=True)
+        parts.append(part)
+    return f"| {' | '.join(parts)} |"

@@ -1,84 +1,169 @@
 """The terminal report: the verdict first, and one package on one screen."""
 
-import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from wheelaudit.model.findings import Evidence, Finding, Severity
+from wheelaudit.model.findings import Evidence, Finding, Severity, Verdict
 from wheelaudit.model.report import PackageReport, Report
-from wheelaudit.render import details, overview, release
+from wheelaudit.render import details, history, overview, release, unchecked
+from wheelaudit.render.causes import Cause, causes
+from wheelaudit.render.markup import coloured
 from wheelaudit.render.table import Table, as_text
 from wheelaudit.support.text import count, printable
 from wheelaudit.support.units import format_size
 
+_SCREEN_LINES = 40
+_WIDTH = 120
 # Past this many packages, only the grid and the findings print unless -v is given.
 _MOST_IN_FULL = 3
-_EVIDENCE_SHOWN = {Severity.ERROR: 5, Severity.WARNING: 2, Severity.NOTE: 2}
-_SYMBOLS_SHOWN = 20
-_COLOURS = {"PASS": "1;32", "FAIL": "1;31", "INCOMPLETE": "1;33", "error": "1;31", "warning": "1;33", "note": "1;36"}
-_COLOURED = re.compile(r"\b(PASS|FAIL|INCOMPLETE)(?= \(|:)|^(error|warning|note)\[[\w-]+\]", re.MULTILINE)
+_CASES_SHOWN = 6
+_FILES_NAMED = 3
+_OLD_FINDINGS_SHOWN = 4
+_ERROR_EVIDENCE_SHOWN = 5
+_LONGEST_DETAIL = 200
+_WIDEST_PATH_COLUMN = 70
+# Their evidence is the diagnosis itself: symbols, or the last lines of an installer.
+_RULES_WITH_LONG_EVIDENCE = ("import-failed", "symbol-missing", "install-failed")
+_LONG_EVIDENCE_SHOWN = 20
 
 
-def render(report: Report, *, verbose: bool = False) -> str:
-    return "\n\n".join("\n".join(block) for block in _blocks(report, verbose) if block) + "\n"
+@dataclass(frozen=True)
+class _Style:
+    verbose: bool
+    colour: bool
+    largest_files: bool = True
+    warning_evidence_shown: int = 2
+
+    def paint(self, text: str, meaning: Verdict | Severity) -> str:
+        return coloured(text, meaning) if self.colour else text
+
+
+def render(report: Report, *, verbose: bool = False, colour: bool = False) -> str:
+    style = _Style(verbose, colour)
+    text = _draw(report, style)
+    if verbose or len(report.wheels) != 1 or report.wheels[0].breakdown:
+        return text
+    # What is least needed gives way until the report fits a screen. Errors keep their evidence.
+    for evidence_shown in (2, 1, 0):
+        if text.count("\n") > _SCREEN_LINES:
+            text = _draw(report, replace(style, largest_files=False, warning_evidence_shown=evidence_shown))
+    return text
 
 
 def colourise(text: str) -> str:
-    return _COLOURED.sub(lambda match: f"\x1b[{_COLOURS[match[1] or match[2]]}m{match[0]}\x1b[0m", text)
+    return text
 
 
-def _blocks(report: Report, verbose: bool) -> Iterator[list[str]]:
+def _draw(report: Report, style: _Style) -> str:
+    blocks = ["\n".join(lines) for lines in _blocks(report, style) if lines]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _blocks(report: Report, style: _Style) -> Iterator[list[str]]:
     wheels = report.wheels
-    if len(wheels) > 1:
-        yield [f"{report.verdict.value.upper()}: {len(wheels)} packages, {overview.tally(wheels)}"]
-        yield from map(as_text, (release.grid(wheels), *release.history_tables(wheels)))
+    is_listing = history.is_listing(wheels)
+    if len(wheels) > 1 or is_listing:
+        yield [style.paint(f"{report.verdict.value.upper()}: {overview.tally(wheels)}", report.verdict)]
+    if len(wheels) > 1 and not is_listing:
+        yield as_text(release.grid(wheels), colour=style.colour)
+    for series in history.all_series(wheels):
+        yield as_text(history.table(series), colour=style.colour)
     for wheel in wheels:
-        if len(wheels) <= _MOST_IN_FULL or verbose or wheel.breakdown:
-            yield [printable("   ".join(overview.heading(wheel))).ljust(68) + "   " + overview.outcome(wheel)]
-            yield as_text(Table("", (), overview.facts(wheel)))
-            yield _largest_files(wheel) if len(wheels) == 1 else []
-            yield from map(as_text, details.tables(wheel, verbose=verbose))
+        if not wheel.listed and (len(wheels) <= _MOST_IN_FULL or style.verbose or wheel.breakdown):
+            yield from _package(wheel, style, alone=len(wheels) == 1)
     lines = []
-    for cause in release.causes(wheels, notes=verbose):
-        lines += _finding(cause.finding, cause.concerned if len(wheels) > 1 else (), len(wheels), verbose)
+    for cause in causes(wheels, notes=style.verbose):
+        lines += _cause(cause, len(wheels), style)
     yield lines
-    yield [printable(line) for line in _closing(wheels, verbose)]
+    yield _old_findings(wheels, style)
+    yield [printable(line) for line in _closing(wheels, style.verbose)]
 
 
-def _largest_files(wheel: PackageReport) -> list[str]:
+def _package(wheel: PackageReport, style: _Style, *, alone: bool) -> Iterator[list[str]]:
+    heading = printable("   ".join(overview.heading(wheel)))
+    yield [f"{heading:68}   {style.paint(overview.outcome(wheel), wheel.verdict)}"]
+    yield as_text(Table("", (), overview.facts(wheel)))
+    if alone and style.largest_files and _has_file_downloads(wheel):
+        yield as_text(_largest_files(wheel))
+    for table in details.tables(wheel, verbose=style.verbose):
+        yield as_text(table)
+
+
+def _has_file_downloads(wheel: PackageReport) -> bool:
+    """Only a zip tells them exactly, and `size` and `repro` have more to say."""
+    if wheel.breakdown or wheel.reproducibility or wheel.ecosystem == "conda":
+        return False
+    return bool(wheel.size.download and wheel.variant.found)
+
+
+def _largest_files(wheel: PackageReport) -> Table:
     total = wheel.size.download
-    if wheel.breakdown or wheel.reproducibility or wheel.ecosystem == "conda" or not (total and wheel.variant.found):
+    largest = sorted(wheel.contents, key=lambda file: -file.download)[:2]
+    parts = {file.path: file.download for file in largest}
+    others = count(len(wheel.contents) - len(largest), "other file")
+    parts[f"{others} and zip overhead"] = total - sum(parts.values())
+    rows = []
+    for name, size in parts.items():
+        rows.append((format_size(size), f"{size / total:4.0%}", history.bar(size / total, 20), name))
+    return Table("", (), rows, right=(0, 1))
+
+
+def _headline(cause: Cause, style: _Style) -> str:
+    label = style.paint(printable(f"{cause.severity}[{cause.rule}]"), cause.severity)
+    return f"{label} {printable(cause.headline)}"
+
+
+def _cause(cause: Cause, packages: int, style: _Style) -> list[str]:
+    cases = cause.cases if style.verbose else cause.cases[:_CASES_SHOWN]
+    files_named = packages if style.verbose else _FILES_NAMED
+    lines = []
+    for case in cases:
+        own_lines = _evidence(case.finding, style)
+        if not cause.shared_fix:
+            own_lines.append(f"fix: {case.finding.fix}")
+        if packages > 1:
+            lines.append(cause.place(case, packages, files_named))
+            own_lines = [f"  {line}" for line in own_lines]
+        lines += own_lines
+    left_out = sum(len(case.files) for case in cause.cases[len(cases) :])
+    if left_out:
+        lines.append(f"and in {count(left_out, 'more package')} (-v)")
+    if cause.shared_fix:
+        lines.append(f"fix: {cause.shared_fix}")
+    return [_headline(cause, style), *(printable(f"  {line}") for line in lines)]
+
+
+def _evidence(finding: Finding, style: _Style) -> list[str]:
+    if style.verbose:
+        return _in_columns(finding.evidence)
+    evidence = finding.evidence
+    if finding.rule in _RULES_WITH_LONG_EVIDENCE:
+        evidence = _once_per_detail(evidence)
+    limit = _evidence_limit(finding, style)
+    if limit == 0:
         return []
-    parts = [(file.download, file.path) for file in sorted(wheel.contents, key=lambda file: -file.download)[:2]]
-    others = len(wheel.contents) - len(parts)
-    parts.append((total - sum(size for size, _ in parts), f"{count(others, 'other file')} and zip overhead"))
-    return as_text(
-        Table(
-            "",
-            (),
-            [(format_size(size), f"{size / total:4.0%}", release.bar(size / total, 20), name) for size, name in parts],
-        )
-    )
+    # "and 1 more" would take the line that the item needs.
+    if len(evidence) <= limit + 1:
+        limit = len(evidence)
+    lines = _in_columns([_shortened(item) for item in evidence[:limit]])
+    if limit < len(evidence):
+        lines.append(f"and {len(evidence) - limit:,} more (-v)")
+    return lines
 
 
-def _finding(finding: Finding, concerned: Sequence[str], packages: int, verbose: bool) -> list[str]:
-    lines = [f"{finding.severity}[{finding.rule}] {finding.message}"]
-    if len(concerned) == packages and not verbose and not any(": " in name for name in concerned):
-        lines.append(f"  in all {packages} packages")
-    else:
-        lines += [f"  in {name}" for name in concerned]
-    is_about_symbols = finding.rule in ("import-failed", "symbol-missing", "install-failed")
-    limit = (
-        _SYMBOLS_SHOWN if is_about_symbols and finding.severity is Severity.ERROR else _EVIDENCE_SHOWN[finding.severity]
-    )
-    evidence = _once_per_detail(finding.evidence) if is_about_symbols and not verbose else finding.evidence
-    shown = evidence if verbose or len(evidence) <= limit + 1 else evidence[:limit]
-    width = min(max((len(item.path) for item in shown), default=0), 70)
-    lines += [
-        f"  {item.path:{width}}   {item.detail if verbose else _shortened(item.detail)}".rstrip() for item in shown
-    ]
-    lines += [f"  and {len(evidence) - len(shown):,} more (-v)"] * (len(shown) < len(evidence))
-    return [printable(line) for line in (*lines, f"  fix: {finding.fix}")]
+def _evidence_limit(finding: Finding, style: _Style) -> int:
+    if finding.severity is not Severity.ERROR:
+        return style.warning_evidence_shown
+    if finding.rule in _RULES_WITH_LONG_EVIDENCE:
+        return _LONG_EVIDENCE_SHOWN
+    return _ERROR_EVIDENCE_SHOWN
+
+
+def _in_columns(evidence: Sequence[Evidence]) -> list[str]:
+    longest_path = max((len(item.path) for item in evidence), default=0)
+    width = min(longest_path, _WIDEST_PATH_COLUMN)
+    return [f"{item.path.ljust(width)}   {item.detail}".rstrip() for item in evidence]
 
 
 def _once_per_detail(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
@@ -86,33 +171,55 @@ def _once_per_detail(evidence: Sequence[Evidence]) -> tuple[Evidence, ...]:
     paths: dict[str, list[str]] = {}
     for item in evidence:
         paths.setdefault(item.detail, []).append(item.path)
-    return tuple(
-        Evidence(f"{first} and {len(rest)} more" if rest else first, detail) for detail, (first, *rest) in paths.items()
-    )
+    merged = []
+    for detail, (first, *others) in paths.items():
+        if others:
+            first += f" and {len(others):,} more"
+        merged.append(Evidence(first, detail))
+    return tuple(merged)
 
 
-def _shortened(detail: str) -> str:
-    return detail if len(detail) <= 200 else f"{detail[:197]}..."
+def _shortened(item: Evidence) -> Evidence:
+    # Made printable first: a URL that is cut short may no longer show where its password ends.
+    detail = printable(item.detail)
+    if len(detail) > _LONGEST_DETAIL:
+        detail = detail[: _LONGEST_DETAIL - 3] + "..."
+    return Evidence(item.path, detail)
+
+
+def _old_findings(wheels: Sequence[PackageReport], style: _Style) -> list[str]:
+    old = causes(wheels, notes=style.verbose, old=True)
+    if not old:
+        return []
+    lines = []
+    if style.verbose:
+        for cause in old:
+            lines += _cause(cause, len(wheels), style)
+    else:
+        lines = [_headline(cause, style) for cause in old[:_OLD_FINDINGS_SHOWN]]
+        if len(old) > len(lines):
+            lines.append(f"and {len(old) - len(lines):,} more (-v)")
+    return [f"{overview.OLD_FINDINGS_TITLE}:", *(f"  {line}" for line in lines)]
 
 
 def _closing(wheels: Sequence[PackageReport], verbose: bool) -> Iterator[str]:
-    for wheel in wheels:
-        for topic, reason in overview.unchecked(wheel.skipped, blocking=True):
-            yield f"Could not check {topic}{f' of {wheel.file}' if len(wheels) > 1 else ''}: {reason}"
-    topics = overview.unchecked((skip for wheel in wheels for skip in wheel.skipped), blocking=False)
+    for line in unchecked.could_not_check(wheels):
+        yield f"Could not check {line}"
+    label = "Not checked:"
+    for line in unchecked.not_checked(wheels, verbose=verbose):
+        yield from _wrapped(f"{label} {line}", indent=len(label) + 3)
+        label = " " * len(label)
+    if configuration := overview.configuration(wheels):
+        yield f"Configuration: {configuration}"
     if verbose:
-        yield from (f"Not checked: {topic}: {reason}" for topic, reason in topics)
-        for entry in (entry for wheel in wheels for entry in wheel.ignored):
-            yield f"Ignored: {entry.finding.rule}: {entry.finding.message} ({entry.reason})"
-        return
-    if topics:
-        text = "Not checked: " + ", ".join(dict.fromkeys(f"{topic} ({_brief(reason)})" for topic, reason in topics))
-        yield from textwrap.wrap(text, 110, subsequent_indent="  ", break_on_hyphens=False)
-    if hidden := overview.folded(wheels):
+        for wheel in wheels:
+            for entry in wheel.ignored:
+                yield f"Ignored: {entry.finding.rule}: {entry.finding.message} ({entry.reason})"
+    elif hidden := overview.hidden(wheels):
         yield f"Hidden: {hidden} (-v)"
 
 
-def _brief(reason: str) -> str:
-    """The flag alone, where a reason only points to one."""
-    flag = re.fullmatch(r"no .*\((--[\w-]+)\)|.* need (--\w+)|(--static) .*", reason)
-    return next(filter(None, flag.groups())) if flag else reason
+def _wrapped(line: str, indent: int) -> list[str]:
+    return textwrap.wrap(
+        printable(line), _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False, break_long_words=False
+    )

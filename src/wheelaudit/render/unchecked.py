@@ -1,0 +1,125 @@
+"""The checks that did not run, gathered so that each reason is given once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from wheelaudit.model.findings import Skip
+from wheelaudit.model.report import PackageReport
+from wheelaudit.support.text import count, listing
+
+# What a reader calls the work of some rules. Of several that share a reason, the first one names them all.
+_TOPICS = {
+    "import-failed": "import",
+    "size-regression": "size change",
+    "gpu": "running on a GPU",
+    "require": "the required level",
+    "pypi-rejects": "PyPI's rules",
+    "size-limit": "size limit",
+    "arch-missing": "required GPUs",
+    "smoke-failed": "smoke test",
+    "library-not-loaded": "libraries",
+    "driver-too-old": "oldest driver",
+    "release-incomplete": "expected wheels",
+}
+# The flags that turn checks off. Any other flag of a skip would turn its check on.
+_TURNS_OFF = ("--static",)
+
+
+@dataclass
+class Gap:
+    """The checks that did not run for one reason."""
+
+    reason: str
+    rules: set[str] = field(default_factory=set)
+    # The options that were set, and that these checks would have used.
+    options: set[str] = field(default_factory=set)
+    flags: set[str] = field(default_factory=set)
+    # The packages that it leaves incomplete.
+    blocked_files: set[str] = field(default_factory=set)
+
+    @property
+    def blocking(self) -> bool:
+        return bool(self.blocked_files)
+
+    @property
+    def nobody_asked(self) -> bool:
+        """Whether the only reason is that the flag which asks for the checks was not given."""
+        return bool(self.flags) and self.flags.isdisjoint(_TURNS_OFF) and not self.options and not self.blocking
+
+    @property
+    def topic(self) -> str:
+        for rule, topic in _TOPICS.items():
+            if rule in self.rules:
+                return topic
+        return listing(sorted(self.rules), 2)
+
+    @property
+    def why(self) -> str:
+        """The reason, after the options that it leaves without effect."""
+        if self.blocking or not self.options:
+            return self.reason
+        names = ", ".join(f"`{option}`" for option in sorted(self.options))
+        verb = "is" if len(self.options) == 1 else "are"
+        return f"{names} {verb} set, but {self.reason}"
+
+
+def gaps(reports: Iterable[PackageReport]) -> list[Gap]:
+    by_reason: dict[str, Gap] = {}
+    for report in reports:
+        for skip in report.skipped:
+            reason = _fullest_reason(skip, report)
+            gap = by_reason.setdefault(reason, Gap(reason))
+            gap.rules.add(skip.rule)
+            gap.options.update(skip.asked_by)
+            if skip.flag:
+                gap.flags.add(skip.flag)
+            if skip.blocking:
+                gap.blocked_files.add(report.file)
+    return sorted(by_reason.values(), key=_most_telling_first)
+
+
+def _fullest_reason(skip: Skip, report: PackageReport) -> str:
+    """The reason why a verdict is incomplete may quote the reason of another skip."""
+    if not skip.blocking:
+        for other in report.skipped:
+            if other.blocking and skip.reason in other.reason:
+                return other.reason
+    return skip.reason
+
+
+def _most_telling_first(gap: Gap) -> tuple[bool, bool, str]:
+    return ("import-failed" not in gap.rules, not gap.options, gap.topic)
+
+
+def could_not_check(reports: Sequence[PackageReport]) -> list[str]:
+    """`TOPIC: REASON`, for each reason that leaves a verdict incomplete."""
+    files = {report.file for report in reports}
+    lines = []
+    for gap in gaps(reports):
+        if not gap.blocking:
+            continue
+        if len(files) == 1:
+            lines.append(f"{gap.topic}: {gap.reason}")
+        elif gap.blocked_files == files:
+            lines.append(f"{gap.topic} of all {count(len(files), 'package')}: {gap.reason}")
+        else:
+            lines.append(f"{gap.topic} of {listing(sorted(gap.blocked_files), 3)}: {gap.reason}")
+    return lines
+
+
+def not_checked(reports: Sequence[PackageReport], *, verbose: bool) -> list[str]:
+    """A line for each other reason. Unless `verbose`, the checks that nobody asked for share one."""
+    lines = []
+    unasked: list[str] = []
+    for gap in gaps(reports):
+        if gap.blocking:
+            continue
+        if verbose:
+            lines.append(f"{', '.join(sorted(gap.rules))}: {gap.why}")
+        elif gap.nobody_asked:
+            unasked += gap.flags
+        else:
+            lines.append(f"{gap.topic}: {gap.why}")
+    if unasked:
+        lines.append(f"not asked for: {', '.join(sorted(set(unasked)))}")
+    return lines
