@@ -11,11 +11,12 @@ from packaging.utils import canonicalize_name
 from unearth import PackageFinder
 
 from wheelaudit.archive.connection import Connection, NoRanges, require_ok, require_valid, without_secrets
-from wheelaudit.archive.listing import IndexFile, IndexWheel, local_path, parse_listing, wheel_at
+from wheelaudit.archive.finding import SUFFIXES
+from wheelaudit.archive.listing import IndexFile, IndexWheel, file_at, local_path, parse_listing, wheel_at
 from wheelaudit.archive.zip_directory import ZipDirectory, read_directory
 from wheelaudit.binary.source import Source
 from wheelaudit.config.pip import PipSettings
-from wheelaudit.support.errors import Malformed, Unavailable
+from wheelaudit.support.errors import Malformed, Unavailable, UsageError
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _PIECE_BYTES = 1 << 20
@@ -64,6 +65,16 @@ class Indexes:
         if not found:
             self._require_an_index(project)
         return list(found.values())
+
+    def package_at(self, url: str) -> IndexFile:
+        """The package that a user's URL names. Nothing is fetched yet. Raises UsageError if it names none."""
+        require_valid(url)
+        file = file_at(url)
+        if not file.filename.endswith(SUFFIXES):
+            raise UsageError(f"{without_secrets(url)}: the URL must end in the name of a wheel or conda package")
+        if file.local_path and not file.local_path.is_file():
+            raise UsageError(f"{file.local_path}: no such file")
+        return file
 
     def size_of(self, file: IndexFile) -> int:
         """The listing's figure, else the server's. Nothing is downloaded."""

@@ -2,9 +2,9 @@
 
 import argparse
 
-from wheelaudit.archive.finding import find_packages
 from wheelaudit.cli.common import AUDIT_KEYS, add_options, deliver, settings_from
 from wheelaudit.pipeline.check import check
+from wheelaudit.pipeline.inputs import packages_at
 
 USAGE = "[options] PATH..."
 EXAMPLES = """
@@ -12,16 +12,19 @@ EXAMPLES = """
   wheelaudit --static --max-size 500MB --gpu-archs A100,H100 dist/
   wheelaudit --variant cu130 --with torch==2.14.1 --op fbgemm::pack_segments@target dist/
   wheelaudit --baseline index --max-growth 5%,1MB --output report.html dist/
+  wheelaudit --static fbgemm-gpu-cpu==1.9.0
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="*", metavar="PATH", help="a wheel, a .conda or .tar.bz2 file, a folder or a glob"
+        "paths", nargs="*", metavar="PATH", help="a wheel or conda package, a folder, a glob, NAME==VERSION or a URL"
     )
     add_options(parser, AUDIT_KEYS)
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
-    return deliver(check(find_packages(arguments.paths + arguments.after_dashes), settings), settings.options())
+    with packages_at(arguments.paths + arguments.after_dashes, settings) as paths:
+        report = check(paths, settings)
+    return deliver(report, settings.options())

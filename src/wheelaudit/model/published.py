@@ -1,0 +1,85 @@
+"""How a user names what is published: NAME==VERSION, a URL, or a pattern for the files of a release."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from packaging.version import InvalidVersion, Version
+
+from wheelaudit.model.metadata import parse_wheel_name
+from wheelaudit.support.errors import UsageError
+
+_PIN = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*) *== *(?P<version>[^\s:/\\=]+)(?::(?P<files>.+))?")
+
+
+class Pin(NamedTuple):
+    """NAME==VERSION, or NAME==VERSION:GLOB for some of that release's files."""
+
+    name: str
+    version: Version
+    files: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+    def admits(self, version: str) -> bool:
+        """As in pip, a pin without a local label admits every label."""
+        if self.version.local:
+            return self.version == Version(version)
+        return self.version == public_version(version)
+
+
+def is_url(place: str) -> bool:
+    return place.lower().startswith(("http://", "https://", "file://"))
+
+
+def is_published(place: str) -> bool:
+    """A bare word is a path, so that a typo never downloads and runs a stranger's package."""
+    if os.path.lexists(place):
+        return False
+    return is_url(place) or _PIN.fullmatch(place) is not None
+
+
+def parse_pin(place: str) -> Pin | None:
+    match = _PIN.fullmatch(place)
+    if match is None or os.path.lexists(place):
+        return None
+    try:
+        return Pin(match["name"], Version(match["version"]), match["files"])
+    except InvalidVersion:
+        raise UsageError(f"{place}: give one exact version, as in {match['name']}==1.2.0") from None
+
+
+def public_version(version: str) -> Version:
+    """Without its local label. What is no version, as a conda package may have, comes before all others."""
+    try:
+        return Version(Version(version).public)
+    except InvalidVersion:
+        return Version("0")
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """`cp3{10,11}` is `cp310` and `cp311`."""
+    import bracex
+
+    try:
+        return bracex.expand(pattern)
+    except bracex.ExpansionLimitException:
+        raise UsageError(f"{pattern}: the braces stand for too many names") from None
+
+
+def file_matches(file_name: str, glob: str) -> bool:
+    """A wheel with several platform tags also answers to its name with any one of them."""
+    glob = glob.rpartition("/")[2]
+    if fnmatchcase(file_name, glob):
+        return True
+    named = parse_wheel_name(file_name)
+    if named is None:
+        return False
+    names = [file_name.replace(named.tags.platform, platform) for platform in named.tags.platforms]
+    return any(fnmatchcase(name, glob) for name in names)
+
+
+def matches_any(file_name: str, globs: list[str]) -> bool:
+    return any(file_matches(file_name, glob) for glob in globs)

@@ -1,0 +1,35 @@
+"""From what a user gives as packages to files on disk."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from wheelaudit.archive.finding import find_packages
+from wheelaudit.config.settings import Settings
+from wheelaudit.model.published import is_published
+
+
+@contextlib.contextmanager
+def packages_at(places: Iterable[str | os.PathLike[str]], settings: Settings) -> Iterator[list[Path]]:
+    """Files, folders, globs, NAME==VERSION and URLs as package files. Downloads last as long as the block.
+
+    Raises UsageError for what does not exist, and Unavailable for what cannot be fetched.
+    """
+    local: list[str | os.PathLike[str]] = []
+    published: list[str] = []
+    for place in places:
+        if isinstance(place, str) and is_published(place):
+            published.append(place)
+        else:
+            local.append(place)
+    if not published:
+        yield find_packages(local)
+        return
+    # Imported only now: the HTTP library takes longer to load than a small wheel takes to audit.
+    from wheelaudit.pipeline.published import downloaded
+
+    # A mistyped path is found before any download.
+    on_disk = find_packages(local) if local else []
+    with downloaded(published, settings.options()) as files:
+        yield list(dict.fromkeys([*on_disk, *files]))
