@@ -22,7 +22,7 @@ def test_targets_and_suffixes_from_nvcc():
     binary = read(cuda("sm_80", "sm_90a", "sm_100f", "compute_120"))
     assert (binary.archs("sass"), binary.archs("ptx")) == (("sm_80", "sm_90a", "sm_100f"), ("sm_120",))
     (section,) = (section for section in binary.sections if section.name == ".nv_fatbin")
-    assert sum(code.stored for code in binary.device_code) + 16 * sum(n for _, n in binary.units) == section.size
+    assert sum(code.stored for code in binary.device_code) + 16 * binary.units[0].units == section.size
 
 
 def test_relocatable_code_is_kept_apart():

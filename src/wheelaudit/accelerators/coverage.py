@@ -71,7 +71,7 @@ def _order(library: Coverage) -> tuple[bool, str, str]:
 def _of_binaries(package: Package, knowledge: Knowledge) -> Iterator[Coverage]:
     groups: dict[tuple[str, Backend], list[Binary]] = defaultdict(list)
     for binary in package.binaries:
-        for backend in {architectures.backend_of(arch) for unit, _ in binary.units for _, arch in unit}:
+        for backend in {architectures.backend_of(arch) for unit, _, _ in binary.units for _, arch in unit}:
             groups[_group_name(binary, knowledge), backend].append(binary)
     for (name, backend), binaries in groups.items():
         units: Counter[Unit] = Counter()
@@ -106,7 +106,7 @@ def _group_name(binary: Binary, knowledge: Knowledge) -> str:
 
 def _units(binary: Binary, backend: Backend) -> Counter[Unit]:
     units: Counter[Unit] = Counter()
-    for unit, number in binary.units:
+    for unit, number, _ in binary.units:
         runnable = [t for t in unit if t.kind in ("sass", "ptx", "gfx") and architectures.backend_of(t.arch) == backend]
         if targets := [t.arch.replace("sm_", "compute_") if t.kind == "ptx" else t.arch for t in runnable]:
             units[tuple(sorted(targets))] += number

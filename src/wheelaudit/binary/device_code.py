@@ -1,15 +1,17 @@
 """Match the containers of a scan with the sections that hold them, and total them."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from wheelaudit.binary import search
-from wheelaudit.binary.container import Container
+from wheelaudit.binary.container import Container, Entry, Identity
+from wheelaudit.binary.kernel_names import template_name
 from wheelaudit.binary.scan import Scan
 from wheelaudit.binary.source import Source
 from wheelaudit.model.binary import Binary, Section
-from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Target
+from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Target, UnitGroup, Units
 from wheelaudit.support.errors import Malformed
 from wheelaudit.support.units import version_key
 
@@ -23,6 +25,7 @@ DEVICE_SECTIONS: dict[str, CodePlace] = {
     "__nv_rel": "relocatable",
 }
 _KPACK_SECTIONS = (".rocm_kpack_ref", ".kpackrf")
+_LONGEST_LABEL = 120
 
 Placed = tuple[CodePlace, str, Container]
 
@@ -66,41 +69,94 @@ def attach(binary: Binary, source: Source, scan: Scan) -> Binary:
     placed: list[Placed] = []
     unreadable = list(binary.unreadable)
     for section in binary.sections:
-        if place := DEVICE_SECTIONS.get(section.name):
-            try:
-                for container in walk(source, section, scan):
-                    placed.append((place, section.name, container))
-            except Malformed as error:
-                if not external:
-                    unreadable.append(f"device code in {section.name}: {error}")
-    claimed = {container.offset for _, _, container in placed}
-    for offset, container in scan.containers.items():
-        if offset not in claimed:
-            home = next((s.name for s in binary.sections if s.offset <= offset < s.end), "")
-            # With no section table, nothing says that the code is not the main code.
-            place = DEVICE_SECTIONS.get(home, "embedded") if binary.sections else "main"
-            placed.append((place, home, container))
-    return totalled(replace(binary, device_code_external=external, unreadable=tuple(unreadable)), placed)
+        if section.name not in DEVICE_SECTIONS:
+            continue
+        try:
+            for container in walk(source, section, scan):
+                placed.append((DEVICE_SECTIONS[section.name], section.name, container))
+        except Malformed as error:
+            if not external:
+                unreadable.append(f"device code in {section.name}: {error}")
+    walked = {container.offset for _, _, container in placed}
+    for container in scan.containers.values():
+        if container.offset not in walked:
+            placed.append(_placed_by_offset(container, binary.sections))
+    binary = replace(binary, device_code_external=external, unreadable=tuple(unreadable))
+    return totalled(binary, placed, scan.identities)
 
 
-def totalled(binary: Binary, placed: Sequence[Placed]) -> Binary:
-    totals: dict[tuple[CodePlace, str, CodeKind, str], list[int]] = {}
-    units: Counter[frozenset[tuple[CodeKind, str]]] = Counter()
+def _placed_by_offset(container: Container, sections: Sequence[Section]) -> Placed:
+    # With no section table, nothing says that the code is not the main code.
+    if not sections:
+        return "main", "", container
+    for section in sections:
+        if section.offset <= container.offset < section.end:
+            return DEVICE_SECTIONS.get(section.name, "embedded"), section.name, container
+    return "embedded", "", container
+
+
+def totalled(binary: Binary, placed: Sequence[Placed], identities: Mapping[int, Identity] | None = None) -> Binary:
+    alike: dict[tuple[CodePlace, str, CodeKind, str], list[Entry]] = defaultdict(list)
     toolkits: set[str] = set()
+    launched = []
+    debug = False
     for place, section, container in placed:
         toolkits |= container.toolkits
         if place == "main" and container.entries:
-            units[frozenset((entry.kind, entry.arch) for entry in container.entries)] += 1
-        for kind, arch, stored, expanded, prorated in container.entries:
-            total = totals.setdefault((place, section, kind, arch), [0, 0, 0, 0])
-            total[0] += 1
-            total[1] += stored
-            total[2] += expanded
-            total[3] |= prorated
-    code = (DeviceCode(*key, n, stored, full, bool(share)) for key, (n, stored, full, share) in totals.items())
+            launched.append(container)
+        for entry in container.entries:
+            alike[place, section, entry.kind, entry.arch].append(entry)
+            debug |= entry.debug and place != "embedded"
+    code = [_total(place, section, entries) for (place, section, _, _), entries in alike.items()]
     return replace(
         binary,
         device_code=tuple(sorted(code)),
-        units=tuple((frozenset(Target(*target) for target in unit), n) for unit, n in units.items()),
+        units=_unit_groups(launched, identities or {}),
+        device_debug=debug,
         cuda_toolkits=tuple(sorted(toolkits, key=version_key)),
     )
+
+
+def _total(place: CodePlace, section: str, entries: list[Entry]) -> DeviceCode:
+    isa = max((entry.ptx_isa for entry in entries if entry.ptx_isa), default=None)
+    return DeviceCode(
+        place,
+        section,
+        entries[0].kind,
+        entries[0].arch,
+        entries=len(entries),
+        stored=sum(entry.stored for entry in entries),
+        expanded=sum(entry.expanded for entry in entries),
+        prorated=any(entry.prorated for entry in entries),
+        zstd=any(entry.zstd for entry in entries),
+        ptx_isa=f"{isa[0]}.{isa[1]}" if isa else None,
+    )
+
+
+def _unit_groups(containers: Sequence[Container], identities: Mapping[int, Identity]) -> Units:
+    """Targets that only units without kernels have are left out: nothing is ever launched from those."""
+    alike: dict[frozenset[tuple[CodeKind, str]], list[Identity]] = defaultdict(list)
+    for container in containers:
+        alike[container.targets].append(identities.get(container.offset, Identity()))
+    any_has_kernels = any(_has_kernels(units) for units in alike.values())
+    groups = []
+    for targets, units in alike.items():
+        if _has_kernels(units) or not any_has_kernels:
+            examples = dict.fromkeys(filter(None, map(_label, units)))
+            groups.append(UnitGroup(frozenset(Target(*target) for target in targets), len(units), tuple(examples)))
+    return tuple(groups)
+
+
+def _has_kernels(units: list[Identity]) -> bool:
+    return not all(unit.is_empty for unit in units)
+
+
+def _label(unit: Identity) -> str | None:
+    if unit.is_empty:
+        return None
+    # A device link records all its inputs, with spaces between them.
+    if unit.source_file and " " not in unit.source_file:
+        return posixpath.basename(unit.source_file.replace("\\", "/"))[:_LONGEST_LABEL]
+    if unit.kernels:
+        return template_name(unit.kernels[0])[:_LONGEST_LABEL]
+    return None

@@ -2,12 +2,12 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from wheelaudit.binary.compression import Codec, expand
-from wheelaudit.binary.container import Container, Entry, prorate
-from wheelaudit.binary.source import Source
+from wheelaudit.binary.compression import Codec, expand, expand_start
+from wheelaudit.binary.container import NAMING_BYTES, Container, Entry, Identity, prorate
+from wheelaudit.binary.source import Source, c_string
 from wheelaudit.model.device_code import CodeKind
 from wheelaudit.support import limits
 from wheelaudit.support.errors import Malformed
@@ -19,8 +19,15 @@ _ENTRY = struct.Struct("<HHIQIIHHIIIQQQ")
 _PAIR = struct.Struct("<II")
 _KINDS: dict[int, CodeKind] = {1: "ptx", 2: "sass", 8: "lto"}
 _GROUP = 0x100
-_LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2000, 0x8000, 0x100000, 0x200000
+_DEBUG, _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2, 0x2000, 0x8000, 0x100000, 0x200000
 _LARGEST_SAMPLE = 8 << 20
+_LONGEST_SOURCE_NAME = 4096
+_KERNEL_NAMES = {
+    "sass": re.compile(rb"\0\.text\.([\w$]+)(?=\0)"),
+    "ptx": re.compile(rb"\.entry ([\w$]+)(?=\s*\()"),
+}
+# The compiler's own routines, and the kernel that CUB puts into every file that includes it.
+_NOT_THE_AUTHORS = re.compile(rb"__cuda_|\$|_ZN3cub\w*11EmptyKernel")
 _TOOLKIT_NOTE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d{1,2}),")
 
 
@@ -42,8 +49,23 @@ class _Header(NamedTuple):
 
     @property
     def arch(self) -> str:
-        suffix = "a" if self.flags & _ARCH_SPECIFIC else "f" if self.flags & _FAMILY_SPECIFIC else ""
-        return f"sm_{self.sm}{suffix}"
+        if self.flags & _ARCH_SPECIFIC:
+            return f"sm_{self.sm}a"
+        if self.flags & _FAMILY_SPECIFIC:
+            return f"sm_{self.sm}f"
+        return f"sm_{self.sm}"
+
+    @property
+    def codec(self) -> Codec | None:
+        if self.flags & _ZSTD:
+            return "zstd"
+        return "lz4" if self.flags & _LZ4 else None
+
+    def entry(self, stored: int, expanded: int, *, group: "_Header | None" = None) -> Entry:
+        kind = _KINDS.get(self.kind, "other")
+        ptx_isa = (self.major, self.minor) if kind == "ptx" else None
+        zstd = (group or self).codec == "zstd"
+        return Entry(kind, self.arch, stored, expanded, group is not None, bool(self.flags & _DEBUG), zstd, ptx_isa)
 
 
 class Payload(NamedTuple):
@@ -54,11 +76,22 @@ class Payload(NamedTuple):
     codec: Codec | None
     expanded: int
     entries: tuple[tuple[int, Entry], ...]
+    # The offset and length of the source file's name, which -G and -lineinfo record.
+    source_name: tuple[int, int] | None = None
 
     def load(self, source: Source) -> bytes:
         limits.within("the size of one piece of device code", self.length, limits.DEVICE_CODE_BYTES)
         data = source.read(self.offset, self.length)
         return expand(self.codec, data, self.expanded) if self.codec else data
+
+    def load_start(self, source: Source, wanted: int) -> bytes:
+        """At least the first `wanted` bytes."""
+        if self.codec is None:
+            return source.read(self.offset, min(self.length, wanted))
+        if self.codec == "zstd":
+            return expand_start("zstd", source.pieces(self.offset, self.offset + self.length), wanted)
+        limits.within("the size of a sample", self.expanded, _LARGEST_SAMPLE)
+        return self.load(source)
 
 
 def container_end(source: Source, offset: int) -> int:
@@ -84,25 +117,54 @@ def payloads(source: Source, offset: int) -> Iterator[Payload]:
         if header.kind == _GROUP:
             entries = _group_members(source.table("a fatbin group", position, header.length), header)
         else:
-            entries = ((0, Entry(_KINDS.get(header.kind, "other"), header.arch, stored, expanded)),)
-        codec: Codec | None = "zstd" if header.flags & _ZSTD else "lz4" if header.flags & _LZ4 else None
-        yield Payload(position + header.length, header.compressed or header.padded, codec, expanded, entries)
+            entries = ((0, header.entry(stored, expanded)),)
+        source_name = None
+        if header.name_length and header.name_at + header.name_length <= header.length:
+            source_name = (position + header.name_at, header.name_length)
+        length = header.compressed or header.padded
+        yield Payload(position + header.length, length, header.codec, expanded, entries, source_name)
         position += stored
     raise Malformed(f"a fatbin has more entries than wheelaudit's limit of {limits.TABLE_ENTRIES:,}")
 
 
-def read(source: Source, offset: int, *, sample_toolkit: bool = False) -> Container:
-    """With `sample_toolkit`, one cubin is opened to learn which toolkit built it."""
+def read_with_identity(
+    source: Source, offset: int, *, sample_toolkit: bool = False
+) -> tuple[Container, Callable[[], Identity]]:
+    """The container, and a function that names it if called before the source moves on.
+
+    With `sample_toolkit`, one cubin is opened to learn which toolkit built it.
+    """
     entries: list[Entry] = []
-    toolkit = None
-    for payload in payloads(source, offset):
-        entries.extend(entry for _, entry in payload.entries)
-        if sample_toolkit and payload.expanded <= _LARGEST_SAMPLE:
-            start, first = payload.entries[0]
-            if first.kind == "sass":
-                toolkit, sample_toolkit = _sampled_toolkit(source, payload, start), False
+    toolkits = set()
+    last = None
+    for last in payloads(source, offset):
+        entries.extend(entry for _, entry in last.entries)
+        start, first = last.entries[0]
+        if sample_toolkit and first.kind == "sass" and last.expanded <= _LARGEST_SAMPLE:
+            sample_toolkit = False
+            if toolkit := _sampled_toolkit(source, last, start):
+                toolkits.add(toolkit)
     end = offset + _CONTAINER.size + sum(entry.stored for entry in entries)
-    return Container(offset, end, tuple(entries), frozenset([toolkit] if toolkit else []))
+    return Container(offset, end, tuple(entries), frozenset(toolkits)), lambda: _identity(source, last)
+
+
+def _identity(source: Source, payload: Payload | None) -> Identity:
+    """From the container's last payload, which the forward pass has yet to cross."""
+    if payload is None:
+        return Identity(is_empty=True)
+    source_file = None
+    if payload.source_name:
+        at, length = payload.source_name
+        source_file = c_string(source.peek(at, min(length, _LONGEST_SOURCE_NAME))).strip()
+    pattern = _KERNEL_NAMES.get(payload.entries[0][1].kind)
+    try:
+        code = payload.load_start(source, NAMING_BYTES)[:NAMING_BYTES]
+    except Malformed:  # vendors obfuscate some payloads; the headers still stand
+        return Identity(source_file)
+    if pattern is None or not (code.startswith(b"\x7fELF") or b".version" in code):
+        return Identity(source_file)
+    kernels = [name.decode() for name in pattern.findall(code) if not _NOT_THE_AUTHORS.match(name)]
+    return Identity(source_file, tuple(kernels), not kernels and payload.expanded <= NAMING_BYTES)
 
 
 def cubin_toolkit(cubin: bytes) -> str | None:
@@ -144,6 +206,6 @@ def _group_members(data: bytes, outer: _Header) -> tuple[tuple[int, Entry], ...]
         raise Malformed("a fatbin group's table does not end with its header")
     shares = prorate(outer.length + outer.padded, [member.padded for member in members])
     return tuple(
-        (member.length, Entry(_KINDS.get(member.kind, "other"), member.arch, share, member.padded, True))
+        (member.length, member.entry(share, member.padded, group=outer))
         for member, share in zip(members, shares, strict=True)
     )

@@ -1,8 +1,8 @@
-"""What a host binary holds of GPUs: device code, and vendors' libraries compiled in."""
+"""What a host binary holds of GPUs: device code, vendors' libraries compiled in, and those that it opens."""
 
 from dataclasses import replace
 
-from wheelaudit.binary import device_code, signatures
+from wheelaudit.binary import device_code, library_names, signatures
 from wheelaudit.binary.scan import Scan
 from wheelaudit.binary.source import Source
 from wheelaudit.model.binary import Binary
@@ -10,4 +10,5 @@ from wheelaudit.model.binary import Binary
 
 def with_gpu_facts(binary: Binary, source: Source, found: Scan) -> Binary:
     proofs = tuple(signatures.identify(source, found.mentions, binary.sections))
-    return device_code.attach(replace(binary, signatures=proofs), source, found)
+    opens = library_names.opened_by(binary, found.library_names)
+    return device_code.attach(replace(binary, signatures=proofs, opens=opens), source, found)

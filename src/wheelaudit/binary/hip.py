@@ -1,13 +1,14 @@
 """AMD offload bundles, plain and compressed."""
 
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
 from wheelaudit.binary import compression
-from wheelaudit.binary.container import Container, Entry, prorate
+from wheelaudit.binary.container import NAMING_BYTES, Container, Entry, Identity, prorate
 from wheelaudit.binary.source import Source
 from wheelaudit.support import limits
 from wheelaudit.support.errors import Malformed
@@ -23,6 +24,11 @@ _CODECS: dict[int, compression.Codec] = {0: "zlib", 1: "zstd"}
 _MOST_TARGETS = 512
 _LONGEST_ID = 512
 _TABLE_BYTES = 1 << 16
+# Each kernel has a descriptor, whose symbol is the kernel's with this suffix.
+_DESCRIPTOR_SUFFIX = b".kd"
+_DESCRIPTOR_SYMBOL = re.compile(rb"\0([\w$.]{1,4096})\.kd(?=\0)")
+# The same in the metadata note, which comes first: a MessagePack key, a string's header, and the string.
+_DESCRIPTOR_IN_NOTE = re.compile(rb"\.symbol(?:[\xa0-\xbf]|\xd9.|\xda..)([\w$.]{1,4096})\.kd", re.DOTALL)
 
 
 class Item(NamedTuple):
@@ -45,16 +51,37 @@ def starts_bundle(head: bytes) -> bool:
 
 
 def read(source: Source, offset: int) -> Container:
+    return read_with_identity(source, offset)[0]
+
+
+def read_with_identity(source: Source, offset: int) -> tuple[Container, Callable[[], Identity]]:
+    """The bundle, and a function that names it if called before the source moves on."""
     if source.peek(offset, 4) != COMPRESSED_MAGIC:
         items, length = _table(source, offset, source.size - offset)
-        entries = (Entry("gfx", item.arch, item.size, item.size) for item in items if item.arch)
-        return Container(offset, offset + length, tuple(entries))
+        entries = [Entry("gfx", item.arch, item.size, item.size) for item in items if item.arch]
+        return Container(offset, offset + length, tuple(entries)), lambda: _identity(source, offset, items)
     stream = _stream(source, offset)
-    head = compression.expand_start(stream.codec, source.pieces(stream.start, stream.end), _TABLE_BYTES)
-    targets = [(item.arch, item.size) for item in _table(Source(head), 0, stream.expanded)[0] if item.arch]
-    shares = prorate(stream.end - offset, [size for _, size in targets])
-    paired = zip(targets, shares, strict=True)
-    return Container(offset, stream.end, tuple(Entry("gfx", a, share, n, True) for (a, n), share in paired))
+    head = Source(compression.expand_start(stream.codec, source.pieces(stream.start, stream.end), _TABLE_BYTES))
+    items, _ = _table(head, 0, stream.expanded)
+    shares = prorate(stream.end - offset, [item.size for item in items if item.arch])
+    entries = []
+    for item in items:
+        if item.arch:
+            entries.append(Entry("gfx", item.arch, shares[len(entries)], item.size, prorated=True))
+    return Container(offset, stream.end, tuple(entries)), lambda: _identity(head, 0, items)
+
+
+def _identity(source: Source, offset: int, items: list[Item]) -> Identity:
+    first = min((item for item in items if item.arch), key=lambda item: item.offset, default=None)
+    if first is None:
+        return Identity(is_empty=True)
+    code = source.peek(offset + first.offset, min(first.size, NAMING_BYTES))
+    if not code.startswith(b"\x7fELF"):
+        return Identity()
+    if _DESCRIPTOR_SUFFIX not in code:
+        return Identity(is_empty=len(code) == first.size)
+    kernels = _DESCRIPTOR_IN_NOTE.findall(code) or _DESCRIPTOR_SYMBOL.findall(code)
+    return Identity(kernels=tuple(name.decode() for name in kernels))
 
 
 def code_objects(source: Source, offset: int) -> Iterator[tuple[str, bytes]]:
@@ -99,7 +126,12 @@ def _stream(source: Source, offset: int) -> _Stream:
         raise Malformed(f"a compressed offload bundle has the unknown version {version} or method {method}")
     *total, expanded = source.unpack(_SIZES[version], offset + _COMPRESSED.size)
     codec, start = _CODECS[method], offset + _COMPRESSED.size + _SIZES[version].size
-    end = offset + total[0] if total else (_zstd_end if codec == "zstd" else _zlib_end)(source, start)
+    if total:
+        end = offset + total[0]
+    elif codec == "zstd":
+        end = _zstd_end(source, start)
+    else:
+        end = _zlib_end(source, start)
     source.require(start, end - start)
     return _Stream(codec, start, end, expanded)
 

@@ -4,75 +4,99 @@ Section names come last in an ELF, so containers are found by their magic as the
 matched with sections afterwards. Going back would mean inflating gigabytes again.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from wheelaudit.binary import fatbin, hip, search, signatures
-from wheelaudit.binary.container import Container
+from wheelaudit.binary import fatbin, hip, library_names, search, signatures
+from wheelaudit.binary.container import Container, Identity
+from wheelaudit.binary.library_names import NamedLibrary
 from wheelaudit.binary.source import Source
 from wheelaudit.support import limits
 from wheelaudit.support.errors import Malformed
 
 _BUNDLE_ALIGNMENT = 4096
+_BUNDLE_STARTS = (hip.PLAIN_MAGIC[:8], hip.COMPRESSED_MAGIC)
 _MOST_MENTIONS = 64
+_MENTION_BYTES = 96
+_MOST_LIBRARY_NAMES = 4096
+# Units with the same targets have the same gaps, so a few of each set are enough to name in a finding.
+_NAMED_PER_TARGET_SET = 3
+_MOST_NAMED = 512
 
 
 @dataclass
 class Scan:
     containers: dict[int, Container] = field(default_factory=dict)
+    # Of the containers that were opened, by offset.
+    identities: dict[int, Identity] = field(default_factory=dict)
     # The needles that were seen: their offsets, with the text that follows each.
     mentions: dict[bytes, list[tuple[int, bytes]]] = field(default_factory=dict)
-    _next_sample: int = 0
+    library_names: list[NamedLibrary] = field(default_factory=list)
+    _next_toolkit_sample: int = 0
     _entries: int = 0
+    _named: Counter[object] = field(default_factory=Counter)
 
     def container_at(self, source: Source, offset: int) -> Container:
-        if offset not in self.containers:
-            if hip.starts_bundle(source.peek(offset, len(hip.PLAIN_MAGIC))):
-                found = hip.read(source, offset)
-            else:
-                # One library can mix toolkits, so sample ever more thinly all the way through.
-                sample = len(self.containers) >= self._next_sample
-                found = fatbin.read(source, offset, sample_toolkit=sample)
-                if sample and (found.toolkits or len(self.containers) > 8):
-                    self._next_sample = 16 * len(self.containers) + 1
-            self._entries += len(found.entries) + 1
-            limits.within("the number of device code entries", self._entries, limits.TABLE_ENTRIES)
-            self.containers[offset] = found
-        return self.containers[offset]
+        if offset in self.containers:
+            return self.containers[offset]
+        if hip.starts_bundle(source.peek(offset, len(hip.PLAIN_MAGIC))):
+            container, identify = hip.read_with_identity(source, offset)
+        else:
+            # One library can mix toolkits, so sample ever more thinly all the way through.
+            sample = len(self.containers) >= self._next_toolkit_sample
+            container, identify = fatbin.read_with_identity(source, offset, sample_toolkit=sample)
+            if sample and (container.toolkits or len(self.containers) > 8):
+                self._next_toolkit_sample = 16 * len(self.containers) + 1
+        self._entries += len(container.entries) + 1
+        limits.within("the number of device code entries", self._entries, limits.TABLE_ENTRIES)
+        targets = container.targets
+        if self._named[targets] < _NAMED_PER_TARGET_SET and len(self.identities) < _MOST_NAMED:
+            self.identities[offset] = identify()
+            if not self.identities[offset].is_empty:
+                self._named[targets] += 1
+        self.containers[offset] = container
+        return container
 
 
 def scan(source: Source, ranges: Iterable[tuple[int, int]]) -> Scan:
     """Search the given (start, end) ranges, in order."""
     result = Scan()
+    suffix = library_names.suffix_for(source)
     position = 0
     for start, end in ranges:
         position, end = max(position, start), min(end, source.size)
         while position < end:
-            position = _scan_block(source, position, min(end, search.block_end(source, position)), result)
+            block_end = min(end, search.block_end(source, position))
+            position = _scan_block(source, position, block_end, suffix, result)
     return result
 
 
-def _scan_block(source: Source, start: int, end: int, result: Scan) -> int:
+def _scan_block(source: Source, start: int, end: int, suffix: bytes, result: Scan) -> int:
     """Scan up to the first container and through it, or to `end`. Returns where to go on."""
-    if (container := _try_container(source, start, result)) is not None:
+    container = _try_container(source, start, result)
+    if container is not None:
         return container.end
     for candidate in _candidates(source, start, end):
-        _note_mentions(source, start, candidate, result)
+        _note_text(source, start, candidate, suffix, result)
         start = candidate
-        if (container := _try_container(source, candidate, result)) is not None:
+        container = _try_container(source, candidate, result)
+        if container is not None:
             return container.end
-    _note_mentions(source, start, end, result)
+    _note_text(source, start, end, suffix, result)
     return end
 
 
 def _candidates(source: Source, start: int, end: int) -> Iterator[int]:
+    """Where a fatbin or a bundle may start, in order."""
     block_start, data = source.block(start)
     first = start + -start % _BUNDLE_ALIGNMENT
     for aligned in range(first, end, _BUNDLE_ALIGNMENT):
-        if data.startswith((b"__CLANG_", hip.COMPRESSED_MAGIC), aligned - block_start):
+        if data.startswith(_BUNDLE_STARTS, aligned - block_start):
             yield from search.in_block(source, fatbin.MAGIC, start, aligned)
-            yield (start := aligned)
+            yield aligned
+            start = aligned
     yield from search.in_block(source, fatbin.MAGIC, start, end)
 
 
@@ -86,11 +110,12 @@ def _try_container(source: Source, offset: int, result: Scan) -> Container | Non
         return None
 
 
-def _note_mentions(source: Source, start: int, end: int, result: Scan) -> None:
+def _note_text(source: Source, start: int, end: int, suffix: bytes, result: Scan) -> None:
     if start >= end:
         return
     for needle in signatures.NEEDLES:
-        for offset in islice(search.in_block(source, needle, start, end), _MOST_MENTIONS):
-            seen = result.mentions.setdefault(needle, [])
-            if len(seen) < _MOST_MENTIONS:
-                seen.append((offset, source.peek(offset, 96)))
+        seen = result.mentions.setdefault(needle, [])
+        for offset in islice(search.in_block(source, needle, start, end), _MOST_MENTIONS - len(seen)):
+            seen.append((offset, source.peek(offset, _MENTION_BYTES)))
+    room = _MOST_LIBRARY_NAMES - len(result.library_names)
+    result.library_names += islice(library_names.in_block(source, suffix, start, end), room)

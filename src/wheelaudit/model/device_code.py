@@ -21,6 +21,10 @@ class DeviceCode:
     stored: int
     expanded: int
     prorated: bool = False
+    # Whether any of it is compressed with zstd. None in a report that did not record it.
+    zstd: bool | None = None
+    # The newest version of the PTX language among it.
+    ptx_isa: str | None = None
 
 
 class Target(NamedTuple):
@@ -28,8 +32,16 @@ class Target(NamedTuple):
     arch: str
 
 
-# How many compilation units carry each set of targets: a union over them overstates support.
-Units = tuple[tuple[frozenset[Target], int], ...]
+class UnitGroup(NamedTuple):
+    """The compilation units of a file that have one set of targets. A union over all units overstates support."""
+
+    targets: frozenset[Target]
+    units: int
+    # For a few of them: the source file, or else a kernel.
+    examples: tuple[str, ...] = ()
+
+
+Units = tuple[UnitGroup, ...]
 
 
 class Signature(NamedTuple):
@@ -42,6 +54,7 @@ class Signature(NamedTuple):
 
 def arch_key(arch: str) -> tuple[str, int, str]:
     """Sorts sm_90 before sm_100, and gfx90a before gfx942 before gfx1030."""
-    if match := re.match(r"(sm_)(\d{1,9})|(gfx)(9|\d\d)", arch):
-        return (match[1] or match[3], int(match[2] or match[4]), arch)
-    return (arch, 0, "")
+    match = re.match(r"(sm_)(\d{1,9})|(gfx)(9|\d\d)", arch)
+    if match is None:
+        return (arch, 0, "")
+    return (match[1] or match[3], int(match[2] or match[4]), arch)
