@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from wheelaudit.api import audit
     from wheelaudit.model.findings import Evidence, Finding, Level, Severity, Skip, Verdict
     from wheelaudit.model.report import PackageReport, Report
-    from wheelaudit.support.errors import UsageError
+    from wheelaudit.support.errors import Unavailable, UsageError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,12 +20,19 @@ __all__ = [
     "Report",
     "Severity",
     "Skip",
+    "Unavailable",
     "UsageError",
     "Verdict",
     "audit",
 ]
 
-_HOMES = {"audit": "api", "PackageReport": "model.report", "Report": "model.report", "UsageError": "support.errors"}
+_HOMES = {
+    "audit": "api",
+    "PackageReport": "model.report",
+    "Report": "model.report",
+    "Unavailable": "support.errors",
+    "UsageError": "support.errors",
+}
 
 
 def __getattr__(name: str) -> object:

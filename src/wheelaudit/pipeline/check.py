@@ -7,7 +7,6 @@ from pathlib import Path
 from wheelaudit.archive.reader import read_package
 from wheelaudit.compare.baselines import Baselines
 from wheelaudit.config.settings import Settings
-from wheelaudit.linking.links import analyse_links
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.pipeline.audit import Audit, describe, validate_settings
 from wheelaudit.pipeline.baseline import judge_against_baseline, with_baseline
@@ -16,17 +15,18 @@ from wheelaudit.pipeline.jobs import audit_each
 from wheelaudit.pipeline.ranges import with_ranges
 from wheelaudit.pipeline.release import as_release
 from wheelaudit.pipeline.sizes import with_advice_if_too_large
+from wheelaudit.pipeline.static import with_static_facts
 from wheelaudit.rules.engine import evaluate
-from wheelaudit.source.facts import analyse_source
+
+_NEED_A_READABLE_PACKAGE = ("source", "links", "comparison", "baseline", "installation", "run", "ranges")
 
 
 def check(paths: Sequence[Path], settings: Settings) -> Report:
     validate_settings(settings)
-    baselines = Baselines(settings.knowledge)
 
     def check_file(path: Path) -> PackageReport:
         package = read_package(path, settings.knowledge)
-        with contextlib.closing(baselines):  # each package's downloads go before the next one's come
+        with contextlib.closing(Baselines(settings.knowledge)) as baselines:
             return audit_package(describe(package, settings), baselines, new_site_opener(paths), len(paths) == 1)
 
     return as_release(audit_each(paths, check_file, settings), settings)
@@ -44,11 +44,3 @@ def audit_package(audit: Audit, baselines: Baselines, open_site: SiteOpener, onl
         audit = audit.knowing(**dict.fromkeys(_NEED_A_READABLE_PACKAGE, unread))
     findings, skips = evaluate(audit.facts)
     return judge_against_baseline(audit, findings, (*skips, *audit.skips))
-
-
-_NEED_A_READABLE_PACKAGE = ("source", "links", "comparison", "baseline", "installation", "run", "ranges")
-
-
-def with_static_facts(audit: Audit) -> Audit:
-    links = analyse_links(audit.package, audit.knowledge, audit.options.external_libraries)
-    return audit.knowing(source=analyse_source(audit.package), links=links)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import NoneType
 from typing import NamedTuple, TypeVar, get_args
 
@@ -13,11 +14,11 @@ from wheelaudit.model.findings import Evidence, Finding, Severity, Skip
 from wheelaudit.rules.facts import Absent, Blocks, Facts
 from wheelaudit.support.text import suggestion
 
-# The modules that hold rules, in the order of the manual.
+# The order in which the manual lists the modules of rules. Any other comes last.
 FAMILIES = (
     "archive", "metadata", "upload", "contents", "size", "platform", "portability", "linking", "symbols",
     "gpu_libraries", "variant", "architectures", "floors", "ranges", "imports", "side_effects", "operators",
-    "release", "reproducibility",
+    "release", "dropped", "versions", "reproducibility", "ignores",
 )  # fmt: skip
 
 
@@ -28,6 +29,8 @@ class Fault(NamedTuple):
     evidence: Iterable[Evidence]
     fix: str
     severity: Severity | None = None
+    # The message without the package's own figures, by which the findings of a release are grouped.
+    summary: str = ""
 
 
 class Checked(NamedTuple):
@@ -104,9 +107,12 @@ def _value_types(annotation: object) -> set[object]:
 
 @cache
 def all_rules() -> dict[str, Rule]:
-    for family in FAMILIES:
-        import_module(f"{__package__}.{family}")
-    return dict(sorted(_registry.items(), key=lambda item: FAMILIES.index(item[1].family)))
+    """Every module of this package is searched, so that none can be forgotten."""
+    for module in Path(__file__).parent.glob("[a-z]*.py"):
+        import_module(f"{__package__}.{module.stem}")
+    places = {family: place for place, family in enumerate(FAMILIES)}
+    ordered = sorted(_registry.values(), key=lambda rule: (places.get(rule.family, len(places)), rule.family))
+    return {rule.id: rule for rule in ordered}
 
 
 def evaluate(facts: Facts, only: Iterable[str] | None = None) -> tuple[list[Finding], list[Skip]]:
@@ -130,7 +136,8 @@ def apply_rule(rule: Rule, facts: Facts) -> Iterator[Finding | Skip]:
     for outcome in _outcomes(rule, facts):
         if isinstance(outcome, Fault):
             evidence = tuple(dict.fromkeys(outcome.evidence))
-            yield Finding(rule.id, outcome.severity or rule.severity, outcome.message, evidence, outcome.fix)
+            severity = outcome.severity or rule.severity
+            yield Finding(rule.id, severity, outcome.message, evidence, outcome.fix, summary=outcome.summary)
         elif isinstance(outcome, Checked):
             unanswered.discard(outcome.option)
         else:
