@@ -20,6 +20,8 @@ from wheelaudit.support.text import without_log_commands
 AUDIT_KEYS = [key for key, spec in SPECS.items() if spec.group != declared.BUILD]
 OUTPUT_KEYS = [key for key, spec in SPECS.items() if spec.group == declared.OUTPUT]
 JUDGING_KEYS = ["ignore", "fail-on", "knowledge", *OUTPUT_KEYS]
+# What it takes to fetch NAME==VERSION or a URL.
+FETCHING_KEYS = ["index-url", "extra-index-url", "find-links", "offline", "python"]
 _SHORT = {"verbose": "-v", "quiet": "-q", "output": "-o", "find-links": "-f", "index-url": "-i", "channel": "-c"}
 
 
@@ -73,11 +75,8 @@ def _require_writable(path: Path) -> None:
 def deliver(report: Report, options: Options) -> int:
     """Print the report and write it wherever else it is wanted. Returns the exit code."""
     report = without_credentials(report)
-    text = render(report, options.format, verbose=options.verbose)
-    if options.format == "text" and sys.stdout and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        from wheelaudit.render.text import colourise
-
-        text = colourise(text)
+    colour = bool(sys.stdout and sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+    text = render(report, options.format, verbose=options.verbose, colour=colour)
     try:
         show(text, options.format)
     finally:

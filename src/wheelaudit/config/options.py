@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wheelaudit.config import values
+from wheelaudit.config import globs, values
 from wheelaudit.config.values import Growth, Ignore, one_of
 from wheelaudit.model.findings import Level, Severity
 from wheelaudit.model.gpu import Variant
@@ -36,53 +36,62 @@ def _switch(group: str, help: str, default: bool = False) -> Any:
 # fmt: off
 @dataclass(frozen=True)
 class Options:
-    static: bool = _switch(TARGET, "inspect only: run none of the package's code")
+    static: bool = _switch(TARGET, "only read the package: install nothing and run none of its code")
     variant: Variant | None = _option(
         TARGET, values.variant, "V",
-        "cpu, cuda, cuda:12.8, cu128, rocm or rocm:7.0 (default: CU_VERSION, else what the package says)")
+        "what the package must be built for: cpu, cuda, cuda:12.8, cu128, rocm or rocm:7.0 "
+        "(default: CU_VERSION, else what the package says)")
     gpu_archs: tuple[str, ...] = _option(
-        TARGET, values.gpu_archs, "LIST", "GPUs that must be served: sm_80,sm_90 or 8.0;9.0 or gfx942 or H100", ())
+        TARGET, values.gpu_archs, "LIST",
+        "GPUs that the package must have code for: sm_80,sm_90 or 8.0;9.0 or gfx942 or H100", ())
     driver: str | None = _option(
-        TARGET, values.driver, "VERSION", "the oldest NVIDIA driver that must be served: 535 or 535.104.05")
+        TARGET, values.driver, "VERSION", "the oldest NVIDIA driver that the package must work with: 535 or 535.104.05")
     bounds: bool = _switch(
-        TARGET, "also check the ends of what the metadata admits: each series of a requirement, and the oldest Python")
+        TARGET, "also check the other versions that the metadata allows: link against each release series of a "
+        "requirement, and import on the oldest Python with the oldest requirements")
     expect_version: str | None = _option(
-        TARGET, values.version, "V", "the version that is being released, without its local label")
+        TARGET, values.version, "V", "the version that each package must have, apart from a label such as +cu128")
     expect_wheels: tuple[str, ...] = _option(
-        TARGET, values.text, "GLOB", "a file that the release must have; {a,b} stands for each of a and b", ())
+        TARGET, globs.listed_globs, "GLOB",
+        "a file name that the release must have; *-cp{311,312}-* asks for one of each", ())
 
     max_size: int | None = _option(
-        LIMITS, values.size, "S", "ceiling on the download: 500MB is decimal, 500MiB and 500M are binary")
-    max_unpacked_size: int | None = _option(LIMITS, values.size, "S", "ceiling on the unpacked size")
+        LIMITS, values.size, "S", "the largest allowed download: 500MB is decimal, 500MiB and 500M are binary")
+    max_unpacked_size: int | None = _option(LIMITS, values.size, "S", "the largest allowed size once unpacked")
     baseline: str | None = _option(
-        LIMITS, values.text, "B", "a package, a directory, a saved JSON report, index, index:VERSION, or index:7d")
+        LIMITS, values.text, "B",
+        "the earlier release to compare with: a package, a saved JSON report, a folder of either, index (the "
+        "release before, on the package index), index:VERSION, or index:7d (the newest that is 7 days old)")
     max_growth: Growth | None = _option(
-        LIMITS, values.growth, "G", "allowed growth over the baseline: 5%, 20MB, or 5%,1MB (fails only past both)")
+        LIMITS, values.growth, "G",
+        "how much the download may grow over the baseline: 5%, 20MB, or 5%,1MB (fails only past both)")
     max_unpacked_growth: Growth | None = _option(
-        LIMITS, values.growth, "G", "the same for the unpacked size (default: max-growth)")
+        LIMITS, values.growth, "G", "how much the unpacked size may grow (default: max-growth)")
     allow_missing_baseline: bool = _switch(LIMITS, "pass a first release, which has no baseline")
     pre: bool = _switch(LIMITS, "let a pre-release on the index be the baseline")
 
     with_: tuple[str, ...] = _option(
-        ENVIRONMENT, values.requirement, "REQ", "an extra requirement, such as torch==2.14.1", ())
+        ENVIRONMENT, values.requirement, "REQ", "also install this beside the package, such as torch==2.14.1", ())
     python: str | None = _option(
         ENVIRONMENT, values.text, "P",
-        "the interpreter: a path, a command or a version (default: one that fits the tag)")
-    index_url: str | None = _option(ENVIRONMENT, values.text, "URL", "as in pip, whose configuration is the default")
-    extra_index_url: tuple[str, ...] = _option(ENVIRONMENT, values.text, "URL", "as in pip", ())
-    find_links: tuple[str, ...] = _option(ENVIRONMENT, values.text, "PATH", "as in pip", ())
+        "the Python to test with: a path, a command or a version (default: one that fits the wheel's tag)")
+    index_url: str | None = _option(
+        ENVIRONMENT, values.text, "URL", "the package index (default: the one that pip is configured with)")
+    extra_index_url: tuple[str, ...] = _option(ENVIRONMENT, values.text, "URL", "a further package index", ())
+    find_links: tuple[str, ...] = _option(
+        ENVIRONMENT, values.text, "PATH", "a folder or web page of wheels to install requirements from", ())
     offline: bool = _switch(ENVIRONMENT, "use only local files and the cache")
     channel: tuple[str, ...] = _option(
-        ENVIRONMENT, values.text, "CHANNEL", "a conda channel, before those that conda is configured with", ())
+        ENVIRONMENT, values.text, "CHANNEL", "a conda channel, searched before those that conda is configured with", ())
     installer: str = _option(
         ENVIRONMENT, one_of("auto", "uv", "pip"), "NAME",
         "uv or pip (default: auto, which is uv where it runs)", "auto")
-    keep_env: bool = _switch(ENVIRONMENT, "keep the environment and print how to enter it")
+    keep_env: bool = _switch(ENVIRONMENT, "keep the test environment and print how to enter it")
     cache_dir: Path | None = _option(
         ENVIRONMENT, values.path, "DIR",
-        "where dependencies are kept (default: WHEELAUDIT_CACHE_DIR, else the user's cache)")
+        "where installed requirements are kept for later runs (default: WHEELAUDIT_CACHE_DIR, else the user's cache)")
     cache_size: int = _option(
-        ENVIRONMENT, values.size, "S", "bound on the cache; 0 keeps nothing (default: 20GB)", 20 * 10**9)
+        ENVIRONMENT, values.size, "S", "the most that the cache may hold; 0 keeps nothing (default: 20GB)", 20 * 10**9)
     jobs: int | None = _option(
         ENVIRONMENT, values.count, "N", "how many packages are audited at once (default: one for each core)")
 
@@ -90,34 +99,43 @@ class Options:
         IMPORT, values.module, "MODULE", "a module that must import (default: the package's top-level ones)", ())
     op: tuple[str, ...] = _option(
         IMPORT, values.operator, "NS::NAME",
-        "a torch operator that must be registered; add @CUDA, or @target, to require a kernel", ())
+        "a torch operator that must be registered; with @CUDA it must have a CUDA kernel, and with @target one for "
+        "the package's variant", ())
     symbol: tuple[str, ...] = _option(IMPORT, values.text, "NAME", "a C or C++ name that a library must export", ())
-    smoke: tuple[Path, ...] = _option(IMPORT, values.path, "SCRIPT", "a Python script that must succeed", ())
-    timeout: float = _option(IMPORT, values.seconds, "SECONDS", "limit on each probe step (default: 180)", 180.0)
+    smoke: tuple[Path, ...] = _option(
+        IMPORT, values.path, "SCRIPT", "a Python script that must succeed with the package installed", ())
+    timeout: float = _option(
+        IMPORT, values.seconds, "SECONDS", "how long each import or smoke script may take (default: 180)", 180.0)
 
     require: Level | None = _option(
         POLICY, one_of(*Level), "LEVEL",
-        "least level that passes: static, stubbed, imported or gpu (default: stubbed; static with --static)")
+        "how far the audit must get: static, stubbed (imported with stand-ins for the GPU driver), imported or gpu "
+        "(default: stubbed; static with --static)")
     fail_on: Severity = _option(
-        POLICY, one_of(Severity.ERROR, Severity.WARNING), "SEVERITY", "error (default) or warning", Severity.ERROR)
+        POLICY, one_of(Severity.ERROR, Severity.WARNING), "SEVERITY",
+        "the mildest finding that fails a package: error (default) or warning", Severity.ERROR)
     ignore: tuple[Ignore, ...] = _option(
-        POLICY, values.ignore, "RULE", "drop a rule's findings; RULE:GLOB drops them for some files", ())
-    only_new: bool = _switch(POLICY, "findings that the baseline has too are shown apart, and do not fail")
-    pypi: bool = _switch(POLICY, "add the upload rules of PyPI")
-    expect_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "a file that must be in the package", ())
-    forbid_files: tuple[str, ...] = _option(POLICY, values.text, "GLOB", "files that must not be in the package", ())
+        POLICY, values.ignores, "RULE", "drop a rule's findings; RULE:GLOB drops them for some files", ())
+    only_new: bool = _switch(
+        POLICY, "do not fail on findings that the baseline has too; limits that were set still fail")
+    pypi: bool = _switch(POLICY, "also check that PyPI would accept the upload")
+    expect_files: tuple[str, ...] = _option(
+        POLICY, globs.member_glob, "GLOB", "a file or folder that must be in the package", ())
+    forbid_files: tuple[str, ...] = _option(
+        POLICY, globs.member_glob, "GLOB", "files or folders that must not be in the package", ())
     forbid_libraries: tuple[str, ...] = _option(
-        POLICY, values.text, "GLOB",
+        POLICY, globs.library_globs, "GLOB",
         "a library that must be neither shipped nor linked; bundled:GLOB allows linking", ())
     external_libraries: tuple[str, ...] = _option(
-        POLICY, values.text, "GLOB", "a library that users are known to provide", ())
+        POLICY, globs.library_globs, "GLOB", "a library that users install themselves, so that it may be missing", ())
     knowledge: tuple[Path, ...] = _option(
-        POLICY, values.path, "FILE", "a TOML file of further libraries, devices or project profiles", ())
+        POLICY, values.path, "FILE", "a TOML file that describes further GPU libraries, GPUs or projects", ())
 
-    format: str = _option(OUTPUT, one_of(*FORMATS), "FORMAT", "text (default), json, markdown, html or junit", "text")
+    format: str = _option(
+        OUTPUT, one_of(*FORMATS), "FORMAT", "what is printed: text (default), json, markdown, html or junit", "text")
     output: tuple[Path, ...] = _option(
-        OUTPUT, values.output, "FILE", "also write the report there, in the format of its extension", ())
-    verbose: bool = _switch(OUTPUT, "show notes, all evidence and the runtime report")
+        OUTPUT, values.output, "FILE", "also write the report to a .json, .md, .html, .xml or .txt file", ())
+    verbose: bool = _switch(OUTPUT, "also show notes, all evidence, and what the import loaded")
     quiet: bool = _switch(OUTPUT, "show no progress")
 
     backend: str | None = _option(

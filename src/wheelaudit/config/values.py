@@ -1,4 +1,7 @@
-"""Option values: each parser takes what a flag, a TOML file or Python gives, and raises ValueError."""
+"""Option values: each parser takes what a flag, a TOML file or Python gives, and raises ValueError.
+
+The parser of a repeatable option may return a list, where one item stands for several.
+"""
 
 import math
 import os
@@ -100,19 +103,25 @@ def variant(value: object) -> Variant:
 
 def gpu_archs(value: object) -> str:
     """Kept as text until the device table is loaded. TOML reads a bare 9.0 as a number."""
-    return str(value) if type(value) in (int, float) else text(value)
+    if type(value) in (int, float):
+        return str(value)
+    return text(value)
 
 
 def growth(value: object) -> Growth:
     spelled = str(value).strip()
     if re.search(r"\d,\d", spelled):
         raise ValueError(f"the comma in {spelled!r} is ambiguous; write 2.5% or 5%,1MB")
-    parts = [part.strip().lstrip("+") for part in re.split(r"[,;]|(?<=%)\s+(?=\d)", spelled) if part.strip()]
-    percents = [match[1] for part in parts if (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*%", part))]
-    sizes = [part for part in parts if not part.endswith("%")]
-    if not parts or len(percents) > 1 or len(sizes) > 1 or len(percents) + len(sizes) != len(parts):
+    percents, sizes = [], []
+    for part in re.split(r"[,;]|(?<=%)\s+(?=\d)", spelled):
+        amount = part.strip().lstrip("+")
+        if percent := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*%", amount):
+            percents.append(float(percent[1]))
+        elif amount:
+            sizes.append(amount)
+    if not (percents or sizes) or len(percents) > 1 or len(sizes) > 1 or "%" in "".join(sizes):
         raise ValueError(f"{spelled!r} is not a growth limit such as 5%, 20MB or 5%,1MB")
-    return Growth(float(percents[0]) if percents else None, parse_size(sizes[0]) if sizes else None)
+    return Growth(next(iter(percents), None), next(map(parse_size, sizes), None))
 
 
 def one_of(*choices: Any) -> Callable[[object], Any]:
@@ -126,16 +135,24 @@ def one_of(*choices: Any) -> Callable[[object], Any]:
     return parse
 
 
-def ignore(value: object) -> Ignore:
-    if not isinstance(value, dict):
-        rule, _, glob = text(value).partition(":")
-        return Ignore(rule, glob or None)
+def ignores(value: object) -> list[Ignore]:
+    """A table, RULE:GLOB, or rule ids with commas between them."""
+    if isinstance(value, dict):
+        return [_ignore_table(value)]
+    rules, _, glob = text(value).partition(":")
+    return [Ignore(rule, glob.strip() or None) for rule in rules.replace(",", " ").split()]
+
+
+def _ignore_table(value: dict[str, object]) -> Ignore:
     keys = ("rule", "path", "symbol", "reason")
-    for key in value.keys() - keys:
-        raise ValueError(f"unknown key {key!r}{suggestion(key, keys)}")
+    fields = {"reason": "ignored by the configuration"}
+    for key, item in value.items():
+        if key not in keys:
+            raise ValueError(f"unknown key {key!r}{suggestion(key, keys)}")
+        fields[key] = text(item)
     if "rule" not in value:
         raise ValueError("an ignore needs a rule")
-    return Ignore(**{"reason": "ignored by the configuration", **{key: text(item) for key, item in value.items()}})
+    return Ignore(**fields)
 
 
 def module(value: object) -> str:

@@ -1,48 +1,77 @@
 """The audit as the last step of a build."""
 
+import filecmp
 import os
 import shutil
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from wheelaudit.config.files import OWN_FILE, SHARED_FILE
 from wheelaudit.config.settings import Settings, load_settings
 from wheelaudit.config.values import switch
 from wheelaudit.model.findings import Verdict
 from wheelaudit.pipeline.check import check
 from wheelaudit.render.output import append_step_summary, render, write_outputs
-from wheelaudit.support.errors import UsageError
+from wheelaudit.support.errors import Unavailable, UsageError
+from wheelaudit.support.notices import notify
+from wheelaudit.support.secrets import without_credentials
 from wheelaudit.support.text import printable
 
 _WAY_OUT = "To build without the audit, set WHEELAUDIT_DISABLE=1 or pass -C wheelaudit.enabled=false."
+_REPORTS = "build/wheelaudit"
+# Keys that a file shares with the later audit of the whole release, and why they wait for it.
+_NOT_DURING_A_BUILD = {
+    "pypi": "PyPI's rules are for the repaired wheel",
+    "expect-wheels": "a build makes one wheel of the release",
+}
 
 
 def gate(wheel: Path, source: Path, flags: Mapping[str, object]) -> None:
     """Ends the build unless the wheel passes, and then leaves no wheel where it would be uploaded."""
-    if os.environ.get("WHEELAUDIT_DISABLE", "").lower() not in ("", "0", "false"):
-        return
-    home, passed = _home(wheel, source), False
-    rejected = home / "build/wheelaudit" / f"{wheel.name}.rejected"
+    home = _home(wheel, source)
+    rejected = home / _REPORTS / f"{wheel.name}.rejected"
+    verdict = Verdict.INCOMPLETE
     try:
-        settings = _settings(wheel, source, home, flags) if switch(flags.get("enabled", True)) else None
-        if settings is None or not settings.options().enabled:
-            passed = True
-            return
-        report, options = check([wheel], settings), settings.options()
-        print(render(report, "text", verbose=options.verbose).replace("█", "#"), file=sys.stderr, flush=True)
-        write_outputs(report, options)
-        append_step_summary(report)
-        if not (passed := report.verdict is Verdict.PASS):
-            raise SystemExit(f"wheelaudit: {report.verdict}: the wheel was moved to {rejected}\n{_WAY_OUT}")
-    except (UsageError, ValueError) as error:
+        verdict = _audit(wheel, source, home, flags)
+    except (UsageError, Unavailable, ValueError, OSError) as error:
         raise SystemExit(f"wheelaudit: error: {printable(str(error))}\n{_WAY_OUT}") from None
     finally:
-        if not passed:
-            try:
-                rejected.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(wheel, rejected)
-            except OSError:
-                wheel.unlink(missing_ok=True)
+        if verdict is not Verdict.PASS:
+            _withdraw(wheel, rejected)
+    if verdict is not Verdict.PASS:
+        raise SystemExit(f"wheelaudit: {verdict}: the wheel was moved to {printable(str(rejected))}\n{_WAY_OUT}")
+
+
+def _audit(wheel: Path, source: Path, home: Path, flags: Mapping[str, object]) -> Verdict:
+    if os.environ.get("WHEELAUDIT_DISABLE", "").strip().lower() not in ("", "0", "false", "no", "off"):
+        return _pass_unaudited("WHEELAUDIT_DISABLE is set")
+    if not switch(flags.get("enabled", True)):
+        return _pass_unaudited("enabled is false")
+    settings = _settings(wheel, source, home, flags)
+    options = settings.options()
+    if not options.enabled:
+        return _pass_unaudited("enabled is false")
+    report = without_credentials(check([wheel], settings))
+    text = render(report, "text", verbose=options.verbose).replace("█", "#")
+    print(text, file=sys.stderr, flush=True)
+    write_outputs(report, options)
+    append_step_summary(report)
+    return report.verdict
+
+
+def _pass_unaudited(reason: str) -> Verdict:
+    notify(f"the wheel is not audited: {reason}")
+    return Verdict.PASS
+
+
+def _withdraw(wheel: Path, rejected: Path) -> None:
+    try:
+        rejected.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(wheel, rejected)
+    except OSError:
+        wheel.unlink(missing_ok=True)
 
 
 def _home(wheel: Path, source: Path) -> Path:
@@ -50,29 +79,51 @@ def _home(wheel: Path, source: Path) -> Path:
     if not (source / "PKG-INFO").is_file():
         return source
     output = wheel.resolve().parent
-    return (output.parent if output.name.startswith(".tmp") else output).parent
+    if output.name.startswith(".tmp"):  # uv's own folder inside dist/
+        output = output.parent
+    return output.parent
 
 
 def _settings(wheel: Path, source: Path, home: Path, flags: Mapping[str, object]) -> Settings:
-    config = next((path for name in ("wheelaudit.toml", "pyproject.toml") if (path := source / name).is_file()), None)
-    defaults = {"static": True, "output": source / "build/wheelaudit" / f"{wheel.stem}.json"}
-    settings = load_settings(flags, config, defaults)
-
-    def moved(path: str | Path) -> Path:
-        return (
-            home / Path(path).absolute().relative_to(source)
-            if Path(path).absolute().is_relative_to(source)
-            else Path(path)
-        )
-
-    # PyPI's rules are for the repaired wheel.
-    settings = settings.with_flags(output=tuple(map(moved, settings.options().output)), pypi=False)
-    if home == source:
-        return settings
-    # An sdist seldom holds the baseline, and whoever builds from one must not be stopped by that.
-    layers = [settings.base, *(override.layer for override in settings.overrides)]
-    for layer in layers:
-        if not (place := layer.get("baseline", "index")).startswith("index") and not os.path.exists(place):
-            layer["baseline"] = str(moved(place))
-            layer.setdefault("allow-missing-baseline", not moved(place).exists())
+    defaults = {"static": True, "output": home / _REPORTS / f"{wheel.stem}.json"}
+    folder = home if _sdist_lacks_the_configuration(source, home) else source
+    settings = load_settings(flags, defaults=defaults, folder=folder)
+    outputs = tuple(_at_home(path, source, home) for path in settings.options().output)
+    settings = _without_release_checks(settings.with_flags(output=outputs))
+    if home != source:
+        _look_for_baselines_at_home(settings, source, home)
     return settings
+
+
+def _sdist_lacks_the_configuration(source: Path, home: Path) -> bool:
+    """setuptools leaves wheelaudit.toml out of an sdist. The checkout beside dist/ has it, if it is this project's."""
+    if (source / OWN_FILE).exists() or not (home / OWN_FILE).exists():
+        return False
+    projects = (source / SHARED_FILE, home / SHARED_FILE)
+    return all(path.is_file() for path in projects) and filecmp.cmp(*projects, shallow=False)
+
+
+def _without_release_checks(settings: Settings) -> Settings:
+    unapplied = list(settings.unapplied)
+    for key, reason in _NOT_DURING_A_BUILD.items():
+        dropped = [layer.pop(key, None) for layer in settings.layers]
+        if any(dropped):
+            unapplied.append(f"{key} is not applied during a build: {reason}")
+    return replace(settings, unapplied=tuple(unapplied))
+
+
+def _look_for_baselines_at_home(settings: Settings, source: Path, home: Path) -> None:
+    """An sdist seldom holds the baseline, and whoever builds from one must not be stopped by that."""
+    for layer in (settings.base, *(override.layer for override in settings.overrides)):
+        place = layer.get("baseline", "")
+        is_a_path = os.path.isabs(place)  # a path in the file starts from its folder, which is absolute here
+        if is_a_path and not os.path.exists(place):
+            moved = _at_home(Path(place), source, home)
+            layer["baseline"] = str(moved)
+            layer.setdefault("allow-missing-baseline", not moved.exists())
+
+
+def _at_home(path: Path, source: Path, home: Path) -> Path:
+    if path.absolute().is_relative_to(source):
+        return home / path.absolute().relative_to(source)
+    return path

@@ -1,21 +1,33 @@
 """The hooks of wheelaudit.backend."""
 
 import functools
+import re
+import tarfile
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from wheelaudit.config.files import OWN_FILE, find_configuration
 from wheelaudit.support.errors import UsageError
-from wheelaudit.support.files import read_toml
+from wheelaudit.support.notices import notify
+from wheelaudit.support.text import printable
 
 # Where config_settings stands among each hook's arguments.
 _SETTINGS_AT = {
-    **{f"get_requires_for_build_{kind}": 0 for kind in ("wheel", "sdist", "editable")},
-    **{f"prepare_metadata_for_build_{kind}": 1 for kind in ("wheel", "editable")},
-    **{f"build_{kind}": 1 for kind in ("wheel", "sdist", "editable")},
+    "get_requires_for_build_wheel": 0,
+    "get_requires_for_build_sdist": 0,
+    "get_requires_for_build_editable": 0,
+    "prepare_metadata_for_build_wheel": 1,
+    "prepare_metadata_for_build_editable": 1,
+    "build_wheel": 1,
+    "build_sdist": 1,
+    "build_editable": 1,
 }
-_PREFIX = "wheelaudit."
+# Most backends pass over a setting that they do not know, so near spellings of ours must count.
+_OUR_SETTING = re.compile(r"-*(?:tool\.)?wheel[-_]?audit\.(.*)", re.IGNORECASE)
+
+ConfigSettings = dict[str, object]
 
 
 def hook(name: str) -> Callable[..., Any]:
@@ -26,7 +38,7 @@ def hook(name: str) -> Callable[..., Any]:
     @functools.wraps(inner)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         positional, index = list(arguments), _SETTINGS_AT[name]
-        ours: dict[str, object] = {}
+        ours: ConfigSettings = {}
         # scikit-build-core and meson-python refuse settings that they do not know.
         if len(positional) > index:
             positional[index], ours = _split(positional[index])
@@ -36,33 +48,60 @@ def hook(name: str) -> Callable[..., Any]:
         if name == "build_wheel":
             from wheelaudit.plugins.gate import gate
 
-            gate(Path(positional[0] if positional else keywords["wheel_directory"], result), Path.cwd(), ours)
+            folder = keywords.get("wheel_directory") or positional[0]
+            gate(Path(folder, result), Path.cwd(), ours)
+        elif name == "build_sdist" and Path(OWN_FILE).is_file():
+            folder = keywords.get("sdist_directory") or positional[0]
+            _warn_if_left_out(Path(folder, result))
         return result
 
     return wrapper
 
 
-def _split(settings: dict[str, object] | None) -> tuple[dict[str, object] | None, dict[str, object]]:
-    ours = {key.removeprefix(_PREFIX): value for key, value in (settings or {}).items() if key.startswith(_PREFIX)}
-    return settings and {key: value for key, value in settings.items() if not key.startswith(_PREFIX)}, ours
+def _split(settings: ConfigSettings | None) -> tuple[ConfigSettings | None, ConfigSettings]:
+    """The real backend's settings, and ours."""
+    if settings is None:
+        return None, {}
+    theirs, ours = {}, {}
+    for name, value in settings.items():
+        if match := _OUR_SETTING.fullmatch(name):
+            ours[match[1]] = value
+        else:
+            theirs[name] = value
+    return theirs, ours
+
+
+def _warn_if_left_out(sdist: Path) -> None:
+    with tarfile.open(sdist) as archive:
+        included = any(entry.name.partition("/")[2] == OWN_FILE for entry in archive)
+    if not included:
+        notify(f"the sdist lacks {OWN_FILE}, so builds from it elsewhere go without it; add it to the sdist")
 
 
 def _real_backend() -> object:
-    """Only this one key is read here, so that a build with the audit turned off needs no other."""
-    try:
-        documents = [read_toml(path) for path in (Path("wheelaudit.toml"), Path("pyproject.toml")) if path.is_file()]
-    except UsageError as error:
-        raise SystemExit(f"wheelaudit: error: {error}") from None
-    tables = (document.get("tool", {}).get("wheelaudit", document) for document in documents)
-    name = next((table["backend"] for table in tables if "backend" in table), None)
-    if not isinstance(name, str) or name.startswith("wheelaudit"):
-        raise SystemExit(
-            'wheelaudit: error: name the real backend in [tool.wheelaudit], as in backend = "hatchling.build"'
-        )
+    name = _name_of_real_backend()
     module, _, attributes = name.partition(":")
     try:
-        return functools.reduce(getattr, filter(None, attributes.split(".")), import_module(module))
+        backend: object = import_module(module)
+        for attribute in filter(None, attributes.split(".")):
+            backend = getattr(backend, attribute)
     except (ImportError, AttributeError) as error:
-        raise SystemExit(
-            f"wheelaudit: error: cannot load the backend {name} ({error}); is it in build-system.requires?"
-        ) from None
+        raise _stop(f"cannot load the backend {name} ({error}); is it in build-system.requires?") from None
+    return backend
+
+
+def _name_of_real_backend() -> str:
+    """Only this one key is read here, so that a build with the audit turned off needs no other."""
+    try:
+        sources = find_configuration(Path()).sources
+    except UsageError as error:
+        raise _stop(str(error)) from None
+    for source in sources:
+        name = source.table.get("backend")
+        if isinstance(name, str) and name and not name.startswith("wheelaudit"):
+            return name
+    raise _stop('name the real backend in [tool.wheelaudit], as in backend = "hatchling.build"')
+
+
+def _stop(message: str) -> SystemExit:
+    return SystemExit(f"wheelaudit: error: {printable(message)}")

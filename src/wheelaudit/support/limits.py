@@ -5,10 +5,13 @@ from wheelaudit.support.errors import Malformed
 MEMBERS = 1_000_000
 UNPACKED_BYTES = 64 << 30
 DIRECTORY_BYTES = 256 << 20
-METADATA_BYTES = 128 << 20
+METADATA_BYTES = 32 << 20
 TABLE_BYTES = 128 << 20
 TABLE_ENTRIES = 1_000_000
 NAME_BYTES = 64 << 10
+# All that a tar says of one member, and of all its members beyond the usual few blocks.
+TAR_HEADER_BYTES = 64 << 10
+TAR_NAMES_BYTES = 32 << 20
 WINDOW_BYTES = 256 << 20
 DEVICE_CODE_BYTES = 1 << 30
 
