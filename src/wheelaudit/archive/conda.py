@@ -18,6 +18,7 @@ from typing import IO, Any
 import zstandard
 
 from wheelaudit.archive.contents import Contents, Examiner, assemble, examine_source
+from wheelaudit.archive.tar import BoundedTarReader
 from wheelaudit.archive.zip_reader import file_sha256
 from wheelaudit.binary.container import prorate
 from wheelaudit.binary.reader import may_be_binary
@@ -29,7 +30,9 @@ from wheelaudit.support.errors import Malformed
 
 # A tar is one stream with no way back, so a binary larger than this is held in a temporary file.
 _HELD_IN_MEMORY = 64 << 20
-_INFO_FILES = ("info/index.json", "info/paths.json")
+_INFO_FILES = ("info/index.json", "info/paths.json", "info/link.json")
+# A file's entry in paths.json has 4 to 8 values.
+_VALUES_PER_MEMBER, _SPARE_VALUES = 16, 500_000
 _DAMAGE = (Malformed, tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, EOFError, ValueError, RuntimeError)
 
 
@@ -42,32 +45,46 @@ def read_conda(path: Path, examine: Examiner) -> Package:
     info: dict[str, bytes] = {}
     try:
         for entry, stream in tar_entries(path):
-            if entry.name.startswith("info/") and stream:
-                info[entry.name] = stream.read(limits.METADATA_BYTES) if entry.name in _INFO_FILES else b""
-            else:
+            if stream is None or not entry.name.startswith("info/"):
                 readings.append(_read_entry(entry, stream, examine))
+            elif entry.name in _INFO_FILES:
+                limits.within(f"the size of {entry.name}", entry.size, limits.METADATA_BYTES)
+                info[entry.name] = stream.read()
+        members = {member.path: member for member, _ in readings}
+        for name, data in info.items():
+            _refuse_too_many_values(name, data, len(members))
         package = with_record(package, _json(info, "info/index.json"))
-        defects = tuple(_disagreements(info, {member.path: member for member, _ in readings}))
+        defects = tuple(_disagreements(info, members))
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # the disk, not the data
             raise
         return replace(package, defects=(Evidence(path.name, f"not a sound conda package: {error}"),), readable=False)
+    if "info/link.json" in info:  # a noarch package's scripts
+        package = replace(package, texts={"info/link.json": info["info/link.json"].decode(errors="replace")})
     return assemble(replace(package, defects=defects), with_shares(readings, package.download))
 
 
 def with_record(package: Package, record: dict[str, Any]) -> Package:
     """Add what index.json, or the same record in conda-meta, says. Raises Malformed."""
     name, version, build, subdir = (record.get(key, "") for key in ("name", "version", "build", "subdir"))
+    names = (name, version, build, subdir)
     depends = record.get("depends") or []
-    texts = (name, version, build, subdir, *(depends if isinstance(depends, list) else [None]))
-    if not name or not version or not all(isinstance(text, str) for text in texts):
+    well_typed = isinstance(depends, list) and all(isinstance(text, str) for text in (*names, *depends))
+    if not name or not version or not well_typed:
         raise Malformed("its index.json lacks a name or a version, or has a field of the wrong type")
-    if any("/" in text or "\\" in text or text == ".." for text in texts[:4]):
+    if any("/" in text or "\\" in text or text == ".." for text in names):
         raise Malformed("its index.json has a path in place of a name")
-    pinned = next((spec.split()[-1] for spec in depends if spec.startswith("python_abi ")), "")
-    python = pinned.rpartition("_")[2] if "_cp" in pinned else ""
+    python = _pinned_python(depends)
     tags = Tags(python, python, subdir or "noarch")
     return replace(package, name=name, version=version, label=build, tags=tags, requirements=tuple(depends))
+
+
+def _pinned_python(depends: list[str]) -> str:
+    """cp311 for `python_abi 3.11.* *_cp311`."""
+    for spec in depends:
+        if spec.startswith("python_abi ") and "_cp" in spec:
+            return spec.split()[-1].rpartition("_")[2]
+    return ""
 
 
 def with_shares(readings: list[tuple[Member, Contents]], download: int) -> list[tuple[Member, Contents]]:
@@ -81,17 +98,9 @@ def with_shares(readings: list[tuple[Member, Contents]], download: int) -> list[
 
 def tar_entries(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     """Files and links in order; each stream is good until the next entry is taken."""
-    count = unpacked = 0
+    reader = BoundedTarReader()
     for stream in _tar_streams(path):
-        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as tar:
-            for entry in tar:
-                count = limits.within("the number of members", count + 1, limits.MEMBERS)
-                unpacked = limits.within("the unpacked size", unpacked + entry.size, limits.UNPACKED_BYTES)
-                entry.name = entry.name.removeprefix("./")
-                if not entry.isdir():
-                    yield entry, tar.extractfile(entry) if entry.isfile() else None
-        while stream.read(BLOCK_BYTES):  # the checksum comes last
-            unpacked = limits.within("the unpacked size", unpacked + BLOCK_BYTES, limits.UNPACKED_BYTES)
+        yield from reader.entries(stream)
 
 
 def _tar_streams(path: Path) -> Iterator[IO[bytes]]:
@@ -121,12 +130,9 @@ def buffered(stream: IO[bytes], size: int, head: bytes = b"") -> Iterator[Source
 def _read_entry(entry: tarfile.TarInfo, stream: IO[bytes] | None, examine: Examiner) -> tuple[Member, Contents]:
     member = Member(entry.name, 0, 0, mode=entry.mode, modified=int(entry.mtime), method="tar")
     if stream is None:
-        # A hard link names its target from the root, a symlink from its own folder.
-        target = (
-            posixpath.relpath(f"/{entry.linkname}", f"/{posixpath.dirname(entry.name)}")
-            if entry.islnk()
-            else entry.linkname
-        )
+        target = entry.linkname
+        if entry.islnk():  # a hard link names its target from the root, a symlink from its own folder
+            target = posixpath.relpath(f"/{target}", f"/{posixpath.dirname(entry.name)}")
         return member._replace(link=target), Contents()
     head = stream.read(BLOCK_BYTES)
     if entry.size > _HELD_IN_MEMORY and not may_be_binary(head):
@@ -138,19 +144,32 @@ def _read_entry(entry: tarfile.TarInfo, stream: IO[bytes] | None, examine: Exami
         return examine_source(member, source, examine)
 
 
+def _refuse_too_many_values(name: str, data: bytes, members: int) -> None:
+    """Parsed JSON takes up to 30 times the room of its text."""
+    values = data.count(b",") + data.count(b"[") + data.count(b"{")
+    limits.within(f"the number of values in {name}", values, _SPARE_VALUES + _VALUES_PER_MEMBER * members)
+
+
 def _json(info: dict[str, bytes], name: str) -> dict[str, Any]:
-    if not isinstance(record := json.loads(info.get(name, b"null")), dict):
+    record = json.loads(info.get(name, b"null"))
+    if not isinstance(record, dict):
         raise Malformed(f"{name} is missing or is not an object")
     return record
 
 
 def _disagreements(info: dict[str, bytes], members: dict[str, Member]) -> Iterator[Evidence]:
-    listed = _json(info, "info/paths.json").get("paths") if "info/paths.json" in info else []
-    for entry in listed if isinstance(listed, list) else ():
-        if isinstance(entry, dict) and entry.get("path_type") == "hardlink":
-            if (member := members.get(path := str(entry.get("_path")))) is None:
-                yield from (
-                    [] if path.startswith("info/") else [Evidence(path, "in paths.json, but not in the package")]
-                )
-            elif member.sha256 and entry.get("sha256") not in (None, member.sha256):
-                yield Evidence(path, "its hash differs from that in paths.json")
+    if "info/paths.json" not in info:  # old packages have none
+        return
+    listed = _json(info, "info/paths.json").get("paths")
+    if not isinstance(listed, list):
+        return
+    for entry in listed:
+        is_file = isinstance(entry, dict) and entry.get("path_type") == "hardlink"
+        if not is_file:
+            continue
+        path = str(entry.get("_path"))
+        member = members.get(path)
+        if member is None and not path.startswith("info/"):
+            yield Evidence(path, "in paths.json, but not in the package")
+        elif member and member.sha256 and entry.get("sha256") not in (None, member.sha256):
+            yield Evidence(path, "its hash differs from that in paths.json")

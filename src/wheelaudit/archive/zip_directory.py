@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from wheelaudit.binary.source import Source
@@ -74,8 +75,10 @@ def read_directory(source: Source) -> ZipDirectory:
     if shift < 0:
         raise Malformed(f"{-shift:,} bytes are missing before the zip's directory")
     faults: list[tuple[str, str]] = []
-    entries = tuple(_entries(source.read(start + shift, length), shift, faults))
-    if len(entries) != count:
+    entries = tuple(islice(_entries(source.read(start + shift, length), shift, faults), count + 1))
+    if len(entries) > count:
+        raise Malformed(f"the zip's directory lists more members than the {count:,} that its end says")
+    if len(entries) < count:
         raise Malformed(f"the zip's directory lists {len(entries):,} members, but its end says {count:,}")
     limits.within("the unpacked size", sum(entry.size for entry in entries), limits.UNPACKED_BYTES)
     leading = min((entry.offset for entry in entries), default=shift)
@@ -93,11 +96,13 @@ def read_local_header(source: Source, entry: ZipEntry) -> tuple[int, str | None]
     start = entry.offset + LOCAL_HEADER.size + len(tail)
     if _OVERFLOW in (size, compressed):
         wide = _zip64_values(tail[name_length:])
-        size, compressed = wide[:2] if len(wide) >= 2 else (size, compressed)
-    pairs = [("name", tail[:name_length], entry.raw_name), ("method", method, entry.method)]
+        if len(wide) >= 2:
+            size, compressed = wide[:2]
+    agrees = {"name": tail[:name_length] == entry.raw_name, "method": method == entry.method}
     if not flags & _DATA_DESCRIPTOR:
-        pairs += [("CRC", crc, entry.crc), ("size", (size, compressed), (entry.size, entry.compressed))]
-    differing = [field for field, local, central in pairs if local != central]
+        agrees["CRC"] = crc == entry.crc
+        agrees["size"] = size == entry.size and compressed == entry.compressed
+    differing = [field for field, same in agrees.items() if not same]
     if not differing:
         return start, None
     return start, f"its local header and the directory disagree on its {' and '.join(differing)}"
