@@ -4,12 +4,13 @@
 """
 
 import argparse
+import contextlib
 import tempfile
 from pathlib import Path
 
-from wheelaudit.archive.finding import find_packages
-from wheelaudit.cli.common import JUDGING_KEYS, add_options, deliver, settings_from
+from wheelaudit.cli.common import FETCHING_KEYS, JUDGING_KEYS, add_options, deliver, settings_from
 from wheelaudit.pipeline.builds import build_repeatedly
+from wheelaudit.pipeline.inputs import packages_at
 from wheelaudit.pipeline.repro import compare_runs
 from wheelaudit.rules.policy import check_rule_ids
 from wheelaudit.support.errors import UsageError
@@ -23,16 +24,18 @@ EXAMPLES = """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="A B", help="two packages, or two folders of them")
+    parser.add_argument(
+        "paths", nargs="*", metavar="A B", help="each a package, a folder of them, NAME==VERSION or a URL"
+    )
     parser.add_argument("--repeats", type=int, default=2, metavar="N", help="how often to build (default: 2)")
     parser.add_argument(
         "--jobs", dest="builds_at_once", type=int, default=1, metavar="N", help="how many builds run at the same time"
     )
     parser.add_argument(
-        "--keep", type=Path, metavar="DIR", help="keep the outputs in DIR/run-N, and reuse those already there"
+        "--keep", type=Path, metavar="DIR", help="keep the outputs in DIR/run-N, and reuse those of this command"
     )
-    parser.add_argument("--overwrite", action="store_true", help="build again even where --keep has an output")
-    add_options(parser, JUDGING_KEYS)
+    parser.add_argument("--overwrite", action="store_true", help="build again, in place of the outputs that --keep has")
+    add_options(parser, [*FETCHING_KEYS, *JUDGING_KEYS])
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -43,11 +46,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("give two packages, or -- and a build command")
     if arguments.repeats < 2 or arguments.builds_at_once < 1:
         raise UsageError("--repeats must be at least 2, and --jobs at least 1")
-    if paths:
-        return deliver(compare_runs([find_packages([path]) for path in paths], settings), settings.options())
-    with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
-        folder = arguments.keep or Path(scratch)
-        runs = build_repeatedly(
-            command, folder, arguments.repeats, arguments.builds_at_once, overwrite=arguments.overwrite
-        )
+    with contextlib.ExitStack() as stack:
+        if paths:
+            runs = [stack.enter_context(packages_at([path], settings)) for path in paths]
+        else:
+            folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wheelaudit-")))
+            runs = build_repeatedly(
+                command, folder, arguments.repeats, arguments.builds_at_once, overwrite=arguments.overwrite
+            )
         return deliver(compare_runs(runs, settings), settings.options())

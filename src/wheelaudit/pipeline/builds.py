@@ -4,95 +4,101 @@ import contextlib
 import os
 import shlex
 import shutil
+import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from wheelaudit.archive.finding import packages_in
+from wheelaudit.pipeline.dist_folder import DIST, dist_emptied, recover_dist
+from wheelaudit.pipeline.kept_builds import Slot, choose_slots, fill_slot
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
 from wheelaudit.support.process import run
-from wheelaudit.support.text import last_lines
+from wheelaudit.support.text import count, last_lines
 
 PLACEHOLDER = "{output}"
 
 _BUILD_SECONDS = 24 * 3600
 # A zip counts time in steps of two seconds: builds that start closer could hide a timestamp.
 _STAGGER_SECONDS = 2.05
-_DIST, _DIST_ASIDE = Path("dist"), Path("dist.wheelaudit-aside")
 
 
 def build_repeatedly(
     command: Sequence[str], folder: Path, repeats: int, jobs: int, *, overwrite: bool
 ) -> list[list[Path]]:
     """The packages of each run, which lie in `folder`/run-N. Raises Unavailable if a build fails."""
-    uses_dist = not any(PLACEHOLDER in word for word in command)
-    if uses_dist and jobs > 1:
+    builder = _Builder(command)
+    if builder.uses_dist and jobs > 1:
         raise UsageError(f"builds at the same time would share dist/: put {PLACEHOLDER} in the command")
-    if folder.resolve().is_relative_to(_DIST.resolve()):
+    if folder.resolve().is_relative_to(DIST.resolve()):
         raise UsageError("--keep must name a folder outside dist/")
-    outputs = [folder.resolve() / f"run-{number}" for number in range(1, repeats + 1)]
-    due = [output for output in outputs if overwrite or not packages_in(output)]
-    stop, gate = threading.Event(), threading.Lock()
-    next_start = [0.0]
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"--keep: {folder} is not a folder")
+    recover_dist()
+    slots = choose_slots(folder, command, repeats, overwrite=overwrite)
+    due = [slot for slot in slots if not slot.is_built]
+    with contextlib.ExitStack() as stack:
+        if builder.uses_dist and due:
+            stack.enter_context(dist_emptied())
+        pool = stack.enter_context(ThreadPoolExecutor(jobs))
+        stack.callback(builder.stop.set)
+        with progress.step(f"building {count(len(due), 'time')}"):
+            for future in [pool.submit(builder.build, slot) for slot in due]:
+                future.result()
+    runs = [packages_in(slot.folder) for slot in slots]
+    if not all(runs):
+        raise UsageError(f"a later build removed the outputs in {folder}; give --keep a folder outside the project")
+    return runs
 
-    def build(output: Path) -> None:
-        with gate:
-            stop.wait(next_start[0] - time.monotonic())
-            next_start[0] = time.monotonic() + _STAGGER_SECONDS
-        if not stop.is_set():
-            _build(command, output, uses_dist, stop)
 
-    with _dist_set_aside() if uses_dist and due else contextlib.nullcontext(), ThreadPoolExecutor(jobs) as pool:
+class _Builder:
+    def __init__(self, command: Sequence[str]) -> None:
+        self.uses_dist = not any(PLACEHOLDER in word for word in command)
+        self.stop = threading.Event()
+        self._command = command
+        self._turn = threading.Lock()
+        self._next_start = 0.0
+
+    def build(self, slot: Slot) -> None:
+        with self._turn:
+            self.stop.wait(self._next_start - time.monotonic())
+            self._next_start = time.monotonic() + _STAGGER_SECONDS
+        if self.stop.is_set():
+            return
+        slot.folder.parent.mkdir(parents=True, exist_ok=True)
+        # Half an output must never be taken for a build, so it gets its name only once it is whole.
+        draft = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=slot.folder.parent)).resolve()
+        output = draft / slot.folder.name
         try:
-            with progress.step(f"building {len(due)} times"):
-                for future in [pool.submit(build, output) for output in due]:
-                    future.result()
+            self._run(output)
+            fill_slot(slot, output, self._command)
         finally:
-            stop.set()
-    return [packages_in(output) for output in outputs]
+            shutil.rmtree(draft, ignore_errors=True)
 
+    def _run(self, output: Path) -> None:
+        words = self._words(output)
+        output.mkdir()
+        outcome = run(words, timeout=_BUILD_SECONDS, give_up=self.stop.is_set)
+        if self.uses_dist and DIST.is_dir():
+            output.mkdir(parents=True, exist_ok=True)  # the build may have cleaned it away
+            for entry in list(DIST.iterdir()):
+                shutil.move(entry, output / entry.name)
+        if not outcome.ok:
+            failure = outcome.ending
+        elif packages_in(output):
+            return
+        elif self.uses_dist:
+            failure = "wrote no package to dist/"
+        else:
+            failure = f"wrote no package to {PLACEHOLDER}"
+        raise Unavailable(f"the build {failure}\n$ {shlex.join(words)}\n{last_lines(outcome.output, 200)}")
 
-def _build(command: Sequence[str], output: Path, uses_dist: bool, stop: threading.Event) -> None:
-    if len(command) == 1 and " " in command[0] and not os.path.exists(command[0]):
-        words = ["sh", "-c", command[0].replace(PLACEHOLDER, shlex.quote(str(output)))]
-    else:
-        words = [word.replace(PLACEHOLDER, str(output)) for word in command]
-    shutil.rmtree(output, ignore_errors=True)
-    output.mkdir(parents=True)
-    try:
-        outcome = run(words, timeout=_BUILD_SECONDS, give_up=stop.is_set)
-        if uses_dist:
-            _move_contents(_DIST, output)
-        if not outcome.ok or not packages_in(output):
-            what = f"wrote no package to {'dist/' if uses_dist else PLACEHOLDER}" if outcome.ok else outcome.ending
-            raise Unavailable(f"the build {what}\n$ {shlex.join(words)}\n{last_lines(outcome.output, 200)}")
-    except Unavailable:
-        shutil.rmtree(output)  # half an output must not be reused
-        raise
-
-
-@contextlib.contextmanager
-def _dist_set_aside() -> Iterator[None]:
-    """The build would overwrite the user's files, so they wait next door and then come back."""
-    if _DIST_ASIDE.exists():
-        raise UsageError(f"{_DIST_ASIDE} holds files of dist/ from a run that was killed; move them back first")
-    existed = _DIST.is_dir()
-    _DIST_ASIDE.mkdir()
-    try:
-        _move_contents(_DIST, _DIST_ASIDE)
-        yield
-    finally:
-        _DIST.mkdir(exist_ok=True)
-        _move_contents(_DIST_ASIDE, _DIST)
-        _DIST_ASIDE.rmdir()
-        if not existed:
-            with contextlib.suppress(OSError):
-                _DIST.rmdir()
-
-
-def _move_contents(source: Path, target: Path) -> None:
-    for entry in list(source.iterdir()) if source.is_dir() else ():
-        shutil.move(entry, target / entry.name)
+    def _words(self, output: Path) -> list[str]:
+        first = self._command[0]
+        is_shell_line = len(self._command) == 1 and " " in first and not os.path.exists(first)
+        if is_shell_line:
+            return ["sh", "-c", first.replace(PLACEHOLDER, shlex.quote(str(output)))]
+        return [word.replace(PLACEHOLDER, str(output)) for word in self._command]

@@ -1,5 +1,6 @@
 """`repro`: are the packages of several builds the same?"""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,22 +19,33 @@ _GRADES = ("identical", "archive", "content")
 
 
 def compare_runs(runs: Sequence[Sequence[Path]], settings: Settings) -> Report:
-    """Each run is the packages of one build. They pair by name, unless each run made just one."""
+    """Each run is the packages of one build."""
+    return Report(tuple(_compare(group, len(runs), settings) for group in _counterparts(runs)))
+
+
+def _counterparts(runs: Sequence[Sequence[Path]]) -> list[dict[int, Path]]:
+    """Each package, by the number of the build. They pair by name, unless each build made just one."""
     if all(len(run) == 1 for run in runs):
-        groups: list[list[Path | None]] = [[run[0] for run in runs]]
-    else:
-        names = sorted({path.name for run in runs for path in run})
-        groups = [[next((path for path in run if path.name == name), None) for run in runs] for name in names]
-    return Report(tuple(_compare(group, settings) for group in groups))
+        return [{number: run[0] for number, run in enumerate(runs, 1)}]
+    groups: dict[tuple[str, int], dict[int, Path]] = defaultdict(dict)
+    for number, run in enumerate(runs, 1):
+        seen: Counter[str] = Counter()  # two sub-folders may hold the same name
+        for path in run:
+            groups[path.name, seen[path.name]][number] = path
+            seen[path.name] += 1
+    return [groups[key] for key in sorted(groups)]
 
 
-def _compare(group: list[Path | None], settings: Settings) -> PackageReport:
-    packages = [read_package(path, settings.knowledge) for path in group if path]
-    audit = describe(next((p for p in packages if not p.readable), packages[0]), settings)
-    if all(package.readable for package in packages):
-        result = _graded(packages, [index for index, path in enumerate(group, 1) if not path])
+def _compare(group: dict[int, Path], builds: int, settings: Settings) -> PackageReport:
+    packages = [read_package(path, settings.knowledge) for path in group.values()]
+    unreadable = [package for package in packages if not package.readable]
+    audit = describe((unreadable or packages)[0], settings)
+    if not unreadable:
+        absent_from = [number for number in range(1, builds + 1) if number not in group]
+        result = _graded(packages, absent_from)
         audit = audit.reporting(reproducibility=result).knowing(reproducibility=result)
-    return decide(audit.summary, *evaluate(audit.facts, ("archive-invalid", "not-reproducible")), audit.options)
+    findings, skips = evaluate(audit.facts, ("archive-invalid", "not-reproducible"))
+    return decide(audit.summary, findings, (*skips, *audit.skips), audit.options)
 
 
 def _graded(packages: list[Package], absent_from: list[int]) -> Reproducibility:

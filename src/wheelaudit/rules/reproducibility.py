@@ -1,10 +1,11 @@
 """A package against another build of itself."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.sizes import Reproducibility
-from wheelaudit.rules.engine import Fault, grouped, rule
+from wheelaudit.rules.engine import Fault, rule
 
 
 @rule("not-reproducible", Severity.ERROR)
@@ -17,11 +18,11 @@ def not_reproducible(reproducibility: Reproducibility) -> Iterator[Fault]:
     Fix: follow the finding. Set SOURCE_DATE_EPOCH, map the build folder with `-ffile-prefix-map`, and
     strip what nvcc compiled, whose symbol table names its temporary files.
     """
-    what = "only the archive differs" if reproducibility.grade == "archive" else "the builds differ"
-    yield from grouped(
-        (
-            (f"{what}: {difference.cause}", difference.remedy, Severity.ERROR),
-            Evidence(difference.path, difference.where),
-        )
-        for difference in reproducibility.differences
-    )
+    what = "the builds differ"
+    if reproducibility.grade == "archive":
+        what = "only the archive differs"
+    evidence = defaultdict(list)
+    for difference in reproducibility.differences:
+        evidence[difference.cause, difference.remedy].append(Evidence(difference.path, difference.where))
+    for (cause, remedy), items in evidence.items():
+        yield Fault(f"{what}: {cause}", items, remedy)
