@@ -59,8 +59,8 @@ class FrameworkAbi:
     spans_series: bool = False
     # Each file that uses the unstable ABI, with one such use.
     unstable_uses: tuple[Evidence, ...] = ()
-    # The requirement that pins the series which the package was built for, where that is known.
-    pin: str | None = None
+    # The minor series that the package says it was built for.
+    built_for: str | None = None
 
 
 @dataclass(frozen=True)

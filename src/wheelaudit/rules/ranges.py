@@ -1,1 +1,136 @@
 """Does the package work at the ends of the range that it claims?"""
+
+from collections.abc import Iterator, Sequence
+
+from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.ranges import Abi, Compatibility, EndFailure, FrameworkAbi, LinkRange, Pinned, Ranges
+from wheelaudit.model.report import PackageReport
+from wheelaudit.model.run import ImportRun
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.support.text import count, listing
+
+_ASK_COMPAT = "`wheelaudit compat` on the wheel prints the line"
+
+
+@rule("requirement-too-loose", Severity.WARNING, asked_by=("bounds",))
+def requirement_too_loose(summary: PackageReport, ranges: Ranges, run: ImportRun | None = None) -> Iterator[Outcome]:
+    """A requirement admits versions that the package cannot work with.
+
+    By default this is a warning, for a package that uses torch's unstable C++ ABI and admits more than one minor
+    series of torch. It is an error once it is proved. `compat` and `--bounds` prove it when an admitted release
+    lacks a library or a symbol that the package needs. `--bounds` also proves it when the import fails with the
+    lowest admitted version and passes with a newer one, all else being equal.
+
+    Fix: narrow the requirement. `wheelaudit compat` prints the line to write.
+    """
+    reported = set()
+    for link_range in ranges.link_ranges or ():
+        rows = [row for row in summary.compatibility if row.project == link_range.project]
+        yield from _unread(rows)
+        if fault := _link_fault(link_range, rows):
+            reported.add(link_range.project)
+            yield fault
+    for failure in ranges.requirement_failures:
+        if not reported.issuperset(pin.project for pin in failure.failing):
+            reported.update(pin.project for pin in failure.failing)
+            yield _import_fault(failure)
+    framework = ranges.framework_abi
+    if framework and framework.spans_series and framework.project not in reported:
+        yield from _abi_outcomes(framework, ranges, run)
+    for part in ranges.unproved:
+        yield Absent(part.reason, Blocks.ALWAYS if part.blocking else Blocks.NEVER, flag=part.flag)
+    yield Checked("bounds")
+
+
+def framework_requirement_fix(ranges: Ranges, run: ImportRun | None) -> str:
+    """What to require of the framework that the package links, with the real line where it is known."""
+    framework = ranges.framework_abi
+    if framework is None:
+        return f"require the release that it was built against; {_ASK_COMPAT}"
+    project = framework.project
+    if framework.built_for:
+        return f"require {project}=={framework.built_for}.*, which it was built for"
+    for link_range in ranges.link_ranges or ():
+        if link_range.project == project and link_range.suggested:
+            return f"require {link_range.suggested}, which it links against"
+    if framework.abi is Abi.STABLE:
+        return f"require the oldest {project} that has the functions it calls; {_ASK_COMPAT}"
+    imported_with = run.component(project).runtime if run and not run.failures else None
+    if imported_with:
+        series = ".".join(imported_with.split(".")[:2])
+        return f"require {project}=={series}.*, which it imports with, if it was built for that; else {_ASK_COMPAT}"
+    return f"require the one minor series of {project} that it was built for; {_ASK_COMPAT}"
+
+
+def _abi_outcomes(framework: FrameworkAbi, ranges: Ranges, run: ImportRun | None) -> Iterator[Outcome]:
+    project = framework.project
+    if framework.abi is Abi.UNKNOWN:
+        yield Absent(f"which ABI of {project} is used is read only from Linux binaries", Blocks.NEVER)
+    if framework.abi is not Abi.UNSTABLE:
+        return
+    cause = f"uses the C++ ABI of {project}, which changes with each minor series"
+    yield Fault(
+        f"{cause}, but admits several: {listing(framework.declared, 1)}",
+        [Evidence(use.path, f"needs {use.detail}") for use in framework.unstable_uses],
+        framework_requirement_fix(ranges, run),
+    )
+
+
+def _unread(rows: Sequence[Compatibility]) -> Iterator[Absent]:
+    """A release that the package does not admit is no claim of its own."""
+    versions: dict[tuple[str, bool], list[str]] = {}
+    for row in rows:
+        if row.links is None:
+            versions.setdefault((row.reason or "", row.admitted is not False), []).append(row.version)
+    for (reason, is_claimed), unread in versions.items():
+        blocks = Blocks.ALWAYS if is_claimed else Blocks.NEVER
+        yield Absent(f"{rows[0].project} {listing(unread)}: {reason}", blocks)
+
+
+def _link_fault(link_range: LinkRange, rows: Sequence[Compatibility]) -> Fault | None:
+    project = link_range.project
+    if link_range.suggested:
+        fix = f"require {link_range.suggested}"
+    else:
+        fix = f"build against a published release of {project}; `wheelaudit compat` on the wheel tries each series"
+    failing = [row for row in rows if row.admitted and row.links is False]
+    if failing:
+        versions = _versions(failing)
+        message = f"{listing(link_range.declared, 1)} admits {versions}, which the package cannot link against"
+        return Fault(message, _what_is_lacking(failing), fix, Severity.ERROR)
+    if all(row.links is False and row.admitted is None for row in rows):
+        return Fault(f"links against no release of {project} that was read", _what_is_lacking(rows), fix)
+    return None
+
+
+def _versions(rows: Sequence[Compatibility]) -> str:
+    if len(rows) <= 4:
+        return ", ".join(row.version for row in rows)
+    return f"{len(rows)} releases from {rows[0].version} to {rows[-1].version}"
+
+
+def _what_is_lacking(rows: Sequence[Compatibility]) -> list[Evidence]:
+    """Near misses first: they are the releases that users are most likely to have."""
+    evidence = []
+    for row in sorted(rows, key=lambda row: len(row.missing)):
+        lacking = min(row.missing, key=len)
+        if len(row.missing) > 1:
+            lacking += f" and {count(len(row.missing) - 1, 'other')}"
+        evidence.append(Evidence(row.needed_by[0], f"{row.project} {row.version} lacks {lacking}"))
+    return evidence
+
+
+def _import_fault(failure: EndFailure) -> Fault:
+    failing, passing = _spelled(failure.failing), _spelled(failure.passing)
+    if len(failure.failing) == 1:
+        message = f"the package admits {failing}, but fails with it: {failure.error}"
+        fix = f"raise the lower bound of {failure.failing[0].project}; {passing} works"
+    else:
+        message = f"the package admits {failing}, but fails with them together: {failure.error}"
+        fix = f"raise their lower bounds; it works with {passing}"
+    return Fault(message, failure.evidence, fix, Severity.ERROR)
+
+
+def _spelled(pins: Sequence[Pinned]) -> str:
+    return ", ".join(f"{pin.project} {pin.version}" for pin in pins)
