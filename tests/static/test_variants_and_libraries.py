@@ -7,8 +7,6 @@ from helpers.wheels import build_wheel
 
 from wheelaudit.model.gpu import Variant
 
-RUNTIME = ["nvidia-cuda-runtime"]
-
 
 def linking(*names):
     return {"demo/_C.so": extension(links=names, rpath="$ORIGIN/../demo.libs")}
@@ -45,7 +43,7 @@ def test_claims(wheel, target):
 
 
 def test_flag_beats_cu_version_which_beats_the_label(monkeypatch):
-    wheel = build_wheel(".", linking("libcudart.so.12"), version="1.0+cu128", requires=RUNTIME)
+    wheel = build_wheel(".", linking("libcudart.so.12"), version="1.0+cu128", requires=["nvidia-cuda-runtime-cu12"])
     assert not fired(inspect(wheel))
     monkeypatch.setenv("CU_VERSION", "cpu")
     assert "CU_VERSION=cpu says CPU" in said(inspect(wheel), "variant-mismatch")
@@ -79,9 +77,8 @@ def test_toolkit_mismatch():
     assert "libamdhip64.so.6" in said(
         inspect(build_wheel(".", linking("libamdhip64.so.6")), variant="rocm7.0"), "toolkit-mismatch"
     )
-    assert fired(inspect(build_wheel(".", linking("libcudart.so.13"), requires=["nvidia-cuda-runtime-cu12"]))) == {
-        "toolkit-mismatch"
-    }
+    other_major = build_wheel(".", linking("libcudart.so.13"), requires=["nvidia-cuda-runtime-cu12"])
+    assert "nvidia-cuda-runtime-cu12" in said(inspect(other_major), "toolkit-mismatch")
     assert not fired(
         inspect(build_wheel(".", linking("libcudart.so.13", "libcufft.so.12"), requires=["torch"]), variant="cu130")
     )

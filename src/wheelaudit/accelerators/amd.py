@@ -8,14 +8,15 @@ from pathlib import Path
 from wheelaudit.accelerators.vendor import Compression, DriverApi, ListedDevice, Toolkit, Vendor
 from wheelaudit.knowledge.tables import Device, Knowledge
 from wheelaudit.model import run
+from wheelaudit.model.binary import Binary
 
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 # The runtime compiles it for whichever GPU it finds.
 SPIRV = "amdgcnspirv"
 
 _SPELLING = re.compile(r"gfx\d{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*")
-# gfx90a and gfx1100, or gfx9-4-generic and gfx11-generic.
-_GENERATION = re.compile(r"gfx(9|\d\d|\d)-?(\d)?")
+_PROCESSOR = re.compile(r"gfx(\d{1,2})([0-9a-f])([0-9a-f])")
+_GENERIC = re.compile(r"gfx(\d{1,2})(?:-(\d))?-generic")
 _USUAL_ROOT = "/opt/rocm"
 
 
@@ -38,6 +39,7 @@ class Amd(Vendor):
     code_kinds = ("gfx",)
     section_prefixes = (".hip_fat", ".rocm_kpack_ref")
     variant_namespace = "amd"
+    metapackage = "rocm"
 
     def library_folders(self) -> list[str]:
         return [f"{os.environ.get('ROCM_PATH') or _USUAL_ROOT}/lib"]
@@ -47,6 +49,9 @@ class Amd(Vendor):
         if not os.access("/dev/kfd", os.R_OK | os.W_OK):
             return []
         return devices_in(KFD_NODES)
+
+    def toolkits_that_built(self, binary: Binary) -> tuple[str, ...]:
+        return binary.rocm_toolkits
 
     def owns(self, target: str) -> bool:
         return target.startswith("gfx") or target == SPIRV
@@ -59,11 +64,12 @@ class Amd(Vendor):
             return None
         return target.partition(":")[0]
 
-    def generation(self, target: str) -> tuple[int, ...]:
-        match = _GENERATION.match(target)
-        if match is None:
-            return ()
-        return (int(match[1]), int(match[2] or 0))
+    def rank(self, target: str) -> tuple[int, ...]:
+        if generic := _GENERIC.match(target):
+            return (int(generic[1]), int(generic[2] or 0), 0)
+        if processor := _PROCESSOR.match(target):
+            return (int(processor[1]), int(processor[2], 16), int(processor[3], 16))
+        return ()
 
     def runs_on(self, target: str, gpu: str, knowledge: Knowledge) -> bool:
         if target == SPIRV:

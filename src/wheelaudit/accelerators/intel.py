@@ -8,7 +8,6 @@ class Intel(Vendor):
     maker = "Intel"
     runtime = "sycl"
     library_titles = {"sycl": "SYCL"}  # noqa: RUF012
-    variant_namespace = "intel"
 
 
 INTEL = Intel()

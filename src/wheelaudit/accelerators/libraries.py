@@ -1,7 +1,9 @@
 """The GPU libraries that a package bundles, compiles in, or expects from outside."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from wheelaudit.accelerators.ownership import gpu_library_in
 from wheelaudit.knowledge.file_names import parse_library_name
@@ -12,46 +14,86 @@ from wheelaudit.model.package import Package
 from wheelaudit.support.units import major, version_key
 
 _LINKAGES = ("bundled", "static", "external")
+_PROVIDER = "this package"
+
+
+class _Version(NamedTuple):
+    number: str | None
+    path: str
+    evidence: str
 
 
 def gpu_libraries(package: Package, external: Iterable[GpuLibrary], knowledge: Knowledge) -> tuple[GpuLibrary, ...]:
     found = (*_bundled(package, knowledge), *_static(package, knowledge), *external)
-    return tuple(sorted(found, key=lambda g: (_LINKAGES.index(g.linkage), g.name, version_key(g.version or ""))))
+    return tuple(sorted(found, key=_order))
+
+
+def _order(library: GpuLibrary) -> tuple[int, str, tuple[int, ...]]:
+    return (_LINKAGES.index(library.linkage), library.name, version_key(library.version or ""))
 
 
 def _bundled(package: Package, knowledge: Knowledge) -> Iterator[GpuLibrary]:
-    groups: dict[tuple[str, str], list[Binary]] = defaultdict(list)
+    files_of: dict[str, list[Binary]] = defaultdict(list)
     for binary in package.binaries:
         if name := gpu_library_in(binary, knowledge):
-            groups[name, major(_named_version(binary) or "")].append(binary)
-    for name, number in [key for key in groups if not key[1]]:  # libfoo.so is a copy or part of libfoo.so.1
-        if numbered := next((key for key in groups if key[0] == name and key[1]), None):
-            groups[numbered] += groups.pop((name, number))
-    for (name, _), binaries in groups.items():
-        version, path, evidence = _best_version(name, binaries, package, knowledge)
-        files, size = tuple(sorted(b.path for b in binaries)), sum(binary.size for binary in binaries)
-        yield GpuLibrary(name, version, "bundled", path, evidence, files, size, "this package", Supplier.PACKAGE)
+            files_of[name].append(binary)
+    for name, all_files in files_of.items():
+        for binaries in _by_release(all_files):
+            version = _best_version(name, binaries, package, knowledge)
+            yield GpuLibrary(
+                name,
+                version.number,
+                "bundled",
+                version.path,
+                version.evidence,
+                files=tuple(sorted(binary.path for binary in binaries)),
+                size=sum(binary.size for binary in binaries),
+                provider=_PROVIDER,
+                supplier=Supplier.PACKAGE,
+            )
 
 
-def _best_version(
-    name: str, binaries: list[Binary], package: Package, knowledge: Knowledge
-) -> tuple[str | None, str, str]:
+def _by_release(binaries: list[Binary]) -> Iterable[list[Binary]]:
+    """libcupti.so, libcupti.so.13 and libcupti.so.2026.2.0 are one release, as their SONAME shows."""
+    releases: dict[str, list[Binary]] = defaultdict(list)
+    release_in_folder: dict[str, str] = {}
+    unnumbered = []
+    for binary in binaries:
+        number = parse_library_name(binary.soname or "").version or parse_library_name(binary.name).version
+        if number:
+            releases[major(number)].append(binary)
+            release_in_folder.setdefault(posixpath.dirname(binary.path), major(number))
+        else:
+            unnumbered.append(binary)
+    # A file with no number is a part of the release beside it.
+    first_release = next(iter(releases), "")
+    for binary in unnumbered:
+        releases[release_in_folder.get(posixpath.dirname(binary.path), first_release)].append(binary)
+    return releases.values()
+
+
+def _best_version(name: str, binaries: list[Binary], package: Package, knowledge: Knowledge) -> _Version:
     for binary in binaries:
         for signature in binary.signatures:
             if signature.library == name and signature.version:
-                return signature.version, binary.path, signature.evidence
-    main = min(binaries, key=lambda binary: (not _named_version(binary), len(binary.name)))
+                return _Version(signature.version, binary.path, signature.evidence)
+    main = min(binaries, key=_most_telling_name)
     named = _named_version(main)
     own_release = ".".join(package.version.split(".")[:3])
     if knowledge.library[name].comes_with(package.name) and major(own_release) == major(named or ""):
-        return own_release, main.path, "the package's version"
-    return named, main.path, "file name"
+        return _Version(own_release, main.path, "the package's version")
+    return _Version(named, main.path, "file name")
+
+
+def _most_telling_name(binary: Binary) -> tuple[int, int]:
+    """The fullest version, then the shortest name, which is the main file's."""
+    return (-len(version_key(_named_version(binary) or "")), len(binary.name))
 
 
 def _named_version(binary: Binary) -> str | None:
-    versions = (parse_library_name(name).version for name in (binary.name, binary.soname or ""))
-    version = max(filter(None, versions), key=len, default=None)
-    return ".".join(version.split(".")[:3]) if version else None
+    in_name = parse_library_name(binary.name).version or ""
+    in_soname = parse_library_name(binary.soname or "").version or ""
+    return ".".join(max(in_name, in_soname, key=len).split(".")[:3]) or None
 
 
 def _static(package: Package, knowledge: Knowledge) -> Iterator[GpuLibrary]:
@@ -61,6 +103,4 @@ def _static(package: Package, knowledge: Knowledge) -> Iterator[GpuLibrary]:
             if gpu_library_in(binary, knowledge) != signature.library:
                 holders[signature].append(binary.path)
     for (name, version, evidence), files in holders.items():
-        yield GpuLibrary(
-            name, version, "static", files[0], evidence, tuple(files), None, "this package", Supplier.PACKAGE
-        )
+        yield GpuLibrary(name, version, "static", files[0], evidence, tuple(files), None, _PROVIDER, Supplier.PACKAGE)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from wheelaudit.accelerators.vendor import Compression, DriverApi, Toolkit, Vendor
 from wheelaudit.knowledge.tables import Device, Knowledge
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.device_code import Target
 from wheelaudit.support.units import major
 
 _TARGET = re.compile(r"(sm|compute)_(\d{2,9})([af]?)")
@@ -48,9 +50,21 @@ class Nvidia(Vendor):
     code_kinds = ("sass", "ptx", "lto")
     section_prefixes = (".nv_fatb",)
     variant_namespace = "nvidia"
+    metapackage = "cuda-toolkit"
+    conda_metapackages = ("cudatoolkit", "cuda-toolkit", "cuda-libraries", "cuda-runtime", "cuda")
+    toolkit_pins = ("cuda-toolkit", "cudatoolkit", "cuda-version")
+    project_pattern = r"nvidia-(?!ml-py)[\w-]+|cuda-?toolkit|cuda-version|__cuda"
+    has_driver_floor = True
+    expects_portable_code = True
 
     def conda_overrides(self, toolkit_version: str | None) -> dict[str, str]:
         return {"CONDA_OVERRIDE_CUDA": f"{major(toolkit_version or _NEWEST_MAJOR)}.99"}
+
+    def toolkits_that_built(self, binary: Binary) -> tuple[str, ...]:
+        return binary.cuda_toolkits
+
+    def target_name(self, target: Target) -> str:
+        return target.arch.replace("sm_", "compute_") if target.kind == "ptx" else target.arch
 
     def owns(self, target: str) -> bool:
         return bool(_TARGET.fullmatch(target))
@@ -64,8 +78,8 @@ class Nvidia(Vendor):
     def gpu_of(self, target: str, knowledge: Knowledge) -> str:
         return knowledge.current_name(f"sm_{_parse(target).capability:02}")
 
-    def generation(self, target: str) -> tuple[int, ...]:
-        return (_parse(target).capability // 10,)
+    def rank(self, target: str) -> tuple[int, ...]:
+        return divmod(_parse(target).capability, 10)
 
     def runs_on(self, target: str, gpu: str, knowledge: Knowledge) -> bool:
         code = _parse(target)

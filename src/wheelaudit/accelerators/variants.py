@@ -1,151 +1,168 @@
-"""The variant that a package claims, and the back ends that its binaries show."""
+"""The back ends and toolkits that a package shows, beside the variant that it claims."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
-
+from wheelaudit.accelerators.claims import claims_of, parse_variant, stamped_toolkit, variant_in_label, variant_in_name
 from wheelaudit.accelerators.ownership import gpu_library_in, is_bundled
-from wheelaudit.knowledge.file_names import parse_library_name
-from wheelaudit.knowledge.profiles import recorded_variant
+from wheelaudit.accelerators.vendors import VENDORS, vendor_of_target
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.gpu import Backend, Claim, Variant, Variants
-from wheelaudit.model.package import Package
+from wheelaudit.model.gpu import Backend, Claim, Opened, Variant, Variants
+from wheelaudit.model.package import LOADING_CALLS, Package
 from wheelaudit.support.units import major, version_key
 
-_SPELLING = re.compile(r"(cpu)|(cuda|cu(?=[\s:_-]?\d)|rocm|xpu)(?:[\s:_-]?(\d+(?:[._-]\d+){0,2})(?:\.?x)?)?")
-_IN_LABEL = re.compile(
-    r"(?<![a-z])(?:cpu|xpu|cu\d{2,3}|cuda\d*(?:\.\d\b)?|rocm(?:\d+(?:\.\d+)?)?)(?=$|[^a-z]|torch|py)"
-)
-_IN_NAME = re.compile(r"-(cpu|cu\d{2,3}|cuda(?:\d{2,3}x?)?|rocm(?:-?\d+(?:-\d+)?)?)(?=-|$)")
-_STAMP = re.compile(r"^(__version__|__variant__|cuda|hip|rocm)\b[^=\n]*= *(?:version *= *)?['\"]([^'\"\n]+)", re.M)
+__all__ = [
+    "Basis", "Sign", "assess", "parse_variant", "signs", "stamped_toolkit", "toolkits_of", "variant_in_label",
+    "variant_in_name",
+]  # fmt: skip
+
+# A string that is a library's file name or path, and nothing else.
+_QUOTED_LIBRARY = re.compile(r"""["'/\\]([\w+-]{1,64}\.(?:so(?:\.\d+)*|dll))["']""")
+_FOUND_BY_STEM = re.compile(r"""find_library\(\s*["']([\w+-]+)["']""")
+_TESTS = re.compile(r"(?:^|/)(?:tests?|testing|examples?)/")
 
 
-def parse_variant(text: str) -> Variant:
-    """`cpu`, `cuda`, `cuda:12.8`, `cu128`, `rocm`, `rocm:7.0` or `rocm7.0`. Raises ValueError."""
-    if not (match := _SPELLING.fullmatch(text.strip().lower())):
-        raise ValueError(f"{text!r} is not a variant such as cpu, cuda, cuda:12.8, cu128, rocm or rocm:7.0")
-    if match[1] or match[2] == "xpu":
-        return Variant("cpu" if match[1] else "xpu")
-    backend: Backend = "rocm" if match[2] == "rocm" else "cuda"
-    version = re.sub(r"[_-]", ".", match[3] or "")
-    if version.isdigit():
-        # cu128 is 12.8, cu92 is 9.2 and rocm64 is 6.4; cu12 and rocm7 are majors.
-        digits = 2 if version[0] in ("12" if backend == "cuda" else "1") else 1
-        version = f"{version[:digits]}.{version[digits:]}".rstrip(".")
-    return Variant(backend, ".".join(version.split(".")[:2]) or None)
+class Basis(Enum):
+    """How a binary shows a back end or a toolkit."""
+
+    KERNELS = auto()
+    SECTION = auto()
+    IS_LIBRARY = auto()
+    LINKS = auto()
+    COMPILED_IN = auto()
+    BUILT_BY = auto()
 
 
-def variant_in_label(label: str) -> Variant | None:
-    """The variant in a local version or build string, such as `cu128torch2.8` or `cuda129_py311h1`."""
-    found = [parse_variant(word) for word in _IN_LABEL.findall(label.lower())]
-    return found[0] if len({variant.backend for variant in found}) == 1 else None
-
-
-def variant_in_name(project: str) -> Variant | None:
-    """A bare `cuda` or `rocm` counts only as the last word: nvidia-cuda-nvcc is no variant of anything."""
-    name = canonicalize_name(project)
-    words = [m[1] for m in _IN_NAME.finditer(name) if m.end() == len(name) or re.search(r"\d", m[1])]
-    return parse_variant(words[-1]) if words else None
+class Sign(NamedTuple):
+    basis: Basis
+    # The section, library, file name or version.
+    subject: str = ""
 
 
 def assess(package: Package, requested: Claim | None, knowledge: Knowledge) -> Variants:
-    claims = (*filter(None, [requested]), *_claims(package, knowledge))
-    found = tuple(sorted({backend for binary in package.binaries for backend in signs(binary, knowledge)}))
+    claims = tuple(claims_of(package, knowledge))
+    if requested:
+        claims = (requested, *claims)
+    backends: set[Backend] = set()
+    for binary in package.binaries:
+        backends.update(signs(binary, knowledge))
+    found = tuple(sorted(backends)) or ("cpu",)
+    target = _claimed_target(claims) if claims else Variant(found[0])
     own = [binary for binary in package.binaries if not is_bundled(binary, knowledge)]
-    toolkits = _toolkits(own, knowledge)
+    toolkits = _toolkits(own, target, knowledge)
     if not any("." in (toolkit.version or "") for toolkit in toolkits):  # the kernels are in bundled libraries
-        toolkits = _toolkits(list(package.binaries), knowledge)
-    if not claims:
-        return Variants(None, found or ("cpu",), Variant(found[0] if found else "cpu"), (), toolkits)
+        toolkits = _toolkits(package.binaries, target, knowledge)
+    opened = _opened(package, own, backends, knowledge)
+    return Variants(target.backend if claims else None, found, target, claims, toolkits, opened)
+
+
+def _claimed_target(claims: tuple[Claim, ...]) -> Variant:
+    """The first claim's back end, with the first version that any claim gives for it."""
     backend = claims[0].variant.backend
-    agreeing = (claim.variant for claim in claims if claim.variant.backend == backend)
-    target = next((variant for variant in agreeing if variant.version), Variant(backend))
-    return Variants(backend, found or ("cpu",), target, claims, toolkits)
+    for claim in claims:
+        if claim.variant.backend == backend and claim.variant.version:
+            return claim.variant
+    return Variant(backend)
 
 
-def signs(binary: Binary, knowledge: Knowledge) -> dict[Backend, str]:
-    """The GPU back ends that a binary shows, each with its best evidence."""
-    shown: dict[Backend, str] = {}
-    for signature in binary.signatures:
-        shown[knowledge.library[signature.library].backend] = f"holds {signature.library}"
-    for name in (*binary.optional_needs, *reversed(binary.needs)):
-        if backend := knowledge.backend_of(name):
-            shown[backend] = f"links {name}"
-    if library := gpu_library_in(binary, knowledge):
-        shown[knowledge.library[library].backend] = f"is {library}"
-    for code in binary.device_code:
-        shown["rocm" if code.kind == "gfx" else "cuda"] = "holds GPU kernels"
-    for section in binary.sections:  # even where the code in them is unreadable, or lies elsewhere
-        if section.name.startswith((".nv_fatb", ".hip_fat", ".rocm_kpack_ref")):
-            shown.setdefault("cuda" if section.name.startswith(".nv") else "rocm", f"has a {section.name} section")
+def signs(binary: Binary, knowledge: Knowledge) -> dict[Backend, Sign]:
+    """The GPU back ends that a binary holds or links, each with its best evidence."""
+    shown: dict[Backend, Sign] = {}
+    for backend, sign in _signs_best_first(binary, knowledge):
+        shown.setdefault(backend, sign)
     return shown
 
 
-def toolkits_of(binary: Binary, knowledge: Knowledge) -> dict[Variant, str]:
-    """The toolkits that a binary was built with or needs, each with its evidence."""
-    found = {Variant("cuda", version): f"built by CUDA {version}" for version in binary.cuda_toolkits}
-    for version in binary.rocm_toolkits:
-        found[Variant("rocm", ".".join(version.split(".")[:2]))] = f"built by ROCm {version}"
+def _signs_best_first(binary: Binary, knowledge: Knowledge) -> Iterator[tuple[Backend, Sign]]:
+    for code in binary.device_code:
+        if owner := vendor_of_target(code.arch):
+            yield owner.backend, Sign(Basis.KERNELS)
+    if library := gpu_library_in(binary, knowledge):
+        yield knowledge.library[library].backend, Sign(Basis.IS_LIBRARY, library)
+    for name in (*binary.needs, *binary.optional_needs):
+        if backend := knowledge.backend_of(name):
+            yield backend, Sign(Basis.LINKS, name)
     for signature in binary.signatures:
-        if signature.library == "cudart" and signature.version:
-            # Linked-in vendor kernels may be older; the runtime is what the driver must support.
-            found = {variant: why for variant, why in found.items() if variant.backend != "cuda"}
-            found[Variant("cuda", signature.version)] = f"holds the CUDA {signature.version} runtime"
+        yield knowledge.library[signature.library].backend, Sign(Basis.COMPILED_IN, signature.library)
+    # Even where the code in a section is unreadable, or lies elsewhere.
+    for section in binary.sections:
+        for vendor in VENDORS:
+            if section.name.startswith(vendor.section_prefixes):
+                yield vendor.backend, Sign(Basis.SECTION, section.name)
+
+
+def toolkits_of(binary: Binary, knowledge: Knowledge, target: Variant | None = None) -> dict[Variant, Sign]:
+    """The toolkits that a binary was built with or needs. `target` settles a SONAME that several toolkits share."""
+    found = _toolkits_inside(binary)
     for name in binary.needs:
         library = knowledge.entry_of(name)
-        if library and library.major_is_toolkit and (needed := parse_library_name(name).version):
-            same = [v for v in found if v.backend == library.backend and major(v.version or "") == major(needed)]
-            for variant in same or [Variant(library.backend, major(needed))]:
-                found[variant] = f"needs {name}"
+        if library is None or not library.major_is_toolkit:
+            continue
+        majors = library.toolkits_of_file(name)
+        fitting = [toolkit for toolkit in found if _is_among(toolkit, library.backend, majors)]
+        if not fitting and target and _is_among(target, library.backend, majors):
+            fitting = [Variant(target.backend, major(target.version or ""))]
+        if not fitting and majors:
+            fitting = [Variant(library.backend, majors[0])]
+        for toolkit in fitting:
+            found[toolkit] = Sign(Basis.LINKS, name)
     return found
 
 
-def _toolkits(binaries: list[Binary], knowledge: Knowledge) -> tuple[Variant, ...]:
-    found = {variant for binary in binaries for variant in toolkits_of(binary, knowledge)}
-    refined = {Variant(v.backend, major(v.version)) for v in found if v.version and "." in v.version}
-    return tuple(sorted(found - refined, key=lambda v: (v.backend, version_key(v.version or ""))))
+def _is_among(toolkit: Variant, backend: Backend, majors: tuple[str, ...]) -> bool:
+    return toolkit.backend == backend and major(toolkit.version or "") in majors
 
 
-def _claims(package: Package, knowledge: Knowledge) -> Iterator[Claim]:
-    local = package.version.partition("+")[2]
-    if variant := variant_in_label(local):
-        yield Claim(variant, f"the version label +{local}")
-    if variant := variant_in_label(package.label or "") or _in_variant_json(package):
-        kind = "build string" if package.ecosystem == "conda" else "variant label"
-        yield Claim(variant, f"the {kind} {package.label}")
-    recorded = recorded_variant(package, knowledge.profile_of(package.name))
-    if recorded and (variant := variant_in_label(recorded[0])):
-        yield Claim(variant, recorded[1])
-    for path, text in sorted(package.texts.items()):
-        is_stamp = re.fullmatch(r"[^/]+/_?version\.py", package.site_path(path) or "")
-        if is_stamp and (variant := _in_version_file(text)):
-            yield Claim(variant, path)
-    if variant := variant_in_name(package.name):
-        yield Claim(variant, f"the name {package.name}", weak=True)
+def _toolkits_inside(binary: Binary) -> dict[Variant, Sign]:
+    found = {}
+    for vendor in VENDORS:
+        # Linked-in vendor kernels may be older; a runtime that is compiled in is what the driver must support.
+        runtimes = [mark.version for mark in binary.signatures if mark.library == vendor.runtime and mark.version]
+        basis = Basis.COMPILED_IN if runtimes else Basis.BUILT_BY
+        for version in runtimes or vendor.toolkits_that_built(binary):
+            found[Variant(vendor.backend, ".".join(version.split(".")[:2]))] = Sign(basis, version)
+    return found
 
 
-def _in_version_file(text: str) -> Variant | None:
-    values = dict(_STAMP.findall(text))
-    if variant := variant_in_label(values.get("__version__", "").partition("+")[2]):
-        return variant
-    return stamped_toolkit(values) or variant_in_label(values.get("__variant__", ""))
+def _toolkits(binaries: Iterable[Binary], target: Variant, knowledge: Knowledge) -> tuple[Variant, ...]:
+    found: set[Variant] = set()
+    for binary in binaries:
+        found.update(toolkits_of(binary, knowledge, target))
+    # CUDA 12 adds nothing to CUDA 12.8.
+    for toolkit in list(found):
+        if toolkit.version and "." in toolkit.version:
+            found.discard(Variant(toolkit.backend, major(toolkit.version)))
+    return tuple(sorted(found, key=lambda toolkit: (toolkit.backend, version_key(toolkit.version or ""))))
 
 
-def stamped_toolkit(values: dict[str, str]) -> Variant | None:
-    """From the assignments of a version.py. torch's `hip` is the HIP version, whose major and minor are ROCm's."""
-    for key, backend in (("rocm", "rocm"), ("hip", "rocm"), ("cuda", "cuda")):
-        if version := re.match(r"\d+\.\d+", values.get(key, ""), re.ASCII):
-            return parse_variant(f"{backend}:{version[0]}")
-    return None
+def _opened(package: Package, own: list[Binary], linked: set[Backend], knowledge: Knowledge) -> tuple[Opened, ...]:
+    """For each library of a back end that is not linked, the first file that names it."""
+    named = [(binary.path, binary.opens) for binary in own]
+    # The CPU and GPU builds of a framework's extension share their Python, so there it proves nothing.
+    if not _links_a_framework(package, knowledge):
+        named += _named_in_python(package)
+    opened: dict[str, Opened] = {}
+    for path, file_names in named:
+        for file_name in file_names:
+            library = knowledge.entry_of(file_name)
+            if library and not library.monitoring and library.backend not in linked:
+                opened.setdefault(knowledge.library_of(file_name) or "", Opened(library.backend, file_name, path))
+    return tuple(opened.values())
 
 
-def _in_variant_json(package: Package) -> Variant | None:
-    """A label can be any word; its properties name the vendor."""
-    try:
-        vendors = json.loads(package.texts[f"{package.dist_info}/variant.json"])["variants"][package.label]
-        return Variant("cuda") if "nvidia" in vendors else Variant("rocm") if "amd" in vendors else None
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return None
+def _links_a_framework(package: Package, knowledge: Knowledge) -> bool:
+    needs: set[str] = set()
+    for binary in package.binaries:
+        needs.update(binary.needs)
+    return any(knowledge.framework_of(name) for name in needs)
+
+
+def _named_in_python(package: Package) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for path in sorted(package.texts):
+        text = package.texts[path]
+        if path.endswith(".py") and not _TESTS.search(path) and any(call in text for call in LOADING_CALLS):
+            by_stem = [f"lib{stem}.so" for stem in _FOUND_BY_STEM.findall(text)]
+            yield path, (*_QUOTED_LIBRARY.findall(text), *by_stem)

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wheelaudit.knowledge.tables import Knowledge
-from wheelaudit.model.device_code import CodeKind
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.device_code import CodeKind, Target
 from wheelaudit.model.gpu import BACKEND_TITLES, Backend
 from wheelaudit.model.run import Device
 
@@ -70,8 +71,19 @@ class Vendor:
     # The kinds of device code that its runtime launches, and the sections that hold it, by prefix.
     code_kinds: tuple[CodeKind, ...] = ()
     section_prefixes: tuple[str, ...] = ()
-    # Its namespace in a wheel's variant.json.
-    variant_namespace: str
+    # Its namespace in a wheel's variant.json, if that always means a GPU.
+    variant_namespace: str | None = None
+    # The project whose extras bring the toolkit's libraries, and the conda packages that bring them all.
+    metapackage: str | None = None
+    conda_metapackages: tuple[str, ...] = ()
+    # Requirements whose version is the toolkit's.
+    toolkit_pins: tuple[str, ...] = ()
+    # A pattern for other projects that are of use only with its GPUs.
+    project_pattern: str | None = None
+    # Whether the version of its driver can be asked for with --driver, from the table of drivers.
+    has_driver_floor: bool = False
+    # Whether builds are expected to hold code that the driver can compile for future GPUs.
+    expects_portable_code: bool = False
 
     @property
     def title(self) -> str:
@@ -94,6 +106,14 @@ class Vendor:
         """The variables that make conda solve as if this machine had the driver."""
         return {}
 
+    def toolkits_that_built(self, binary: Binary) -> tuple[str, ...]:
+        """The toolkit versions that a binary records."""
+        return ()
+
+    def target_name(self, target: Target) -> str:
+        """One word that tells both the kind of code and its architecture."""
+        return target.arch
+
     def owns(self, target: str) -> bool:
         """Whether a target of device code, or a GPU's architecture, is this vendor's."""
         return False
@@ -106,8 +126,8 @@ class Vendor:
         """The GPU that a target was compiled for. None for a target that stands for several."""
         return target
 
-    def generation(self, target: str) -> tuple[int, ...]:
-        """Sorts older designs first."""
+    def rank(self, target: str) -> tuple[int, ...]:
+        """Sorts older GPUs first. Those of one generation differ only in the last number."""
         return ()
 
     def runs_on(self, target: str, gpu: str, knowledge: Knowledge) -> bool:

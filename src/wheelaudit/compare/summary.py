@@ -12,7 +12,7 @@ from wheelaudit.knowledge.platforms import native_binaries, needed_versions
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.linking.gpu_libraries import external_gpu_libraries, linked_frameworks
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.gpu import Claim, Variants
+from wheelaudit.model.gpu import Claim, Variant, Variants
 from wheelaudit.model.package import Member, Package
 from wheelaudit.model.report import BinaryReport, FileSize, PackageReport, SectionSize
 from wheelaudit.model.sizes import Size
@@ -40,14 +40,16 @@ def summarise(package: Package, requested: Claim | None, knowledge: Knowledge) -
         requires_python=package.requires_python,
         floors=_floors(package, variants),
         frameworks=linked_frameworks(package, knowledge),
-        binaries=tuple(_binary(binary, members[binary.path], knowledge) for binary in package.binaries),
+        binaries=tuple(
+            _binary(binary, members[binary.path], variants.target, knowledge) for binary in package.binaries
+        ),
         gpu_libraries=gpu_libraries(package, external_gpu_libraries(package, knowledge), knowledge),
         gpu_support=gpu_support(package, variants, knowledge),
         contents=tuple(sorted(FileSize(m.path, m.compressed, m.size) for m in package.members)),
     )
 
 
-def _binary(binary: Binary, member: Member, knowledge: Knowledge) -> BinaryReport:
+def _binary(binary: Binary, member: Member, target: Variant, knowledge: Knowledge) -> BinaryReport:
     return BinaryReport(
         binary.path,
         sha256=member.sha256,
@@ -64,7 +66,7 @@ def _binary(binary: Binary, member: Member, knowledge: Knowledge) -> BinaryRepor
         sections=tuple(_sections(binary, member)),
         device_code=binary.device_code,
         device_code_external=binary.device_code_external,
-        toolkits=tuple(sorted(map(str, toolkits_of(binary, knowledge)))),
+        toolkits=tuple(sorted(map(str, toolkits_of(binary, knowledge, target)))),
         unreadable=(*binary.damage, *binary.unreadable),
     )
 

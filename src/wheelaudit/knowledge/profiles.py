@@ -3,33 +3,49 @@
 import ast
 import json
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from wheelaudit.knowledge.tables import Checks, Knowledge, Profile
 from wheelaudit.model.gpu import Backend
 from wheelaudit.model.package import Package
 
+_RELEASE = re.compile(r"\d+(\.\d+)*")
+
+
+class RecordedVariant(NamedTuple):
+    variant: str
+    path: str
+
 
 def checks_for(package: Package, backend: Backend, knowledge: Knowledge) -> Checks:
     """All that the profile requires of this build."""
-    applying = [
-        checks
-        for checks in knowledge.profile_of(package.name).checks
-        if (not checks.backends or backend in checks.backends)
-        and (not checks.if_file or any(_is(package, member.path, checks.if_file) for member in package.members))
-    ]
-    return Checks(
-        symbols=tuple(symbol for checks in applying for symbol in checks.symbols),
-        operators=tuple(operator for checks in applying for operator in checks.operators),
-        gpu_script="\n".join(checks.gpu_script for checks in applying if checks.gpu_script) or None,
-    )
+    symbols: list[str] = []
+    operators: list[str] = []
+    scripts = []
+    for checks in knowledge.profile_of(package.name).checks:
+        if _apply_to(checks, package, backend):
+            symbols += checks.symbols
+            operators += checks.operators
+            if checks.gpu_script:
+                scripts.append(checks.gpu_script)
+    return Checks(symbols=tuple(symbols), operators=tuple(operators), gpu_script="\n".join(scripts) or None)
 
 
-def recorded_variant(package: Package, profile: Profile) -> tuple[str, str] | None:
-    """The variant that the project wrote into a JSON file of its own, and that file."""
-    for path, text in _texts(package, profile.variant_file):
+def _apply_to(checks: Checks, package: Package, backend: Backend) -> bool:
+    if checks.backends and backend not in checks.backends:
+        return False
+    if not checks.if_file:
+        return True
+    return any(_matches(package, member.path, checks.if_file) for member in package.members)
+
+
+def recorded_variant(package: Package, profile: Profile) -> RecordedVariant | None:
+    """The variant that the project wrote into a JSON file of its own."""
+    for path in _kept_texts(package, profile.variant_file):
         try:
-            return str(json.loads(text)[profile.variant_key]), path
+            return RecordedVariant(str(json.loads(package.texts[path])[profile.variant_key]), path)
         except (ValueError, KeyError, TypeError, RecursionError):
             continue
     return None
@@ -38,20 +54,32 @@ def recorded_variant(package: Package, profile: Profile) -> tuple[str, str] | No
 def paired_torch(package: Package, profile: Profile) -> str | None:
     """The torch release that this version goes with: by the profile, else by the package's own table."""
     table: dict[object, object] = {}
-    for _, text in _texts(package, profile.torch_file):
-        assignment = re.search(rf"^{re.escape(profile.torch_table or '')}\b[^=\n]*= *(\{{[^{{}}]*\}})", text, re.M)
-        try:
-            table.update(ast.literal_eval(assignment[1]) if assignment else {})
-        except (ValueError, SyntaxError, TypeError, RecursionError):
-            continue
+    for path in _kept_texts(package, profile.torch_file):
+        table.update(_assigned_dictionary(package.texts[path], profile.torch_table or ""))
     table.update(profile.torch.items())
-    paired = (str(torch) for own, torch in table.items() if f"{package.version}.".startswith(f"{own}."))
-    return next((torch for torch in paired if re.fullmatch(r"\d+(\.\d+)*", torch)), None)
+    for own, paired in table.items():
+        if f"{package.version}.".startswith(f"{own}.") and _RELEASE.fullmatch(str(paired)):
+            return str(paired)
+    return None
 
 
-def _texts(package: Package, glob: str | None) -> list[tuple[str, str]]:
-    return [(path, text) for path, text in sorted(package.texts.items()) if glob and _is(package, path, glob)]
+def _assigned_dictionary(code: str, name: str) -> dict[object, object]:
+    assignment = re.search(rf"^{re.escape(name)}\b[^=\n]*= *(\{{[^{{}}]*\}})", code, re.M)
+    if assignment is None:
+        return {}
+    try:
+        return dict(ast.literal_eval(assignment[1]))
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return {}
 
 
-def _is(package: Package, path: str, glob: str) -> bool:
-    return path.endswith(glob.rpartition(".")[2].strip("*")) and fnmatchcase(package.site_path(path) or path, glob)
+def _kept_texts(package: Package, glob: str | None) -> Iterator[str]:
+    if glob:
+        yield from sorted(path for path in package.texts if _matches(package, path, glob))
+
+
+def _matches(package: Package, path: str, glob: str) -> bool:
+    # The suffix rules out most of a large package cheaply.
+    if not path.endswith(glob.rpartition(".")[2].strip("*")):
+        return False
+    return fnmatchcase(package.site_path(path) or path, glob)

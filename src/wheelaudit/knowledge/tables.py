@@ -17,19 +17,29 @@ from wheelaudit.model.gpu import Backend
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.files import read_toml
 from wheelaudit.support.text import suggestion
+from wheelaudit.support.units import major, version_key
 
 _DATA = Path(__file__).parent.parent / "data"
+_BUILD_SUFFIX = re.compile(r"-cu\d\d$|-gfx\w+.*$")
+_CUDA_SUFFIX = re.compile(r"-cu(\d\d)(?!\d)")
 
 
 @dataclass(frozen=True)
 class Library:
+    """The fields of this and the next classes are the keys that docs/gpu-knowledge.md explains."""
+
     backend: Backend
     stem: str
     origin: Literal["driver", "system", "package"] = "package"
     projects: tuple[str, ...] = ()
+    pypi: Mapping[str, str] = field(default_factory=dict)
+    conda: tuple[str, ...] = ()
+    toolkit_extras: tuple[str, ...] = ()
     brings: tuple[str, ...] = ()
     with_torch: bool = False
+    monitoring: bool = False
     major_is_toolkit: bool = False
+    soname_toolkits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     symbols: str | None = None
     no_device_status: int = 1
     version_call: str | None = None
@@ -37,7 +47,35 @@ class Library:
     data_folder: str | None = None
 
     def comes_with(self, project: str) -> bool:
-        return re.sub(r"-cu\d\d$|-gfx\w+.*$", "", canonicalize_name(project)) in self.projects
+        """Whether the project ships it, for any toolkit."""
+        name = canonicalize_name(project)
+        return self.is_in_any_build_of(name) or name in self.conda or self.toolkit_of_project(name) is not None
+
+    def is_in_any_build_of(self, project: str) -> bool:
+        return _BUILD_SUFFIX.sub("", project) in self.projects or project in self.projects
+
+    def pypi_project(self, toolkit: str) -> str | None:
+        """The project for a toolkit's major. Majors that are newer than the table are named as its newest."""
+        if toolkit in self.pypi:
+            return self.pypi[toolkit]
+        newest = max(self.pypi, key=version_key, default=None)
+        if newest is None or version_key(toolkit) < version_key(newest):
+            return None
+        return self.pypi[newest].replace(f"-cu{newest}", f"-cu{toolkit}")
+
+    def toolkit_of_project(self, project: str) -> str | None:
+        """The toolkit's major for which this project on PyPI ships the library."""
+        for toolkit in (*self.pypi, *_CUDA_SUFFIX.findall(project)):
+            if self.pypi_project(toolkit) == project:
+                return toolkit
+        return None
+
+    def toolkits_of_file(self, file_name: str) -> tuple[str, ...]:
+        """The toolkit majors that have a file of this name. Empty where the name does not tell."""
+        number = major(parse_library_name(file_name).version or "")
+        if number in self.soname_toolkits:
+            return self.soname_toolkits[number]
+        return (number,) if number and self.major_is_toolkit else ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +91,8 @@ class Framework:
 @dataclass(frozen=True)
 class Device:
     products: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    family: str | None = None
     headline: bool = False
     tegra: bool = False
     formerly: str | None = None
@@ -85,14 +125,14 @@ class Knowledge:
     framework: Mapping[str, Framework] = field(default_factory=dict)
     device: Mapping[str, Device] = field(default_factory=dict)
     driver: Mapping[str, int] = field(default_factory=dict)
+    ptx_isa: Mapping[str, str] = field(default_factory=dict)
     profile: Mapping[str, Profile] = field(default_factory=dict)
     names: Names = Names()
 
     def library_of(self, file_name: str) -> str | None:
         """The GPU library that a file of this name belongs to."""
         if file_name not in self._libraries_seen:
-            matches = (name for name, known in self.library.items() if has_stem(file_name, known.stem))
-            self._libraries_seen[file_name] = next(matches, None)
+            self._libraries_seen[file_name] = _entry_with_stem(file_name, self.library)
         return self._libraries_seen[file_name]
 
     def entry_of(self, file_name: str) -> Library | None:
@@ -103,13 +143,16 @@ class Knowledge:
         return {}
 
     def framework_of(self, file_name: str) -> str | None:
-        return next((name for name, known in self.framework.items() if has_stem(file_name, known.stem)), None)
+        return _entry_with_stem(file_name, self.framework)
 
     def backend_of(self, file_name: str) -> Backend | None:
         if library := self.entry_of(file_name):
             return library.backend
-        patterns = (pair for framework in self.framework.values() for pair in framework.backends.items())
-        return next((backend for backend, pattern in patterns if has_stem(file_name, pattern)), None)
+        for framework in self.framework.values():
+            for backend, pattern in framework.backends.items():
+                if has_stem(file_name, pattern):
+                    return backend
+        return None
 
     def current_name(self, arch: str) -> str:
         """The name that an architecture has today."""
@@ -122,25 +165,46 @@ class Knowledge:
     def profile_of(self, project: str) -> Profile:
         """The last match wins, so that a user's profile beats a built-in one."""
         name = canonicalize_name(project)
-        matches = [p for p in self.profile.values() if any(fnmatchcase(name, glob) for glob in p.projects)]
-        return matches[-1] if matches else Profile()
+        for profile in reversed(list(self.profile.values())):
+            if any(fnmatchcase(name, glob) for glob in profile.projects):
+                return profile
+        return Profile()
 
     @property
     def profile_files(self) -> list[str]:
-        return [name for p in self.profile.values() for name in (p.variant_file, p.torch_file) if name]
+        files: list[str] = []
+        for profile in self.profile.values():
+            files += filter(None, (profile.variant_file, profile.torch_file))
+        return files
 
     def patterns(self) -> Iterator[str | None]:
         for library in self.library.values():
             yield from (library.stem, library.symbols)
+        for device in self.device.values():
+            yield from device.patterns
         for framework in self.framework.values():
             yield from (framework.stem, framework.symbols, framework.also_loads, *framework.backends.values())
-        yield from (pattern for entry in fields(Names) for pattern in getattr(self.names, entry.name))
+        for entry in fields(Names):
+            yield from getattr(self.names, entry.name)
+
+
+def _entry_with_stem(file_name: str, table: Mapping[str, Library] | Mapping[str, Framework]) -> str | None:
+    stem, flags = _stem_and_flags(file_name)
+    for name, entry in table.items():
+        if _matcher(entry.stem, flags)(stem):
+            return name
+    return None
+
+
+def _stem_and_flags(file_name: str) -> tuple[str, int]:
+    """Windows ignores case."""
+    flags = re.IGNORECASE if file_name.lower().endswith(".dll") else 0
+    return parse_library_name(file_name).stem, flags
 
 
 @lru_cache(maxsize=1 << 14)
 def has_stem(file_name: str, *patterns: str | None) -> bool:
-    stem = parse_library_name(file_name).stem
-    flags = re.IGNORECASE if file_name.lower().endswith(".dll") else 0
+    stem, flags = _stem_and_flags(file_name)
     return any(pattern and _matcher(pattern, flags)(stem) for pattern in patterns)
 
 
@@ -169,15 +233,22 @@ def load_knowledge(extra_files: tuple[Path, ...] = ()) -> Knowledge:
 
 @cache
 def _built_in() -> tuple[dict[str, Any], Knowledge]:
-    tables = {key: value for path in sorted(_DATA.glob("*.toml")) for key, value in read_toml(path).items()}
+    tables: dict[str, Any] = {}
+    for path in sorted(_DATA.glob("*.toml")):
+        tables |= read_toml(path)
     return tables, decode(Knowledge, tables)
 
 
 def _merged(base: Any, extra: Any) -> Any:
     """Tables merge, lists join, and other values are replaced."""
     if isinstance(base, dict) and isinstance(extra, dict):
-        return {**base, **{key: _merged(base.get(key), value) for key, value in extra.items()}}
-    return base + extra if isinstance(base, list) and isinstance(extra, list) else extra
+        merged = dict(base)
+        for key, value in extra.items():
+            merged[key] = _merged(base.get(key), value)
+        return merged
+    if isinstance(base, list) and isinstance(extra, list):
+        return base + extra
+    return extra
 
 
 def _refuse_unknown_keys(written: Any, parsed: Any) -> None:

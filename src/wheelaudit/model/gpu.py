@@ -29,6 +29,15 @@ class Claim:
 
 
 @dataclass(frozen=True)
+class Opened:
+    """A GPU library that a binary or a Python module names, to open it at run time."""
+
+    backend: Backend
+    library: str
+    path: str
+
+
+@dataclass(frozen=True)
 class Variants:
     """What is claimed against what is found. `target` is what the package is judged for."""
 
@@ -38,6 +47,8 @@ class Variants:
     claims: tuple[Claim, ...] = ()
     # The toolkits that built the project's own code.
     toolkits: tuple[Variant, ...] = ()
+    # GPU libraries that it opens at run time, of back ends that it neither holds nor links.
+    opened: tuple[Opened, ...] = ()
 
     @property
     def backends(self) -> frozenset[Backend]:
@@ -45,17 +56,34 @@ class Variants:
         return frozenset([self.target.backend] if self.claimed else self.found)
 
     @property
+    def only_opened(self) -> tuple[Backend, ...]:
+        """The back ends that it is for only by opening their libraries. A claim of another variant rules them out."""
+        backends = sorted({opened.backend for opened in self.opened})
+        if self.claimed:
+            return tuple(backend for backend in backends if backend == self.claimed)
+        return tuple(backends) if self.found == ("cpu",) else ()
+
+    @property
     def title(self) -> str:
         """The variant in a few words, with the toolkit when one built everything."""
+        if not self.found:
+            return "-"
+        if self.only_opened:
+            variant = self.target if self.claimed else _joined(self.only_opened)
+            return f"{variant}, opened at run time"
         if not self.claimed and len(self.found) > 1:
-            return " + ".join(BACKEND_TITLES[backend] for backend in self.found)
+            return _joined(self.found)
         built = [toolkit for toolkit in self.toolkits if toolkit.backend == self.target.backend]
         if len(built) == 1 and (built[0].version or "").startswith(self.target.version or ""):
             return str(built[0])
         majors = {(toolkit.version or "").partition(".")[0] for toolkit in built}
         if len(majors) == 1 and not self.target.version:
             return str(Variant(self.target.backend, majors.pop()))
-        return str(self.target) if self.found else "-"
+        return str(self.target)
+
+
+def _joined(backends: tuple[Backend, ...]) -> str:
+    return " + ".join(BACKEND_TITLES[backend] for backend in backends)
 
 
 class Supplier(Enum):

@@ -3,75 +3,139 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from wheelaudit.accelerators.ownership import family, is_bundled
-from wheelaudit.accelerators.variants import signs, toolkits_of, variant_in_name
+from wheelaudit.accelerators.projects import backend_of_project
+from wheelaudit.accelerators.variants import Basis, Sign, signs, toolkits_of, variant_in_name
+from wheelaudit.accelerators.vendor import Vendor
+from wheelaudit.accelerators.vendors import vendor_of
+from wheelaudit.config.options import Options
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Variant
-from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Claim, Variant
+from wheelaudit.model.metadata import applicable_requirements, conda_name, required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.units import major
 
+_SIGN_OF_BACKEND = {
+    Basis.KERNELS: "holds GPU kernels",
+    Basis.SECTION: "has a {} section",
+    Basis.IS_LIBRARY: "is {}",
+    Basis.LINKS: "links {}",
+    Basis.COMPILED_IN: "holds {}",
+}
+_SIGN_OF_TOOLKIT = {
+    Basis.LINKS: "needs {subject}",
+    Basis.COMPILED_IN: "holds the {title} {subject} runtime",
+    Basis.BUILT_BY: "built by {title} {subject}",
+    Basis.IS_LIBRARY: "is of version {subject}",
+}
 
-@rule("variant-mismatch", Severity.ERROR)
-def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]:
+
+@rule("variant-mismatch", Severity.ERROR, asked_by=("variant",))
+def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowledge) -> Iterator[Outcome]:
     """A CPU target has GPU links or requirements, or a GPU target shows no sign of that GPU.
 
     The target is `--variant`, else `CU_VERSION`, else what the package claims in its version label,
-    variant label, version file or name. Host code that links a GPU library is a sign; a string is not.
+    variant label, version file or name. Kernels and links to a GPU library are signs. A GPU library that is
+    only opened at run time satisfies a GPU target, and does not contradict a CPU target.
 
     Fix: check that the build found the toolkit that was meant, and only that one, or correct the label.
     """
-    variants = summary.variant
-    if not variants.claims:
+    claims = summary.variant.claims
+    if not claims:
         return
-    claim, backend = variants.claims[0], variants.target.backend
-    said = f"{claim.source} says {BACKEND_TITLES[backend]}"
-    required = _gpu_requirements(package, knowledge)
+    yield Checked("variant")
+    backend = summary.variant.target.backend
+    said = f"{claims[0].source} says {BACKEND_TITLES[backend]}"
     if backend == "cpu":
-        evidence = [Evidence(b.path, sign) for b in package.binaries for sign in signs(b, knowledge).values()]
-        evidence += [Evidence("requirements", project) for project in required]
-        if evidence:
-            fix = "build with the GPU back end off and against a CPU torch, or correct the label"
-            yield Fault(f"{said}, but the package needs a GPU back end", evidence, fix)
-            return
-    elif backend not in variants.found:
-        own_code = any(binary.is_extension for binary in package.libraries) or bool(summary.frameworks)
-        relies_on_requirement = backend in required.values() and (claim.weak or not package.binaries)
-        shows_another = variants.found != ("cpu",)
-        if shows_another or not (relies_on_requirement or (claim.weak and not own_code)):
-            found = " and ".join(BACKEND_TITLES[name] for name in variants.found)
-            yield Fault(
-                f"{said}, but no binary holds or links {BACKEND_TITLES[backend]} code",
-                [Evidence(package.file, f"found {found} code" if package.binaries else "has no native code")],
-                "check that the build found the toolkit (CUDA_HOME, ROCM_PATH, FORCE_CUDA=1), or correct the label",
-                # A name may only mean that the package opens the GPU libraries at run time.
-                Severity.WARNING if claim.weak and not shows_another and not summary.frameworks else None,
-            )
-            return
-    if others := [other for other in variants.claims if other.variant.backend != backend and not other.weak]:
-        evidence = [Evidence(other.source, f"says {other.variant}") for other in others]
+        fault = _gpu_in_a_cpu_build(said, package, knowledge)
+    else:
+        fault = _no_sign_of_the_gpu(said, package, summary, knowledge)
+    if fault:
+        yield fault
+        return
+    contrary = [claim for claim in claims if claim.variant.backend != backend and not claim.weak]
+    if contrary:
+        evidence = map(_says, contrary)
         yield Fault(f"{said}, but the package says otherwise", evidence, "give the build one variant throughout")
+
+
+def _says(claim: Claim) -> Evidence:
+    return Evidence(claim.source, f"says {claim.variant}")
+
+
+def _gpu_in_a_cpu_build(said: str, package: Package, knowledge: Knowledge) -> Fault | None:
+    evidence = []
+    for binary in package.binaries:
+        for sign in signs(binary, knowledge).values():
+            evidence.append(Evidence(binary.path, _SIGN_OF_BACKEND[sign.basis].format(sign.subject)))
+    for project in _gpu_requirements(package, knowledge):
+        evidence.append(Evidence("requirements", project))
+    if not evidence:
+        return None
+    fix = "build with the GPU back end off and against a CPU torch, or correct the label"
+    return Fault(f"{said}, but the package needs a GPU back end", evidence, fix)
+
+
+def _no_sign_of_the_gpu(said: str, package: Package, summary: PackageReport, knowledge: Knowledge) -> Fault | None:
+    variants = summary.variant
+    backend = variants.target.backend
+    if backend in variants.found:
+        return None
+    severity = Severity.ERROR
+    if variants.found == ("cpu",):
+        only_by_name = variants.claims[0].weak
+        requires_the_gpu = backend in _gpu_requirements(package, knowledge).values()
+        has_own_code = bool(summary.frameworks) or any(binary.is_extension for binary in package.libraries)
+        if variants.only_opened:
+            return None
+        if requires_the_gpu and (only_by_name or not package.binaries):
+            return None
+        if only_by_name and not has_own_code:
+            return None
+        if only_by_name and not summary.frameworks:  # the name may mean that it reaches the GPU through others
+            severity = Severity.WARNING
+    found = " and ".join(BACKEND_TITLES[name] for name in variants.found)
+    return Fault(
+        f"{said}, but no binary holds or links {BACKEND_TITLES[backend]} code",
+        [Evidence(package.file, f"found {found} code" if package.binaries else "has no native code")],
+        "check that the build found the toolkit (CUDA_HOME, ROCM_PATH, FORCE_CUDA=1), or correct the label",
+        severity,
+    )
 
 
 def _gpu_requirements(package: Package, knowledge: Knowledge) -> dict[str, Backend]:
     found: dict[str, Backend] = {}
     for project in required_projects(package):
-        backends = [library.backend for library in knowledge.library.values() if library.comes_with(project)]
         named = variant_in_name(project)
-        if backends or (named and named.backend != "cpu"):
-            found[project] = backends[0] if backends else named.backend if named else "cpu"
-        elif re.fullmatch(r"nvidia-(?!ml-py)[\w-]+|cuda-?toolkit|cuda-version|__cuda", project):
-            found[project] = "cuda"
+        if backend := backend_of_project(project, knowledge):
+            found[project] = backend
+        elif named and named.backend != "cpu":
+            found[project] = named.backend
     return found
 
 
+class _Build(NamedTuple):
+    """One binary's evidence of the toolkit majors that it can be for."""
+
+    majors: tuple[str, ...]
+    evidence: Evidence
+
+
 @rule("toolkit-mismatch", Severity.ERROR)
-def toolkit_mismatch(package: Package, summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]:
+def toolkit_mismatch(
+    package: Package, summary: PackageReport, options: Options, knowledge: Knowledge
+) -> Iterator[Outcome]:
     """The package was built with, or requires, another CUDA or ROCm major version than its target's.
 
     A package with one library for each toolkit passes if one of them fits. With no version in the
@@ -79,36 +143,105 @@ def toolkit_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
 
     Fix: put the toolkit that was meant first on the build's PATH and in CUDA_HOME, or correct the label.
     """
-    variants, backend = summary.variant, summary.variant.target.backend
-    required = {
-        project: major(named.version)
-        for project in required_projects(package)
-        if (named := variant_in_name(project)) and named.backend == backend and named.version
-    }
-    claims = [c for c in variants.claims if c.variant.backend == backend and c.variant.version]
+    vendor = vendor_of(summary.variant.target.backend)
+    if vendor is None:
+        return
+    required = _majors_of_requirements(package, summary, vendor, knowledge)
+    claims = [claim for claim in summary.variant.claims if claim.variant.backend == vendor.backend]
+    claims = [claim for claim in claims if claim.variant.version]
     if claims:
-        source, wanted = claims[0].source, major(claims[0].variant.version or "")
+        source, wanted = claims[0].source, _major_of(claims[0].variant)
     elif len(set(required.values())) == 1:
         source, wanted = f"the requirement {min(required)}", min(required.values())
     else:
         return
-    builds = defaultdict(list)
-    for binary in package.binaries:
-        toolkits = {v: why for v, why in toolkits_of(binary, knowledge).items() if v.backend == backend}
-        library = knowledge.entry_of(binary.name)
-        if library and library.major_is_toolkit and (version := parse_library_name(binary.name).version):
-            toolkits = {Variant(backend, version): f"is of version {version}"}
-        elif is_bundled(binary, knowledge) or not binary.loadable:
-            continue
-        linked = {variant: why for variant, why in toolkits.items() if why.startswith("needs")}
-        for variant, why in (linked or toolkits).items():
-            builds[family(binary.path) if library is None else library.stem].append(
-                (major(variant.version or ""), Evidence(binary.path, why))
-            )
-    evidence = [item for group in builds.values() if all(number != wanted for number, _ in group) for _, item in group]
-    evidence += [Evidence(c.source, f"says {c.variant}") for c in claims if major(c.variant.version or "") != wanted]
+    target = Variant(vendor.backend, wanted)
+    alternatives = _builds(package, target, knowledge)
+    evidence = []
+    for builds in alternatives:
+        if not any(wanted in build.majors for build in builds):
+            evidence += [build.evidence for build in builds]
+    evidence += [_says(claim) for claim in claims if _major_of(claim.variant) != wanted]
     if wanted not in required.values():
         evidence += [Evidence("requirements", project) for project in required]
     if evidence:
         fix = "build with the toolkit that was meant (PATH, CUDA_HOME, ROCM_PATH), or correct the label"
-        yield Fault(f"{source} says {Variant(backend, wanted)}, but the package is for another major", evidence, fix)
+        if not claims:
+            fix = f"require the projects for the {vendor.title} that built the package, or build with {target}"
+        yield Fault(f"{source} says {target}, but the package is for another major", evidence, fix)
+    elif not alternatives and options.variant and options.variant.version:
+        yield Absent(f"no binary shows which {vendor.title} it was built with", Blocks.NEVER)
+
+
+def _major_of(variant: Variant) -> str:
+    return major(variant.version or "")
+
+
+def _majors_of_requirements(
+    package: Package, summary: PackageReport, vendor: Vendor, knowledge: Knowledge
+) -> dict[str, str]:
+    """The requirements that are for one major of the vendor's toolkit, with that major."""
+    # A name without a suffix, such as nvidia-nvvm, may be wanted as a tool. It counts if its library is in use.
+    in_use = {vendor.runtime, *(library.name for library in summary.gpu_libraries)}
+    majors = {}
+    for project in required_projects(package):
+        named = variant_in_name(project)
+        if named and named.backend == vendor.backend and named.version:
+            majors[project] = major(named.version)
+            continue
+        for name in sorted(in_use):
+            library = knowledge.library[name]
+            if library.backend == vendor.backend and (toolkit := library.toolkit_of_project(project)):
+                majors[project] = toolkit
+    for project, specifier in _specifiers(package):
+        if project in vendor.toolkit_pins and (toolkit := _only_major(specifier)):
+            majors[f"{project}{specifier}"] = toolkit
+    return majors
+
+
+def _specifiers(package: Package) -> Iterator[tuple[str, SpecifierSet]]:
+    for requirement in applicable_requirements(package):
+        yield canonicalize_name(requirement.name), requirement.specifier
+    if package.ecosystem == "conda":
+        for line in package.requirements:
+            name = conda_name(line)
+            version = line.removeprefix(name).strip().partition(" ")[0]
+            try:
+                yield name, SpecifierSet(re.sub(r"^(?=\d)", "==", version))
+            except InvalidSpecifier:
+                continue  # conda's own syntax, such as `12.*|13.*`, names no single major
+
+
+def _only_major(specifier: SpecifierSet) -> str | None:
+    """The major version to which a specifier is confined."""
+    bounds = [clause.version.removesuffix(".*") for clause in specifier]
+    samples = [*bounds, *(f"{number}.99" for number in range(8, 30))]
+    samples += [f"{bound}.1" for bound in bounds if bound.replace(".", "").isdigit()]
+    majors = {major(version) for version in samples if re.fullmatch(r"[\d.]+", version) and version in specifier}
+    return majors.pop() if len(majors) == 1 else None
+
+
+def _builds(package: Package, target: Variant, knowledge: Knowledge) -> list[list[_Build]]:
+    """For each library that shows a toolkit, its builds, of which a user loads one."""
+    alternatives = defaultdict(list)
+    for binary in package.binaries:
+        name = knowledge.library_of(binary.name) or family(binary.path)
+        for majors, sign in _toolkit_signs(binary, target, knowledge):
+            detail = _SIGN_OF_TOOLKIT[sign.basis].format(title=BACKEND_TITLES[target.backend], subject=sign.subject)
+            alternatives[name].append(_Build(majors, Evidence(binary.path, detail)))
+    return list(alternatives.values())
+
+
+def _toolkit_signs(binary: Binary, target: Variant, knowledge: Knowledge) -> list[tuple[tuple[str, ...], Sign]]:
+    library = knowledge.entry_of(binary.name)
+    version = parse_library_name(binary.name).version
+    if library and library.major_is_toolkit and library.backend == target.backend and version:
+        return [(library.toolkits_of_file(binary.name), Sign(Basis.IS_LIBRARY, version))]
+    if is_bundled(binary, knowledge) or not binary.loadable:
+        return []
+    shown: list[tuple[tuple[str, ...], Sign]] = []
+    for toolkit, sign in toolkits_of(binary, knowledge, target).items():
+        if toolkit.backend == target.backend:
+            shown.append(((_major_of(toolkit),), sign))
+    # What it links must fit, whatever built the kernels that were linked into it.
+    return [(majors, sign) for majors, sign in shown if sign.basis is Basis.LINKS] or shown
