@@ -50,11 +50,12 @@ def test_the_server_gives_the_size_that_a_listing_lacks(index, wheel):
 
 
 def test_a_range_is_taken_up_where_it_broke(index, wheel):
+    index.files[wheel.name] = data = random.Random(0).randbytes(2_000_000)
     index.breaks = 2
     with indexes_at(index.url, retries=1) as indexes:
         (file,) = indexes.files_of("demo")
-        assert b"".join(indexes.read_range(file, 1000, 250_000)) == wheel.read_bytes()[1000:250_000]
-    assert index.served < 251_000
+        assert b"".join(indexes.read_range(file, 1000, 1_900_000)) == data[1000:1_900_000]
+    assert index.served < 2_400_000
 
 
 def test_a_whole_file_is_not_taken_for_a_range(index, wheel):

@@ -21,6 +21,7 @@ from wheelaudit.support.text import redact
 T = TypeVar("T")
 
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 520, 527)
+_PIECE_BYTES = 1 << 18
 # Byte ranges and hashes are of the file itself.
 _UNENCODED = {"Accept-Encoding": "identity"}
 _CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-(?P<last>\d+)/(?P<size>\d+)")
@@ -108,7 +109,7 @@ class Connection:
                 request = self._client.stream("GET", url, headers=_range_headers(position, end))
                 response = open_response.enter_context(request)
                 _require_range(response, url, position)
-                current = response.iter_bytes()
+                current = response.iter_bytes(_PIECE_BYTES)
             piece = next(current, b"")
             if not piece:
                 raise _CutShort("the answer was cut short")

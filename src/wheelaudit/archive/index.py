@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ class Indexes:
             self._connection.close()
 
     def files_of(self, project: str) -> list[IndexWheel]:
-        """The project's wheels, yanked ones too. Of two with one name, that of the earlier place is kept.
+        """The project's wheels, yanked ones too. Of two with one name, the first is kept.
 
         An empty list means that every place answered, and none has the project.
         """
@@ -61,16 +62,16 @@ class Indexes:
                 continue
             for file in self._listing(page):
                 if canonicalize_name(file.wheel.name) == name:
-                    found.setdefault(file.filename, file)
+                    found[file.filename] = _nearer(found.get(file.filename, file), file)
         if not found:
             self._require_an_index(project)
         return list(found.values())
 
-    def package_at(self, url: str) -> IndexFile:
-        """The package that a user's URL names. Nothing is fetched yet. Raises UsageError if it names none."""
+    def package_at(self, url: str, also: tuple[str, ...] = ()) -> IndexFile:
+        """The package that a user's URL names. `also` admits other suffixes. Raises UsageError."""
         require_valid(url)
         file = file_at(url)
-        if not file.filename.endswith(SUFFIXES):
+        if not file.filename.endswith((*SUFFIXES, *also)):
             raise UsageError(f"{without_secrets(url)}: the URL must end in the name of a wheel or conda package")
         if file.local_path and not file.local_path.is_file():
             raise UsageError(f"{file.local_path}: no such file")
@@ -143,6 +144,16 @@ class Indexes:
             return _local_listing(place)
         self._connection.require_secure(page)
         return self._connection.fetch(page, _read_listing, {"Accept": _ACCEPT})
+
+
+def _nearer(first: IndexWheel, other: IndexWheel) -> IndexWheel:
+    """A local copy with the same hash saves a download. Only the remote index knows when a file came or went."""
+    has_other_bytes = first.digest is not None and other.digest is not None and first.digest != other.digest
+    if first.local_path and other.local_path is None and not has_other_bytes:
+        return replace(first, uploaded=first.uploaded or other.uploaded, yanked=first.yanked or other.yanked)
+    if first.local_path is None and other.local_path and first.digest and first.digest == other.digest:
+        return replace(first, url=other.url)
+    return first
 
 
 def _as_url(place: str) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from functools import cached_property
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ class IndexFile:
 class IndexWheel(IndexFile):
     """A listed file whose name is that of a wheel."""
 
-    @property
+    @cached_property
     def wheel(self) -> WheelName:
         named = parse_wheel_name(self.filename)
         assert named is not None
