@@ -19,6 +19,7 @@ COMMANDS = {
     "installed": "the same audit of a package that is already installed",
     "size": "show where the bytes are",
     "diff": "show what changed between two packages",
+    "history": "show the size of each release on the indexes",
     "repro": "tell whether a build is deterministic, and if not, why",
     "host": "describe this machine",
     "report": "merge saved reports and judge them as one release",

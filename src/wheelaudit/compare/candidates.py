@@ -2,10 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from wheelaudit.accelerators.variants import variant_in_label
+from wheelaudit.archive.reader import read_package
+from wheelaudit.compare.summary import summarise
+from wheelaudit.config.options import Options
 from wheelaudit.knowledge.platforms import machines_of
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.gpu import Variant
 from wheelaudit.model.package import Package, Tags
 from wheelaudit.model.report import PackageReport
@@ -24,6 +31,27 @@ class Baseline(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Search:
+    """The package that needs a baseline."""
+
+    new: PackageReport
+    path: Path
+    options: Options
+    only_input: bool
+    # As for `diff`: the baseline's binaries are wanted, and failing all else an equal or later package will do.
+    for_display: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.options.baseline or ""
+
+    @property
+    def line(self) -> str:
+        new = self.new
+        return " ".join(filter(None, (new.name, str(new.variant.target), new.tags.python, new.tags.platform)))
+
+
+@dataclass(frozen=True)
 class Candidate:
     """What is known of a package before it is read."""
 
@@ -33,8 +61,27 @@ class Candidate:
     # The variant that its version or file name states.
     variant: Variant | None
     load: Callable[[], Baseline]
-    # It has the new package's version, and looks like an earlier attempt at this same audit.
-    earlier_attempt: bool = False
+    # The user named this version or this very file, so it may be later than the new package.
+    chosen: bool = False
+    # It has the new package's version, and may be what an earlier attempt at this same audit left.
+    doubtful: bool = False
+
+
+def read_baseline(file: Path, knowledge: Knowledge) -> Baseline:
+    package = read_package(file, knowledge)
+    if not package.readable:
+        raise Unavailable(f"the baseline {file.name} is corrupt: {package.defects[0].detail}")
+    return Baseline(summarise(package, None, knowledge), package)
+
+
+def candidate_of(baseline: Baseline) -> Candidate:
+    """For a package that has been read already."""
+    report = baseline.report
+    return Candidate(report.name, report.version, report.tags, labelled_variant(report.version), lambda: baseline)
+
+
+def same_project(name: str, other: str) -> bool:
+    return canonicalize_name(name) == canonicalize_name(other)
 
 
 def labelled_variant(version: str, label: str | None = None) -> Variant | None:

@@ -1,33 +1,138 @@
 """`report`: saved reports, judged again as one release."""
 
-from collections.abc import Sequence
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from wheelaudit.compare.saved import load_report
+from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
-from wheelaudit.model.findings import Severity, Verdict
+from wheelaudit.model.codec import encode
+from wheelaudit.model.findings import Evidence, Finding, Severity, Skip
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.pipeline.release import as_release
+from wheelaudit.rules.engine import evaluate
+from wheelaudit.rules.facts import Facts
 from wheelaudit.rules.policy import check_rule_ids, decide
+from wheelaudit.rules.release import is_in_release
+from wheelaudit.rules.siblings import Release
 from wheelaudit.support.errors import UsageError
+
+# What only some audits of a package gather.
+_OPTIONAL_PARTS = ("run", "comparison", "breakdown", "reproducibility", "compatibility", "ranges")
 
 
 def merge(paths: Sequence[Path], settings: Settings) -> Report:
     check_rule_ids(settings)
-    best: dict[tuple[str, str], PackageReport] = {}
-    for report in (report for path in paths for report in load_report(path).wheels):
-        # A package audited twice, say with and without a GPU: a failure stands, else the deeper audit.
-        key = (report.file, report.sha256)
-        best[key] = max(report, best.get(key, report), key=lambda r: (r.verdict is Verdict.FAIL, r.level.rank))
-    if not best:
+    audits: dict[Hashable, list[PackageReport]] = defaultdict(list)
+    everything = []
+    for path in paths:
+        for report in load_report(path).wheels:
+            audits[_identity(report)].append(report)
+            everything.append(report)
+    if not audits:
         raise UsageError("the reports hold no package")
-    return as_release((_judged_again(report, settings) for report in best.values()), settings)
+    release = Release(tuple(everything))
+    judged = []
+    for reports in audits.values():
+        report = _combined(reports)
+        options = settings.options(report.file, report.variant.target)
+        if any(each.failed_on_warnings for each in reports):
+            options = replace(options, fail_on=settings.flags.get("fail-on", Severity.WARNING))
+        findings = [*_still_true(report.findings, release), *_against_expected_version(report, options, settings)]
+        judged.append(decide(replace(report, findings=_each_once(findings)), (), (), options))
+    return as_release(judged, settings)
 
 
-def _judged_again(report: PackageReport, settings: Settings) -> PackageReport:
-    options = settings.options(report.file, report.variant.target)
-    if report.failed_on_warnings:
-        options = replace(options, fail_on=settings.flags.get("fail-on", Severity.WARNING))
-    findings = tuple(finding for finding in report.findings if finding.rule != "release-inconsistent")
-    return decide(replace(report, findings=findings), (), (), options)
+def _identity(report: PackageReport) -> Hashable:
+    if report.sha256:
+        return (report.file, report.sha256)
+    return (report.file, report.tags, report.variant.target)  # an installed wheel has no hash
+
+
+def _combined(reports: list[PackageReport]) -> PackageReport:
+    """Several audits of one package, say with and without a GPU, as one. Their order does not matter."""
+    if len(reports) == 1:
+        return reports[0]
+    reports = sorted(reports, key=_depth, reverse=True)
+    parts: dict[str, Any] = {}
+    for name in _OPTIONAL_PARTS:
+        for report in reports:
+            if getattr(report, name):
+                parts.setdefault(name, getattr(report, name))
+    findings = _each_once(_of_all(reports, "findings"))
+    old_findings = [old for old in _each_once(_of_all(reports, "old_findings")) if old not in findings]
+    return replace(
+        reports[0],
+        findings=findings,
+        old_findings=tuple(old_findings),
+        skipped=_skips_that_stand(reports),
+        ignored=tuple(_of_all(reports, "ignored")),
+        headroom=tuple(_of_all(reports, "headroom")),
+        **parts,
+    )
+
+
+def _depth(report: PackageReport) -> tuple[object, ...]:
+    """The report's text settles a tie."""
+    return (report.level.rank, report.run is not None, json.dumps(encode(report), sort_keys=True))
+
+
+def _of_all(reports: list[PackageReport], field: str) -> list[Any]:
+    items: list[Any] = []
+    for report in reports:
+        items += getattr(report, field)
+    return list(dict.fromkeys(items))
+
+
+def _skips_that_stand(reports: list[PackageReport]) -> tuple[Skip, ...]:
+    """Every blocking skip, and those of the deepest audit for checks that no other audit did either."""
+    never_checked = {skip.rule for skip in reports[0].skipped}
+    for report in reports[1:]:
+        never_checked &= {skip.rule for skip in report.skipped}
+    skips = [skip for skip in _of_all(reports, "skipped") if skip.blocking]
+    for skip in reports[0].skipped:
+        # Only an audit that imported the package says why it ran nothing on a GPU.
+        if skip.rule in never_checked or skip.rule == "gpu":
+            skips.append(skip)
+    return tuple(skips)
+
+
+def _each_once(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Of findings that differ only in severity, the worst."""
+    worst: dict[Hashable, Finding] = {}
+    for finding in findings:
+        key = (finding.rule, finding.message, finding.evidence)
+        if key not in worst or finding.severity.rank > worst[key].severity.rank:
+            worst[key] = finding
+    return tuple(worst.values())
+
+
+def _still_true(findings: Iterable[Finding], release: Release) -> list[Finding]:
+    """A job saw only its part of the release, so what it said of the whole is looked at again."""
+    kept = []
+    for finding in findings:
+        if finding.rule == "release-inconsistent":  # `as_release` finds it anew
+            continue
+        evidence = tuple(item for item in finding.evidence if not _is_answered(finding.rule, item, release))
+        if evidence or not finding.evidence:
+            kept.append(replace(finding, evidence=evidence))
+    return kept
+
+
+def _is_answered(rule: str, evidence: Evidence, release: Release) -> bool:
+    if rule == "release-incomplete":
+        return is_in_release(evidence.path, release)
+    if rule == "ignore-unused":
+        return evidence.path in release.ignored
+    return False
+
+
+def _against_expected_version(report: PackageReport, options: Options, settings: Settings) -> list[Finding]:
+    if not options.expect_version:
+        return []
+    findings, _ = evaluate(Facts(options, settings.knowledge, summary=report), ["version-mismatch"])
+    return findings

@@ -1,8 +1,9 @@
-"""Holding the packages of one call against one another."""
+"""Holding the packages of one call against one another, and against what the release must be."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
+from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.rules.engine import evaluate
@@ -14,11 +15,31 @@ from wheelaudit.rules.siblings import Release
 def as_release(reports: Iterable[PackageReport], settings: Settings) -> Report:
     """That can only make a verdict worse."""
     release = Release(tuple(sorted(reports, key=lambda report: (report.file, report.sha256))))
+    options = [settings.options(report.file, report.variant.target) for report in release.packages]
+
     judged = []
-    for report in release.packages:
-        options = settings.options(report.file, report.variant.target)
-        facts = Facts(options, settings.knowledge, summary=report, release=release)
-        findings, _ = evaluate(facts, ["release-inconsistent"])
-        again = decide(report, findings, (), options) if findings else report
-        judged.append(replace(again, verdict=max(again.verdict, report.verdict, key=lambda verdict: verdict.rank)))
-    return Report(tuple(judged))
+    matrices_checked = set()
+    for report, its_options in zip(release.packages, options, strict=True):
+        rules = ["release-inconsistent"]
+        if its_options.expect_wheels not in matrices_checked:
+            matrices_checked.add(its_options.expect_wheels)
+            rules.append("release-incomplete")
+        judged.append(_judged(report, rules, release, its_options, settings))
+
+    # Only now is it known what every ignore matched.
+    release = Release(tuple(judged))
+    noted = []
+    for report, its_options in zip(release.packages, options, strict=True):
+        noted.append(_judged(report, ["ignore-unused"], release, its_options, settings))
+    return Report(tuple(noted))
+
+
+def _judged(
+    report: PackageReport, rules: list[str], release: Release, options: Options, settings: Settings
+) -> PackageReport:
+    findings, skips = evaluate(Facts(options, settings.knowledge, summary=report, release=release), rules)
+    findings = [finding for finding in findings if finding not in report.findings]
+    if not findings and not skips:
+        return report
+    again = decide(report, findings, skips, options)
+    return replace(again, verdict=max(again.verdict, report.verdict, key=lambda verdict: verdict.rank))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
@@ -14,64 +15,97 @@ from wheelaudit.support.errors import UsageError
 from wheelaudit.support.text import suggestion
 
 
+class Filtered(NamedTuple):
+    kept: list[Finding]
+    ignored: list[Ignored]
+
+
 def check_rule_ids(settings: Settings) -> None:
-    for entry in (entry for layer in settings.layers for entry in layer.get("ignore", ())):
-        if entry.rule not in all_rules():
-            raise UsageError(f"ignore: unknown rule {entry.rule!r}{suggestion(entry.rule, all_rules())}")
+    for layer in settings.layers:
+        for entry in layer.get("ignore", ()):
+            if entry.rule not in all_rules():
+                raise UsageError(f"ignore: unknown rule {entry.rule!r}{suggestion(entry.rule, all_rules())}")
 
 
 def decide(
     report: PackageReport, findings: Iterable[Finding], skips: Iterable[Skip], options: Options
 ) -> PackageReport:
     """Add findings and skips to a report, and give the verdict that they and its level earn."""
-    kept, ignored = _filtered((*report.findings, *findings), options.ignore)
-    skipped = {replace(s, blocking=False) if options.ignores(s.rule) else s for s in (*report.skipped, *skips)}
-    if any(finding.severity.rank >= options.fail_on.rank for finding in kept):
+    filtered = apply_ignores((*report.findings, *findings), options.ignore)
+    skipped = set()
+    for skip in (*report.skipped, *skips):
+        if options.ignores(skip.rule):
+            skip = replace(skip, blocking=False)
+        skipped.add(skip)
+    is_blocked = any(skip.blocking for skip in skipped)
+
+    if any(finding.severity.rank >= options.fail_on.rank for finding in filtered.kept):
         verdict = Verdict.FAIL
-    elif report.level.rank < options.required_level.rank or any(skip.blocking for skip in skipped):
+    elif is_blocked:
         verdict = Verdict.INCOMPLETE
+    elif report.level.rank < options.required_level.rank:
+        verdict = Verdict.INCOMPLETE
+        skipped.add(Skip("require", _shortfall(report, options), blocking=True))
     else:
         verdict = Verdict.PASS
-    if verdict is Verdict.INCOMPLETE and not any(skip.blocking for skip in skipped):
-        skipped.add(Skip("require", _shortfall(report, options), blocking=True))
-    kept.sort(key=lambda finding: (-finding.severity.rank, finding.rule, finding.message))
     return replace(
         report,
         verdict=verdict,
-        findings=tuple(kept),
+        findings=_worst_first(filtered.kept),
+        old_findings=_worst_first(report.old_findings),
         skipped=tuple(sorted(skipped)),
-        ignored=(*report.ignored, *ignored),
+        ignored=(*report.ignored, *filtered.ignored),
     )
 
 
-def _shortfall(report: PackageReport, options: Options) -> str:
-    why = ""
-    if options.static:
-        why = ": --static imports nothing"
-    elif report.run and report.run.level_reason:
-        why = f": {report.run.level_reason}"
-    return f"level {options.required_level} is required, but only {report.level} was reached{why}"
-
-
-def _filtered(findings: Iterable[Finding], ignores: tuple[Ignore, ...]) -> tuple[list[Finding], list[Ignored]]:
-    kept, ignored = [], []
+def apply_ignores(findings: Iterable[Finding], ignores: tuple[Ignore, ...]) -> Filtered:
+    """An ignore for some files takes their evidence from a finding, which stays if any is left."""
+    filtered = Filtered([], [])
     for finding in findings:
-        for entry in (entry for entry in ignores if entry.rule == finding.rule):
-            covered = tuple(item for item in finding.evidence if _covers(entry, item))
-            if covered or not (entry.path or entry.symbol):
-                ignored.append(Ignored(replace(finding, evidence=covered), entry.reason))
-                finding = replace(finding, evidence=tuple(e for e in finding.evidence if not _covers(entry, e)))
-                if not finding.evidence:
-                    break
-        else:
-            kept.append(finding)
-    return kept, ignored
+        rest = _take_ignored(finding, ignores, filtered.ignored)
+        if rest:
+            filtered.kept.append(rest)
+    return filtered
+
+
+def matches(entry: Ignore, finding: Finding) -> bool:
+    if entry.rule != finding.rule:
+        return False
+    is_for_whole_rule = not entry.path and not entry.symbol
+    return is_for_whole_rule or any(_covers(entry, evidence) for evidence in finding.evidence)
+
+
+def _take_ignored(finding: Finding, ignores: tuple[Ignore, ...], ignored: list[Ignored]) -> Finding | None:
+    for entry in ignores:
+        if not matches(entry, finding):
+            continue
+        covered = tuple(evidence for evidence in finding.evidence if _covers(entry, evidence))
+        rest = tuple(evidence for evidence in finding.evidence if not _covers(entry, evidence))
+        ignored.append(Ignored(replace(finding, evidence=covered), entry.reason))
+        if not rest:
+            return None
+        finding = replace(finding, evidence=rest)
+    return finding
 
 
 def _covers(entry: Ignore, evidence: Evidence) -> bool:
-    paths = (evidence.path, evidence.path.rpartition("/")[2])
-    symbols = (evidence.detail, evidence.detail.partition("(")[0].strip())
-    return all(
-        glob is None or any(fnmatchcase(text, glob) for text in texts)
-        for glob, texts in ((entry.path, paths), (entry.symbol, symbols))
-    )
+    file_name = evidence.path.rpartition("/")[2]
+    symbol_name = evidence.detail.partition("(")[0].strip()
+    return _admits(entry.path, evidence.path, file_name) and _admits(entry.symbol, evidence.detail, symbol_name)
+
+
+def _admits(glob: str | None, *spellings: str) -> bool:
+    return glob is None or any(fnmatchcase(text, glob) for text in spellings)
+
+
+def _worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda finding: (-finding.severity.rank, finding.rule, finding.message)))
+
+
+def _shortfall(report: PackageReport, options: Options) -> str:
+    shortfall = f"level {options.required_level} is required, but only {report.level} was reached"
+    if options.static:
+        return f"{shortfall}: --static installs and imports nothing"
+    if report.run and report.run.level_reason:
+        return f"{shortfall}: {report.run.level_reason}"
+    return shortfall

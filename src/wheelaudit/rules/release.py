@@ -1,52 +1,203 @@
-"""A package against the others of its release."""
+"""A package as part of a release: against what was expected, its siblings, and the release before it."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from packaging.utils import canonicalize_name
-
-from wheelaudit.compare.diff import stable_name
-from wheelaudit.knowledge.platforms import machines_of
+from wheelaudit.compare.dropped import Dropped, Kind, dropped_parts
+from wheelaudit.compare.versions import contradicts, same_version
+from wheelaudit.config.options import Options
+from wheelaudit.config.values import Ignore
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.metadata import valid_requirements
+from wheelaudit.model.published import expand_braces, file_matches
 from wheelaudit.model.report import PackageReport
-from wheelaudit.rules.engine import Fault, rule
-from wheelaudit.rules.siblings import Release
-from wheelaudit.support.text import listing
+from wheelaudit.model.sizes import Comparison
+from wheelaudit.rules.engine import Checked, Fault, Outcome, all_rules, rule
+from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.policy import matches
+from wheelaudit.rules.siblings import Aspect, Disagreement, Release
+from wheelaudit.support.text import count, listing
+
+_ASPECTS = {Aspect.REQUIREMENTS: "requirements", Aspect.BINARIES: "binaries", Aspect.GPUS: "GPUs"}
+
+
+@rule("version-mismatch", Severity.WARNING, asked_by=("expect-version",))
+def version_mismatch(summary: PackageReport, options: Options) -> Iterator[Outcome]:
+    """The package's `__version__` disagrees with its metadata, or it is not the version of `--expect-version`.
+
+    Local labels and spelling do not count. `__version__` is read after the import. It may leave out a
+    pre-release, a post-release or a fourth number, and is passed over if it is no version at all.
+    With `--expect-version`, each disagreement is an error.
+
+    Fix: keep the version in one place, and build from the commit that is being released.
+    """
+    expected = options.expect_version
+    yield Checked("expect-version")
+    if expected and not same_version(summary.version, expected):
+        yield Fault(
+            f"is version {summary.version}, but {expected} is being released",
+            [Evidence(summary.file, f"has version {summary.version}")],
+            "set the version and build again, and clear older builds out of the folder",
+            Severity.ERROR,
+            summary=f"is not version {expected}, which is being released",
+        )
+    if summary.run is None:
+        yield _no_attribute_read(options)
+        return
+    stale = {}
+    for module, attribute in summary.run.versions:
+        if contradicts(attribute, summary.version):
+            stale[module] = attribute
+    if stale:
+        yield Fault(
+            f"__version__ is {listing(sorted(set(stale.values())))}, but the metadata says {summary.version}",
+            [Evidence(module, f"__version__ is {attribute}") for module, attribute in stale.items()],
+            "set both from one place, for example with __version__ = importlib.metadata.version(NAME)",
+            Severity.ERROR if expected else None,
+        )
+
+
+def _no_attribute_read(options: Options) -> Absent:
+    if options.static and not options.expect_version:
+        return Absent("--static installs and imports nothing", Blocks.NEVER, flag="--static")
+    return Absent("`__version__` was not read, because the package was not imported", Blocks.NEVER)
+
+
+@rule("files-dropped", Severity.WARNING)
+def files_dropped(summary: PackageReport, baseline: PackageReport, comparison: Comparison) -> Iterator[Outcome]:
+    """A sub-package, a binary or a data folder of the baseline is gone.
+
+    What was moved or renamed does not count, nor do single modules and data files, tests, examples,
+    documents, headers, and other projects' code or libraries that were carried along.
+
+    Fix: check the build's lists of packages and data. If it was removed on purpose, ignore this rule for one release.
+    """
+    if baseline.listed:
+        yield Absent("the baseline was saved by `history`, and lists no files")
+        return
+    parts = dropped_parts(baseline, summary, comparison)
+    if parts:
+        yield Fault(
+            f"no longer has {listing([part.path for part in parts], 2)}, as {baseline.version} did",
+            [Evidence(part.path, _described(part)) for part in parts],
+            "check the build's lists of packages and data; if it is intended, pass --ignore files-dropped once",
+            summary="no longer has parts that the baseline had",
+        )
+
+
+def _described(part: Dropped) -> str:
+    if part.kind is Kind.BINARY:
+        return "a binary"
+    if part.kind is Kind.PACKAGE:
+        return f"a package of {count(part.files, 'file')}"
+    return f"a data folder of {count(part.files, 'file')}"
+
+
+@rule("release-incomplete", Severity.ERROR, asked_by=("expect-wheels",))
+def release_incomplete(summary: PackageReport, release: Release, options: Options) -> Iterator[Outcome]:
+    """No file of the release matches a pattern of `--expect-wheels`.
+
+    A pattern is held against whole file names, and `{a,b}` asks for one file each. The finding is about
+    the release, and is listed once, under its first package.
+
+    Fix: find the job that should have built the file, and run it again.
+    """
+    if not options.expect_wheels:
+        return
+    if summary.installed and "expect-wheels" not in options.given_as_flags:
+        yield Absent("one installed package is not the whole release", Blocks.NEVER)
+        return
+    yield Checked("expect-wheels")
+    missing = []
+    for pattern in options.expect_wheels:
+        missing += [glob for glob in expand_braces(pattern) if not is_in_release(glob, release)]
+    if missing:
+        yield Fault(
+            "the release lacks files that it must have",
+            [Evidence(glob, "matches no file") for glob in missing],
+            "run the jobs that should have built them; a pattern must match a whole file name, so use * at its ends",
+        )
+
+
+def is_in_release(glob: str, release: Release) -> bool:
+    return any(file_matches(name, glob) for name in release.file_names)
 
 
 @rule("release-inconsistent", Severity.WARNING)
 def release_inconsistent(summary: PackageReport, release: Release) -> Iterator[Fault]:
-    """Wheels that should differ only in their Python disagree on requirements, binaries or GPUs.
+    """Wheels of one release disagree on their requirements, binaries or GPUs.
 
-    Siblings share a name, version, variant and platform. The finding goes to those that differ from most.
+    Wheels that differ only in their Python must agree on all three. Wheels for different platforms must agree
+    on the requirements that have no marker, because uv, Poetry and PDM read one wheel's metadata for all.
+    The finding goes to the wheels that differ from most.
 
-    Fix: build every wheel of a release from one commit, in one image, with one configuration.
+    Fix: build every wheel from one commit, with one configuration. Give every wheel the same requirements,
+    with markers such as `sys_platform == "linux"`.
     """
-    siblings = [other for other in release.packages if other.variant.found and _line(other) == _line(summary)]
-    aspects: dict[str, Callable[[PackageReport], frozenset[str]]] = {
-        "requirements": lambda r: frozenset(map(str, valid_requirements(r.requirements))),
-        "binaries": lambda r: frozenset(stable_name(binary.path) for binary in r.binaries),
-        "GPUs": lambda r: frozenset(device.arch for device in r.gpu_support.devices if device.served),
-    }
-    if summary.ecosystem == "conda":  # each build pins its own Python
-        del aspects["requirements"]
-    for aspect, describe in aspects.items() if len(siblings) > 1 and summary.variant.found else ():
-        own, votes = describe(summary), Counter(map(describe, siblings))
-        rivals = [
-            (other, theirs) for other in siblings if (theirs := describe(other)) != own and votes[theirs] >= votes[own]
-        ]
-        if rivals:
-            other, theirs = max(rivals, key=lambda rival: votes[rival[1]])
-            sides = (("lacks", theirs - own), ("adds", own - theirs))
-            evidence = [Evidence(summary.file, f"{verb} {listing(sorted(items))}") for verb, items in sides if items]
-            evidence.append(Evidence(other.file, "is the sibling compared"))
+    for disagreement in release.disagreements_of(summary):
+        evidence = _sides(summary, disagreement)
+        if disagreement.aspect is Aspect.UNMARKED_REQUIREMENTS:
+            message = "requirements differ between platforms without markers, and lock files take one wheel's for all"
+            fix = 'list the same requirements in every wheel, with markers such as ; sys_platform == "linux"'
+        else:
+            message = f"sibling wheels disagree on their {_ASPECTS[disagreement.aspect]}"
             fix = "build every wheel of the release from one commit, image and configuration"
-            yield Fault(f"sibling wheels disagree on their {aspect}", evidence, fix)
+        yield Fault(message, evidence, fix)
 
 
-def _line(report: PackageReport) -> tuple[object, ...]:
-    claimed = [claim.variant for claim in report.variant.claims[:1]]
-    version = re.sub(r"[._]?(?:py|cp)\d+", "", report.version)
-    return (canonicalize_name(report.name), version, claimed, machines_of(report.tags))
+def _sides(summary: PackageReport, disagreement: Disagreement) -> list[Evidence]:
+    evidence = []
+    if disagreement.lacks:
+        evidence.append(Evidence(summary.file, f"lacks {listing(sorted(disagreement.lacks))}"))
+    if disagreement.adds:
+        evidence.append(Evidence(summary.file, f"adds {listing(sorted(disagreement.adds))}"))
+    return [*evidence, Evidence(disagreement.other, "is the sibling compared")]
+
+
+@rule("ignore-unused", Severity.NOTE)
+def ignore_unused(summary: PackageReport, release: Release, options: Options) -> Iterator[Fault]:
+    """An entry of `ignore` matched no finding in any package. Left in place, it would hide the next one.
+
+    An entry whose rule did not run, as some do not under `--static`, is not reported.
+
+    Fix: remove the entry, or mend its pattern.
+    """
+    unused = []
+    for entry in options.ignore:
+        if _ran_in_full(entry.rule, summary, release) and not _was_used(entry, release):
+            unused.append(entry)
+    if unused:
+        evidence = [Evidence(entry.rule, _patterns_of(entry)) for entry in unused]
+        yield Fault("an ignore matched nothing", evidence, "remove it, or mend its pattern")
+
+
+def _was_used(entry: Ignore, release: Release) -> bool:
+    return any(matches(entry, finding) for finding in release.ignored.get(entry.rule, []))
+
+
+def _patterns_of(entry: Ignore) -> str:
+    patterns = []
+    if entry.path:
+        patterns.append(f"for files {entry.path}")
+    if entry.symbol:
+        patterns.append(f"for symbols {entry.symbol}")
+    return ", ".join(patterns)
+
+
+def _ran_in_full(rule_id: str, summary: PackageReport, release: Release) -> bool:
+    if rule_id in release.skipped_rules or rule_id == "ignore-unused" or summary.listed:
+        return False
+    # The facts that only some audits gather.
+    gathered = {
+        "installation": summary.run is not None,
+        "run": summary.run is not None,
+        "neighbours": summary.run is not None and summary.ecosystem == "conda",
+        "baseline": summary.comparison is not None,
+        "comparison": summary.comparison is not None,
+        "breakdown": summary.breakdown is not None,
+        "ranges": summary.ranges is not None,
+        "reproducibility": summary.reproducibility is not None,
+        "release": len(release.packages) > 1,
+    }
+    declared = all_rules()[rule_id]
+    if "run" in declared.optional_facts and not gathered["run"]:
+        return False
+    return all(gathered.get(fact, True) for fact in declared.needed_facts)

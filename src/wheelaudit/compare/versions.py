@@ -1,0 +1,52 @@
+"""Whether two statements of a version agree."""
+
+from packaging.version import InvalidVersion, Version
+
+_FIRST_CALENDAR_YEAR = 1990
+_USUAL_PARTS = 3
+
+
+def same_version(one: str, other: str) -> bool:
+    """Local labels and spelling apart."""
+    ours, theirs = _parsed(one), _parsed(other)
+    if ours is None or theirs is None:
+        return one.partition("+")[0] == other.partition("+")[0]
+    return ours == theirs
+
+
+def contradicts(attribute: str, version: str) -> bool:
+    """Whether a `__version__` names another release. Sound packages often say less there, or something else."""
+    words = attribute.split()
+    said = _parsed(words[0]) if words else None  # "2.9.9 (dt dec pq3 ext)"
+    meant = _parsed(version)
+    if said is None or meant is None or said == meant:
+        return False
+    if _count_in_different_ways(said, meant):
+        return False
+    if not _same_numbers(said, meant):
+        return True
+    # 1.2.0 may stand for its nightlies, candidates and post-releases, but 1.2.0rc1 only for itself.
+    if said.pre is not None and said.pre != meant.pre:
+        return True
+    if said.post is not None and said.post != meant.post:
+        return True
+    return said.is_devrelease and not meant.is_devrelease
+
+
+def _parsed(text: str) -> Version | None:
+    try:
+        return Version(Version(text.partition("+")[0]).public)
+    except InvalidVersion:
+        return None
+
+
+def _count_in_different_ways(said: Version, meant: Version) -> bool:
+    """Only one is a date, as when a nightly is named for its day. 0.0.0 is a placeholder in any scheme."""
+    return any(said.release) and (said.major >= _FIRST_CALENDAR_YEAR) != (meant.major >= _FIRST_CALENDAR_YEAR)
+
+
+def _same_numbers(said: Version, meant: Version) -> bool:
+    """A fourth number that only one of them has counts builds, as in 4.10.0.84."""
+    length = max(_USUAL_PARTS, min(len(said.release), len(meant.release)))
+    padding = (0,) * _USUAL_PARTS
+    return (said.release + padding)[:length] == (meant.release + padding)[:length]
