@@ -15,13 +15,24 @@ on:
       pythons:
         type: string
         default: '["3.11", "3.12", "3.13"]'
-
-permissions:
-  contents: read
+      version:
+        description: The version that every wheel must have, such as the tag's name; empty for any
+        type: string
+        default: ""
+      expect-wheels:
+        description: The files that the release must have, as a glob such as *+{cpu,cu130}-cp{311,312}-*-manylinux*
+        type: string
+        default: ""
+      comment:
+        description: "Keep one comment on the pull request up to date; the caller must grant `pull-requests: write`"
+        type: boolean
+        default: false
 
 jobs:
   audit:
     runs-on: ubuntu-latest
+    permissions:
+      contents: read
     strategy:
       fail-fast: false
       matrix:
@@ -43,13 +54,16 @@ jobs:
       - uses: ./.wheelaudit/hooks/github
         with:
           # A runner is used once, and has little disk to keep a second copy of torch.
-          args: --variant ${{ matrix.variant }} --cache-size 0
+          # A shard has a part of the release, so an expect-wheels key waits for the release job.
+          args: --variant ${{ matrix.variant }} --cache-size 0 --expect-wheels *
+          annotations: false # the release job raises each finding once
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: report-${{ matrix.variant }}-${{ matrix.python }}
           path: wheelaudit-report.json
 
+  # It runs no package's code, so it may hold the caller's permission to comment.
   release:
     needs: audit
     if: ${{ !cancelled() }}
@@ -71,7 +85,11 @@ jobs:
         with:
           command: report
           paths: reports
+          args: >-
+            ${{ inputs.expect-wheels && format('--expect-wheels {0}', inputs.expect-wheels) }}
+            ${{ inputs.version && format('--expect-version {0}', inputs.version) }}
           output: release.html
+          comment: ${{ inputs.comment }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
