@@ -1,7 +1,10 @@
 import json
 import os
+import re
+import shlex
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 from helpers.needs import tool
@@ -61,6 +64,39 @@ def test_the_action_installs_itself_shards_and_merges(tmp_path):
     assert [wheel["verdict"] for wheel in json.loads(Path("all.json").read_text())["wheels"]] == ["pass", "fail"]
 
 
-def test_cibuildwheels_command():
-    command = read_toml(HOOKS / "cibuildwheel/pyproject.toml")["tool"]["cibuildwheel"]["audit-command"]
-    assert cli(*command.format(wheel=build_wheel(".", tag="cp39-abi3-win_arm64")).split()[1:]).returncode == 0
+def test_nova_tests_beside_the_nightly_torch_of_the_build(index):
+    """The usual index has a later torch, the nightly one has a later nightly, and the project names a third."""
+    versions = {"built": "2.15.0.dev20260821+cpu", "later": "2.15.0.dev20260822+cpu", "stable": "2.16.0"}
+    torch = {
+        role: build_wheel("torch", {"torch/version.py": f"__version__ = {version!r}"}, name="torch", version=version)
+        for role, version in versions.items()
+    }
+    index.html = True
+    index.add(torch["stable"], build_wheel("other", name="numpy"))
+    Path("nightly/torch").mkdir(parents=True)
+    links = [f'<a href="{torch[role].absolute().as_uri()}">{torch[role].name}</a>' for role in ("built", "later")]
+    Path("nightly/torch/index.html").write_text("".join(links))
+    succeed(sys.executable, "-m", "venv", "--without-pip", "build-env")
+    zipfile.ZipFile(torch["built"]).extractall(next(Path("build-env").glob("lib/*/site-packages")))
+    code = f"import numpy, extra, torch.version; assert torch.version.__version__ == {versions['built']!r}"
+    build_wheel("demo_gpu/dist", {"demo/__init__.py": code}, requires=["torch", "numpy"])
+    Path("wheelaudit.toml").write_text(f'with = "{build_wheel("other", name="extra")}"\nexpect-wheels = "*win_amd64*"')
+    variables = {
+        "CONDA_ENV": os.path.abspath("build-env"),
+        "CU_VERSION": "cpu",
+        "PIP_INSTALL_TORCH": f"pip install torch --pre --index-url {Path('nightly').absolute().as_uri()}",
+        "CHANNEL": "nightly",
+        "WHEELAUDIT_ARGS": "--forbid-files *.toml -o extra.json",
+    }
+    done = succeed("bash", HOOKS / "nova/post_build.sh", env={**WITH_WHEELAUDIT, **variables})
+    assert "PASS (imported)" in done.stdout
+    assert re.search(rf"Packages\n +torch +{re.escape(versions['built'])}\n\n", done.stdout)
+    assert Path("extra.json").exists()
+
+
+def test_cibuildwheel_keeps_its_abi3_step_and_audits_any_wheel():
+    settings = read_toml(HOOKS / "cibuildwheel/pyproject.toml")["tool"]["cibuildwheel"]
+    abi3, ours = settings["audit-command"]
+    assert (abi3.split()[0], abi3.split()[-1]) == (settings["audit-requires"][0], "{abi3_wheel}")
+    Path("wheelaudit.toml").write_text('expect-wheels = "*manylinux*"')
+    assert cli(*shlex.split(ours.format(wheel=build_wheel(".", tag="cp39-abi3-win_arm64")))[1:]).returncode == 0

@@ -11,7 +11,8 @@ def test_every_unknown_value_has_a_reason_and_no_secret_is_shown():
     secrets = {
         "PIP_INDEX_URL": "https://me:hunter2@index.example/simple",
         "CONDA_TOKEN": "hunter2",
-        "HTTPS_PROXY": "me:hunter2@proxy.example",
+        "HTTPS_PROXY": "me:a/hunter2@proxy.example",
+        "PIP_INSTALL_TORCH": "pip install torch --index-url https://index.example/whl?auth=hunter2",
     }
     outputs = {
         name: cli("host", "--format", name, env={**secrets, "PATH": ""}) for name in ("text", "json", "markdown")
@@ -30,6 +31,12 @@ def test_every_unknown_value_has_a_reason_and_no_secret_is_shown():
     assert unknown == {problem["item"] for problem in document["errors"] + document["warnings"]}
     assert "conda.conda-build" in unknown
     assert document["host"]["cpu"]["usable_cores"] >= 1
+
+
+def test_a_python_that_does_not_work_is_named():
+    done = cli("host", "--python", "absent/python")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "absent/python" in done.stderr
 
 
 def test_a_look_up_that_breaks_is_listed_first(monkeypatch):

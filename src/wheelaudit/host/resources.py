@@ -25,18 +25,22 @@ def memory(name: str, root: Path = Path("/")) -> int:
 
 def cpu_limit(root: Path = Path("/")) -> float | str:
     """In cores."""
-    quotas = [text.split() for text in _settings(root, "", "cpu.max")]
-    quotas += map(
-        list, zip(_settings(root, "cpu", "cpu.cfs_quota_us"), _settings(root, "cpu", "cpu.cfs_period_us"), strict=False)
-    )
-    limits = [int(quota) / int(period) for quota, period in quotas if quota not in ("max", "-1")]
-    return min(limits) if limits else "none"
+    limits = []
+    for text in _settings(root, "", "cpu.max"):
+        quota, period = text.split()
+        if quota != "max":
+            limits.append(int(quota) / int(period))
+    quotas, periods = _settings(root, "cpu", "cpu.cfs_quota_us"), _settings(root, "cpu", "cpu.cfs_period_us")
+    for quota, period in zip(quotas, periods, strict=False):
+        if quota != "-1":
+            limits.append(int(quota) / int(period))
+    return min(limits, default="none")
 
 
 def memory_limit(root: Path = Path("/")) -> int | str:
     texts = (*_settings(root, "", "memory.max"), *_settings(root, "memory", "memory.limit_in_bytes"))
     limits = [int(text) for text in texts if text != "max" and int(text) < _UNLIMITED]
-    return min(limits) if limits else "none"
+    return min(limits, default="none")
 
 
 def _field(path: Path, names: str) -> str:
@@ -49,8 +53,10 @@ def _settings(root: Path, controller: str, file: str) -> Iterator[str]:
     """The file's text in this process's cgroup and each one above: any of them may set the limit."""
     for line in (root / "proc/self/cgroup").read_text().splitlines():
         _, controllers, group = line.split(":", 2)
-        if controller in controllers.split(","):
-            mount, own = root / "sys/fs/cgroup" / controller, Path(group.lstrip("/"))
-            yield from (
-                path.read_text().strip() for level in (own, *own.parents) if (path := mount / level / file).is_file()
-            )
+        if controller not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for level in (own, *own.parents):
+            path = root / "sys/fs/cgroup" / controller / level / file
+            if path.is_file():
+                yield path.read_text().strip()

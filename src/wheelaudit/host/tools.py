@@ -10,9 +10,13 @@ from wheelaudit.support.process import run
 
 def tool_version(name: str, pattern: str, root: str) -> str:
     """`root`/bin is searched after PATH."""
-    if not (program := shutil.which(name) or (root and shutil.which(name, path=os.path.join(root, "bin")))):
+    program = shutil.which(name)
+    if not program and root:
+        program = shutil.which(name, path=os.path.join(root, "bin"))
+    if not program:
         raise Unavailable(f"{name} is not on PATH")
     outcome = run([program, "--version"], timeout=20)
-    if not (outcome.ok and (version := re.search(pattern, outcome.output))):
+    version = re.search(pattern, outcome.output)
+    if not outcome.ok or not version:
         raise RuntimeError(f"`{program} --version` {outcome.ending}, and gave no version")
     return f"{version[1]} ({program})"
