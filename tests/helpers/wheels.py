@@ -1,11 +1,13 @@
 """Wheels built in code."""
 
-import base64
-import hashlib
 import platform
+import stat
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+from wheel.wheelfile import WheelFile
 
 PYTHON = f"cp{sys.version_info.major}{sys.version_info.minor}"
 MACHINE = platform.machine()
@@ -25,8 +27,12 @@ def build_wheel(
     time=(2024, 1, 1, 0, 0, 0),
     method=zipfile.ZIP_DEFLATED,
     metadata="",
+    modes=(),
 ):
-    """A file given as None is left out. `tamper` replaces files after RECORD is written."""
+    """A file given as None is left out. `tamper` replaces files after `wheel` has written RECORD.
+
+    Files have the mode 755, unless `modes` gives another for their path.
+    """
     files = {f"{name}/__init__.py": "", **dict(files)}
     tag = tag or (NATIVE if any(".so" in path for path in files) else "py3-none-any")
     info = f"{name}-{version}.dist-info"
@@ -35,24 +41,37 @@ def build_wheel(
         f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirements}{metadata}"
     )
     files.setdefault(f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: false\nTag: {tag}\n")
-    rows = [f'"{path}",sha256={digest(data)},{len(data)}\n' for path, data in as_bytes(files).items()]
-    files[f"{info}/RECORD"] = "".join(rows) + f"{info}/RECORD,,\n"
+
+    def write(archive, contents):
+        for path, data in as_bytes(contents).items():
+            entry = zipfile.ZipInfo(path, time)
+            entry.external_attr = (stat.S_IFREG | dict(modes).get(path, 0o755)) << 16
+            archive.writestr(entry, data, method)
+
     wheel = Path(folder, f"{name}-{version}-{tag}.whl")
     wheel.parent.mkdir(parents=True, exist_ok=True)
+    with WheelFile(wheel, "w") as archive:
+        write(archive, files)
+    with zipfile.ZipFile(wheel) as archive:
+        files[f"{info}/RECORD"] = archive.read(f"{info}/RECORD")
+    # `wheel` dates RECORD by the clock, and would hash what is tampered with, so the last pass is zipfile's.
     with zipfile.ZipFile(wheel, "w") as archive:
-        for path, data in as_bytes({**files, **dict(tamper)}).items():
-            entry = zipfile.ZipInfo(path, time)
-            entry.external_attr = 0o100755 << 16
-            archive.writestr(entry, data, method)
+        write(archive, {**files, **dict(tamper)})
     return wheel
+
+
+def retag(wheel, *, python=None, abi=None, platform=None):
+    """A copy of the wheel with other tags, made by `wheel tags`."""
+    command = [sys.executable, "-m", "wheel", "tags", str(wheel)]
+    for part, tags in (("python", python), ("abi", abi), ("platform", platform)):
+        if tags:
+            command.append(f"--{part}-tag={tags}")
+    written = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return Path(wheel).with_name(written.strip())
 
 
 def as_bytes(files):
     return {path: data.encode() if isinstance(data, str) else data for path, data in files.items() if data is not None}
-
-
-def digest(data):
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
 def loader(*libraries, swallow=False):
