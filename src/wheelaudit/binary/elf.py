@@ -11,7 +11,8 @@ from wheelaudit.support import limits
 from wheelaudit.support.errors import Malformed
 
 MAGIC = b"\x7fELF"
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_TLS = 1, 2, 3, 4, 7
+PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E551, 0x6474E553
 SHT_NOBITS, SHT_DYNSYM = 8, 11
 
 _EXECUTE, _WRITE = 1, 2
@@ -26,7 +27,10 @@ class Segment(NamedTuple):
     flags: int
     offset: int
     address: int
+    # In the file.
     size: int
+    memory_size: int
+    alignment: int
 
 
 class SectionHeader(NamedTuple):
@@ -139,6 +143,7 @@ class Elf:
         layout = self.layout("IIQQQQQQ" if self.wide else "IIIIIIII")
         for row in layout.iter_unpack(self.source.read(offset, count * layout.size) if count else b""):
             if self.wide:
-                yield Segment(row[0], row[1], row[2], row[3], row[5])
+                kind, flags, start, address, _, size, memory_size, alignment = row
             else:
-                yield Segment(row[0], row[6], row[1], row[2], row[4])
+                kind, start, address, _, size, memory_size, flags, alignment = row
+            yield Segment(kind, flags, start, address, size, memory_size, alignment)

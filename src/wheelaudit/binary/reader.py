@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.binary import code_object, device_code, elf, fatbin, hip, macho, pe
+from wheelaudit.binary.elf_demands import with_demands
 from wheelaudit.binary.elf_dynamic import with_linking
 from wheelaudit.binary.gpu_facts import with_gpu_facts
 from wheelaudit.binary.scan import Scan, scan
@@ -71,7 +72,8 @@ def _elf(binary: Binary, source: Source) -> Binary:
         binary = replace(binary, damage=(f"cut off or overwritten: the section table is unusable ({error})",))
     stamps = (_ROCM_STAMP.findall(source.peek(s.offset, min(s.size, 1 << 16))) for s in _comments(binary))
     rocm = sorted({version.decode() for versions in stamps for version in versions}, key=version_key)
-    return with_gpu_facts(with_linking(replace(binary, rocm_toolkits=tuple(rocm)), image), source, found)
+    binary = with_linking(replace(binary, rocm_toolkits=tuple(rocm)), image)
+    return with_gpu_facts(with_demands(binary, image), source, found)
 
 
 def _comments(binary: Binary) -> list[Section]:

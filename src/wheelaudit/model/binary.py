@@ -28,6 +28,17 @@ class Section(NamedTuple):
         return self.offset + self.size
 
 
+class CpuUse(NamedTuple):
+    """What an x86-64 ELF asks of the processor. A level is 1 for the baseline, up to 4, and 0 if unknown."""
+
+    # The loader refuses the file on a lesser processor.
+    needed: int = 0
+    # It holds instructions of this level, whether or not they ever run.
+    used: int = 0
+    # It may ask the processor what it has before it uses them.
+    may_choose: bool = False
+
+
 @dataclass(frozen=True)
 class Binary:
     path: str
@@ -47,6 +58,11 @@ class Binary:
     # (machine, least macOS version) for each slice.
     min_macos: tuple[tuple[str, str], ...] = ()
     executable_stack: bool = False
+    # Of an ELF: the largest page size, up to 64 KiB, with which its segments can be mapped.
+    largest_page: int | None = None
+    cpu: CpuUse = CpuUse()
+    # The bytes of thread-local storage that a library takes from the loader's fixed reserve.
+    static_tls: int = 0
     sections: tuple[Section, ...] = ()
     symbols: SymbolTable = field(default_factory=SymbolTable, repr=False, compare=False)
     device_code: tuple[DeviceCode, ...] = ()
