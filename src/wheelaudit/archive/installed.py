@@ -18,10 +18,12 @@ from wheelaudit.archive.contents import Contents, Examiner, assemble, examine_so
 from wheelaudit.archive.wheel import with_metadata
 from wheelaudit.binary.source import FileSource
 from wheelaudit.model.findings import Evidence
-from wheelaudit.model.metadata import conda_name, parse_headers
+from wheelaudit.model.metadata import conda_name, recorded_tags
 from wheelaudit.model.package import Member, Neighbours, Package, Tags
 from wheelaudit.support.errors import Malformed, UsageError
 from wheelaudit.support.process import usable_cores
+
+_LIBRARY = re.compile(r"\.(?:so|dylib|dll)\b")
 
 
 def conda_records(prefix: Path) -> dict[str, dict[str, Any]]:
@@ -56,18 +58,22 @@ def neighbours_of(package: Package, records: dict[str, dict[str, Any]]) -> Neigh
         if name not in reached and name in records:
             reached.add(name)
             pending += records[name].get("depends", ())
-    found = Neighbours({}, {})
+    of_dependencies: dict[str, str] = {}
+    of_others: dict[str, str] = {}
     for name, record in records.items():
-        owners: Any = found.of_dependencies if name in reached else found.of_others
-        owners.update(
-            (os.path.basename(path), name) for path in record.get("files", ()) if re.search(r"\.(so|dylib|dll)\b", path)
-        )
-    return found
+        owners = of_dependencies if name in reached else of_others
+        for path in record.get("files", ()):
+            if _LIBRARY.search(path):
+                owners[os.path.basename(path)] = name
+    return Neighbours(of_dependencies, of_others)
 
 
 def find_dist_info(name: str, folders: Iterable[Path]) -> Path | None:
-    found = (info for folder in folders for info in sorted(folder.glob("*.dist-info")))
-    return next((i for i in found if canonicalize_name(i.stem.rpartition("-")[0]) == canonicalize_name(name)), None)
+    for folder in folders:
+        for dist_info in sorted(folder.glob("*.dist-info")):
+            if canonicalize_name(dist_info.stem.rpartition("-")[0]) == canonicalize_name(name):
+                return dist_info
+    return None
 
 
 def read_pip_installed(dist_info: Path, examine: Examiner) -> Package:
@@ -81,9 +87,16 @@ def read_pip_installed(dist_info: Path, examine: Examiner) -> Package:
     name, _, version = dist_info.stem.rpartition("-")
     package = Package(dist_info.parent, dist_info.name, name, version, installed=True, dist_info=dist_info.name)
     package = with_metadata(_read_files(package, paths, examine), trust_name=True)
-    lines = parse_headers(package.texts.get(f"{dist_info.name}/WHEEL", "")).get("tag", ())
-    columns = zip(*(line.split("-") for line in lines if line.count("-") == 2), strict=True)
-    return replace(package, tags=Tags(*(".".join(dict.fromkeys(column)) for column in columns)))
+    return replace(package, tags=_joined(recorded_tags(package.texts.get(f"{dist_info.name}/WHEEL", ""))))
+
+
+def _joined(recorded: list[Tags]) -> Tags:
+    """As a wheel's file name would spell them."""
+    return Tags(
+        python=".".join(dict.fromkeys(tags.python for tags in recorded)),
+        abi=".".join(dict.fromkeys(tags.abi for tags in recorded)),
+        platform=".".join(dict.fromkeys(tags.platform for tags in recorded)),
+    )
 
 
 def _read_files(package: Package, paths: Iterable[str], examine: Examiner) -> Package:

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from wheelaudit.archive.contents import Examiner, assemble
 from wheelaudit.archive.zip_reader import read_zip
-from wheelaudit.model.metadata import parse_headers, parse_wheel_name
+from wheelaudit.model.metadata import parse_wheel_name, read_core_metadata
 from wheelaudit.model.package import Package
 
 
@@ -34,19 +34,20 @@ def read_wheel(path: Path, examine: Examiner) -> Package:
 
 def with_metadata(package: Package, *, trust_name: bool) -> Package:
     """Add what METADATA says. Its name and version stand only with `trust_name`, or to mend spelling."""
-    metadata = parse_headers(package.texts.get(f"{package.dist_info}/METADATA", ""))
-    name, version = (next(iter(metadata.get(key, ())), "") for key in ("name", "version"))
-    same_name = canonicalize_name(name) == canonicalize_name(package.name)
-    return replace(
-        package,
-        name=name if name and (trust_name or same_name) else package.name,
-        version=version if version and trust_name else package.version,
-        requirements=tuple(metadata.get("requires-dist", ())),
-        requires_python=next(iter(metadata.get("requires-python", ())), None),
-    )
+    metadata = read_core_metadata(package.texts.get(f"{package.dist_info}/METADATA", ""))
+    package = replace(package, requirements=metadata.requirements, requires_python=metadata.requires_python)
+    same_name = canonicalize_name(metadata.name) == canonicalize_name(package.name)
+    if metadata.name and (trust_name or same_name):
+        package = replace(package, name=metadata.name)
+    if metadata.version and trust_name:
+        package = replace(package, version=metadata.version)
+    return package
 
 
 def _dist_info(name: str, folders: list[str]) -> str | None:
-    wanted = canonicalize_name(name)
-    matching = (f for f in folders if canonicalize_name(f.removesuffix(".dist-info").rpartition("-")[0]) == wanted)
-    return next(matching, next(iter(folders), None))
+    """The project's own folder, or else the first."""
+    for folder in folders:
+        project = folder.removesuffix(".dist-info").rpartition("-")[0]
+        if canonicalize_name(project) == canonicalize_name(name):
+            return folder
+    return next(iter(folders), None)

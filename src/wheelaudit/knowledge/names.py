@@ -10,5 +10,7 @@ class Names:
     windows_libraries: tuple[str, ...] = ()
     redistributable_libraries: tuple[str, ...] = ()
     build_tool_libraries: tuple[str, ...] = ()
+    pypi_platform_tags: tuple[str, ...] = ()
+    pypi_metadata_versions: tuple[str, ...] = ()
     projects_without_libraries: tuple[str, ...] = ()
     no_device_messages: tuple[str, ...] = ()

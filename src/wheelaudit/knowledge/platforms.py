@@ -1,14 +1,13 @@
-"""What a platform tag promises, by auditwheel's policy files."""
+"""What a platform tag, or a conda package's subdirectory, promises."""
 
-import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
+from wheelaudit.knowledge import linux_policy
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.tables import Knowledge, has_stem
 from wheelaudit.model.binary import Binary
@@ -18,7 +17,8 @@ from wheelaudit.support.units import version_key
 System = Literal["manylinux", "musllinux", "linux", "macosx", "win", "any", "other"]
 
 _LEGACY = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
-_TAG = re.compile(r"(manylinux|musllinux|macosx)_(\d{1,4})_(\d{1,4})_(.+)|(linux|win|osx)[_-]?(.+)")
+_VERSIONED_TAG = re.compile(r"(manylinux|musllinux|macosx)_(\d{1,4})_(\d{1,4})_(.+)")
+_PLAIN_TAG = re.compile(r"(linux|win|osx)[_-]?(.+)")
 _MACHINES = {
     **dict.fromkeys(("amd64", "64"), ("x86_64",)),
     **dict.fromkeys(("32", "i386"), ("i686",)),
@@ -27,6 +27,8 @@ _MACHINES = {
     "universal2": ("x86_64", "aarch64"),
     **dict.fromkeys(("intel", "universal", "fat", "fat3", "fat32", "fat64"), ()),
 }
+# A conda package states its oldest system as a dependency, such as `__glibc >=2.17,<3.0.a0`.
+_CONDA_SYSTEM_BOUND = re.compile(r"(__glibc|__osx)\b[^|]*?>=?\s*(\d{1,4}(?:\.\d{1,4})*)")
 _LOADER = re.compile(r"ld(?:-linux[\w-]*|64|-musl-\w+)?\.so\.\d|libc\.musl-\w+\.so\.1|linux-vdso\.so\.1")
 # All that a conda package may take from a Linux system, beside the loader.
 _GLIBC_LIBRARIES = frozenset((
@@ -35,14 +37,13 @@ _GLIBC_LIBRARIES = frozenset((
 ))  # fmt: skip
 _DATA = Path(__file__).parent.parent / "data"
 _NUMBERED_NODE = re.compile(r"([A-Z]+)_(\d[\d.]*)")
-# Version nodes without a number, and the glibc that brought each.
-_NAMED_NODES = {"GLIBC_ABI_DT_RELR": "2.36"}
 
 
 @dataclass(frozen=True)
 class Platform:
     tag: str
     system: System
+    # The oldest glibc, musl or macOS that is promised, if one is.
     version: tuple[int, ...] = ()
     machines: tuple[str, ...] = ()
     # The newest version node allowed in each family: GLIBC, GLIBCXX and so on.
@@ -56,38 +57,69 @@ class Platform:
         """Whether the binary is for this system and processor at all."""
         if self.binary_format is None:
             return True
-        same_machine = not self.machines or not binary.machines or set(self.machines) & set(binary.machines)
-        return binary.format == self.binary_format and bool(same_machine)
+        if binary.format != self.binary_format:
+            return False
+        if not self.machines or not binary.machines:
+            return True
+        return not set(self.machines).isdisjoint(binary.machines)
 
 
 @cache
 def parse_platform(tag: str) -> Platform:
     """A wheel's platform tag, or a conda subdirectory such as linux-64."""
     head, _, rest = tag.partition("_")
-    if not (match := _TAG.fullmatch(f"{_LEGACY[head]}_{rest}" if head in _LEGACY else tag)):
-        return Platform(tag, "any" if tag in ("any", "noarch") else "other")
-    machine = match[4] or match[6]
-    machines = _MACHINES.get(machine, (machine,))
-    system: Any = match[1] or match[5].replace("osx", "macosx")
-    version = (int(match[2]), int(match[3])) if match[1] else ()
-    return Platform(tag, system, version, machines, _ceilings(version, machine) if system == "manylinux" else {})
+    modern = f"{_LEGACY[head]}_{rest}" if head in _LEGACY else tag
+    if match := _VERSIONED_TAG.fullmatch(modern):
+        system, major, minor, machine = match.groups()
+        version = (int(major), int(minor))
+        ceilings = linux_policy.ceilings(version, machine) if system == "manylinux" else {}
+        return Platform(tag, cast(System, system), version, _machines(machine), ceilings)
+    if match := _PLAIN_TAG.fullmatch(tag):
+        system, machine = match.groups()
+        return Platform(tag, cast(System, system.replace("osx", "macosx")), machines=_machines(machine))
+    return Platform(tag, "any" if tag in ("any", "noarch") else "other")
+
+
+def _machines(spelled: str) -> tuple[str, ...]:
+    return _MACHINES.get(spelled, (spelled,))
 
 
 def platforms_of(package: Package) -> list[Platform]:
     """Oldest first: that one promises the most."""
-    return sorted(map(parse_platform, package.tags.platforms), key=lambda platform: platform.version)
+    platforms = [parse_platform(tag) for tag in package.tags.platforms]
+    if package.ecosystem == "conda":
+        return [_with_conda_bound(platform, package.requirements) for platform in platforms]
+    return sorted(platforms, key=lambda platform: platform.version)
+
+
+def _with_conda_bound(platform: Platform, depends: tuple[str, ...]) -> Platform:
+    """Only glibc has a ceiling: conda installs libstdc++ and the rest as packages."""
+    for spec in depends:
+        bound = _CONDA_SYSTEM_BOUND.match(spec)
+        if bound is None or version_key(bound[2]) <= platform.version:
+            continue
+        if bound[1] == "__glibc" and platform.system == "linux":
+            platform = replace(platform, version=version_key(bound[2]), ceilings={"GLIBC": bound[2]})
+        elif bound[1] == "__osx" and platform.system == "macosx":
+            platform = replace(platform, version=version_key(bound[2]))
+    return platform
 
 
 def machines_of(tags: Tags) -> set[tuple[str, str]]:
     """The systems and processors that a tag is for, whatever their versions."""
-    platforms = map(parse_platform, tags.platforms)
-    return {(p.system.removeprefix("many"), machine) for p in platforms for machine in p.machines or ("",)}
+    pairs = set()
+    for platform in map(parse_platform, tags.platforms):
+        for machine in platform.machines or ("",):
+            pairs.add((platform.system.removeprefix("many"), machine))
+    return pairs
 
 
 def native_binaries(package: Package) -> list[Binary]:
     """The loadable files that are meant for the package's platform."""
     platforms = platforms_of(package)
-    return [b for b in package.loadables if not platforms or any(platform.fits(b) for platform in platforms)]
+    if not platforms:
+        return list(package.loadables)
+    return [binary for binary in package.loadables if any(platform.fits(binary) for platform in platforms)]
 
 
 def provided_by_platform(
@@ -102,7 +134,7 @@ def provided_by_platform(
         return True
     if ecosystem == "conda":
         return name in _GLIBC_LIBRARIES
-    return name in _system_libraries("musllinux" if musl else "manylinux")
+    return name in linux_policy.system_libraries("musllinux" if musl else "manylinux")
 
 
 def comes_with_redistributable(name: str, knowledge: Knowledge) -> bool:
@@ -142,41 +174,28 @@ def needed_versions(binary: Binary) -> dict[str, str]:
     """The newest node of each family that the binary asks of the system's libraries."""
     newest: dict[str, str] = {}
     for library, node in binary.version_needs:
-        match = _NUMBERED_NODE.fullmatch(f"GLIBC_{_NAMED_NODES[node]}" if node in _NAMED_NODES else node)
-        if match and (library in _system_libraries("manylinux") or _LOADER.fullmatch(library)):
-            newest[match[1]] = max(newest.get(match[1], "0"), match[2], key=version_key)
+        if library not in linux_policy.system_libraries("manylinux") and not _LOADER.fullmatch(library):
+            continue
+        if numbered := _NUMBERED_NODE.fullmatch(_as_numbered(node, binary)):
+            family, version = numbered.groups()
+            newest[family] = max(newest.get(family, "0"), version, key=version_key)
     return newest
 
 
-def oldest_tag_for(needs: Mapping[str, str], machine: str) -> str | None:
-    for policy in _policies("manylinux"):
-        ceilings = _ceilings(version_key(policy["name"]), machine)
-        if all(version_key(v) <= version_key(ceilings.get(family, v)) for family, v in needs.items()):
-            return f"{policy['name']}_{machine}"
-    return None
+def _as_numbered(node: str, binary: Binary) -> str:
+    """A node of glibc's that has only a name counts as the release that brought it."""
+    if node.startswith("GLIBC_") and binary.machines:
+        glibc = linux_policy.first_glibc_with(node, binary.machines[0])
+        if glibc is not None:
+            return f"GLIBC_{glibc}"
+    return node
 
 
-def _ceilings(glibc: tuple[int, ...], machine: str) -> dict[str, str]:
-    """A tag between two policies is held to its own glibc, and to the later policy for the rest."""
-    later = (p for p in _policies("manylinux") if version_key(p["name"]) >= glibc and machine in p["symbol_versions"])
-    families: dict[str, list[str]] = next((policy["symbol_versions"][machine] for policy in later), {})
-    ceilings = {
-        family: max(numbered, key=version_key)
-        for family, nodes in families.items()
-        if (numbered := [node for node in nodes if node[0].isdigit()])
-    }
-    return {**ceilings, "GLIBC": ".".join(map(str, glibc))}
-
-
-@cache
-def _system_libraries(system: str) -> frozenset[str]:
-    return frozenset(name for policy in _policies(system) for name in policy["lib_whitelist"])
-
-
-@cache
-def _policies(system: str) -> list[dict[str, Any]]:
-    """auditwheel has no public API, and importing it is slow: its policy is read as data."""
-    spec = find_spec("auditwheel")
-    assert spec is not None and spec.origin is not None, "auditwheel is a requirement of wheelaudit"
-    policies = json.loads((Path(spec.origin).parent / "policy" / f"{system}-policy.json").read_bytes())
-    return sorted((p for p in policies if p["name"] != "linux"), key=lambda p: version_key(p["name"]))
+def needed_named_nodes(binary: Binary) -> list[str]:
+    """The nodes that `needed_versions` has no number for. Like auditwheel, it leaves out the loader's."""
+    nodes = []
+    for library, node in binary.version_needs:
+        is_numbered = _NUMBERED_NODE.fullmatch(_as_numbered(node, binary))
+        if library in linux_policy.system_libraries("manylinux") and not is_numbered and node not in nodes:
+            nodes.append(node)
+    return nodes

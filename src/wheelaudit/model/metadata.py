@@ -13,7 +13,6 @@ from wheelaudit.model.markers import marker_reach
 from wheelaudit.model.package import Ecosystem, Tags
 
 _DOWNLOAD_COPY = re.compile(r"(?: ?\(\d+\)| - Copy| copy(?: \d+)?)+(?=\.whl$)", re.IGNORECASE)
-_FIELD_NAME, _FIELD_END = re.compile(r"([!-9;-~]+):"), re.compile(r"\n(?![ \t])|\Z")
 
 
 class WheelName(NamedTuple):
@@ -42,24 +41,67 @@ def parse_wheel_name(file_name: str) -> WheelName | None:
     return WheelName(parts[0], parts[1], Tags(*parts[-3:]), label, installable)
 
 
+class CoreMetadata(NamedTuple):
+    name: str
+    version: str
+    requirements: tuple[str, ...]
+    requires_python: str | None
+
+
+def read_core_metadata(text: str) -> CoreMetadata:
+    """What installers take from METADATA. An absent field is empty."""
+    # Imported here, so that a command which reads no wheel does not pay for it.
+    from pkginfo import Distribution
+
+    distribution = Distribution()
+    # pkginfo skips the fields that are newer than the file's Metadata-Version, and installers do not.
+    distribution.metadata_version = "2.1"
+    distribution.parse(_before_the_description(text).encode(errors="replace"))
+    return CoreMetadata(
+        name=(distribution.name or "").strip(),
+        version=(distribution.version or "").strip(),
+        requirements=tuple(line.strip() for line in distribution.requires_dist),
+        requires_python=(distribution.requires_python or "").strip() or None,
+    )
+
+
 def parse_headers(text: str) -> dict[str, list[str]]:
-    """METADATA or WHEEL, by lower-case field name. As for installers, they end at the first line that is no field."""
+    """WHEEL or METADATA as it is written, by lower-case field name."""
+    from email.parser import HeaderParser
+
     fields: dict[str, list[str]] = {}
-    text, position = re.sub(r"\r\n?", "\n", text), 0
-    while (name := _FIELD_NAME.match(text, position)) and (end := _FIELD_END.search(text, position)):
-        fields.setdefault(name[1].lower(), []).append(" ".join(text[name.end() : end.start()].split()))
-        position = end.end()
+    for name, value in HeaderParser().parsestr(_before_the_description(text)).raw_items():
+        fields.setdefault(name.lower(), []).append(" ".join(value.split()))
     return fields
 
 
+def recorded_tags(wheel_text: str) -> list[Tags]:
+    """The well-formed Tag lines of a WHEEL file."""
+    recorded = []
+    for line in parse_headers(wheel_text).get("tag", ()):
+        if line.count("-") == 2:
+            recorded.append(Tags(*line.split("-")))
+    return recorded
+
+
+def _before_the_description(text: str) -> str:
+    return text.partition("\n\n")[0]
+
+
 def valid_requirements(lines: Iterable[str]) -> list[Requirement]:
-    parsed = []
-    for line in lines:
-        try:
-            parsed.append(Requirement(line))
-        except (InvalidRequirement, RecursionError):
-            continue
-    return parsed
+    parsed = map(_parse_requirement, lines)
+    return [requirement for requirement in parsed if requirement is not None]
+
+
+def _parse_requirement(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except (InvalidRequirement, RecursionError):
+        return None
+
+
+# Most rules ask for the same lines, and parsing is the cost.
+_shared_requirement = lru_cache(maxsize=4096)(_parse_requirement)
 
 
 def conda_name(spec: str) -> str:
@@ -94,14 +136,18 @@ def _applicable(
     lines: tuple[str, ...], tags: Tags, requires_python: str | None, extras: bool
 ) -> tuple[Requirement, ...]:
     applicable = []
-    for requirement in _shared_requirements(lines):
+    for line in lines:
+        requirement = _shared_requirement(line)
+        if requirement is None:
+            continue
         marker = requirement.marker
         if marker is None or marker_reach(marker, tags, requires_python, extras=extras).somewhere:
             applicable.append(requirement)
     return tuple(applicable)
 
 
-_shared_requirements = lru_cache(maxsize=128)(valid_requirements)
+def invalid_requirements(package: Declaration) -> list[str]:
+    return [line for line in package.requirements if _shared_requirement(line) is None]
 
 
 def always_applies(requirement: Requirement, package: Declaration) -> bool:

@@ -1,5 +1,6 @@
 """What a wheel says of itself."""
 
+import posixpath
 from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -7,14 +8,26 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.metadata import parse_headers, parse_wheel_name, undo_download_renaming, valid_requirements
-from wheelaudit.model.package import Package, Tags
+from wheelaudit.model.markers import admitted_pythons
+from wheelaudit.model.metadata import (
+    invalid_requirements,
+    parse_headers,
+    parse_wheel_name,
+    recorded_tags,
+    undo_download_renaming,
+)
+from wheelaudit.model.package import Package
 from wheelaudit.rules.engine import Fault, rule
+
+_DATA_SCHEMES = ("purelib", "platlib", "scripts", "headers", "data")
 
 
 @rule("metadata-invalid", Severity.ERROR)
 def metadata_invalid(package: Package) -> Iterator[Fault]:
-    """The file name, METADATA or WHEEL is missing or malformed, or they disagree on name or version.
+    """The file name, METADATA or WHEEL is missing or malformed, or they disagree on name, version or Python.
+
+    It also fires when Requires-Python excludes every Python of the tag, and when the .data folder
+    holds anything but purelib, platlib, scripts, headers and data.
 
     A name that a download has changed (`%2B`, ` (1)`) is only a note: the wheel is audited under its
     true name.
@@ -23,12 +36,15 @@ def metadata_invalid(package: Package) -> Iterator[Fault]:
     """
     if not package.is_wheel_file:
         return
-    if (true_name := undo_download_renaming(package.file)) != package.file:
+    true_name = undo_download_renaming(package.file)
+    if true_name != package.file:
         evidence = [Evidence(package.file, f"audited as {true_name}")]
         yield Fault("a download renamed the file", evidence, f"rename it to {true_name}", Severity.NOTE)
     if faults := list(_faults(package)):
         fix = "set the name, version and requirements in the build and build again; do not rename the file"
         yield Fault("installers will refuse the wheel's name or metadata", faults, fix)
+    yield from _no_python_fits(package)
+    yield from _unknown_data_folders(package)
 
 
 def _faults(package: Package) -> Iterator[Evidence]:
@@ -40,15 +56,24 @@ def _faults(package: Package) -> Iterator[Evidence]:
         return
     name, _, version = package.dist_info.removesuffix(".dist-info").rpartition("-")
     yield from _disagreements(package, package.dist_info, name, version)
-    for file, check in (("METADATA", _core_metadata_faults), ("WHEEL", _wheel_faults)):
-        if (path := f"{package.dist_info}/{file}") in package.texts:
-            yield from check(package, path, parse_headers(package.texts[path]))
-        else:
-            yield Evidence(path, "missing")
+    metadata_path, wheel_path = f"{package.dist_info}/METADATA", f"{package.dist_info}/WHEEL"
+    if metadata_path in package.texts:
+        yield from _core_metadata_faults(package, metadata_path)
+    else:
+        yield Evidence(metadata_path, "missing")
+    if wheel_path in package.texts:
+        yield from _wheel_faults(package, wheel_path)
+    else:
+        yield Evidence(wheel_path, "missing")
 
 
-def _core_metadata_faults(package: Package, path: str, fields: dict[str, list[str]]) -> Iterator[Evidence]:
-    if absent := [key.title() for key in ("metadata-version", "name", "version") if not any(fields.get(key, ()))]:
+def _core_metadata_faults(package: Package, path: str) -> Iterator[Evidence]:
+    fields = parse_headers(package.texts[path])
+    absent = []
+    for key in ("Metadata-Version", "Name", "Version"):
+        if not any(fields.get(key.lower(), ())):
+            absent.append(key)
+    if absent:
         yield Evidence(path, f"has no {' or '.join(absent)}")
         return
     try:
@@ -57,13 +82,12 @@ def _core_metadata_faults(package: Package, path: str, fields: dict[str, list[st
     except (InvalidVersion, InvalidSpecifier) as error:
         yield Evidence(path, str(error))
     yield from _disagreements(package, path, fields["name"][0], fields["version"][0])
-    for line in package.requirements:
-        if not valid_requirements([line]):
-            yield Evidence(path, f"invalid requirement: {line}")
+    for line in invalid_requirements(package):
+        yield Evidence(path, f"invalid requirement: {line}")
 
 
-def _wheel_faults(package: Package, path: str, fields: dict[str, list[str]]) -> Iterator[Evidence]:
-    version = next(iter(fields.get("wheel-version", ())), "")
+def _wheel_faults(package: Package, path: str) -> Iterator[Evidence]:
+    version = parse_headers(package.texts[path]).get("wheel-version", [""])[0]
     if version.partition(".")[0] != "1":
         yield Evidence(path, f"Wheel-Version is {version or 'missing'}, not 1.x")
 
@@ -77,7 +101,35 @@ def _disagreements(package: Package, path: str, name: str, version: str) -> Iter
 
 def _normal(version: str) -> str:
     # Some builders escape the + of a local version in folder names.
-    return canonicalize_version(version if "+" in version else version.replace("_", "+", 1))
+    if "+" not in version:
+        version = version.replace("_", "+", 1)
+    return canonicalize_version(version)
+
+
+def _no_python_fits(package: Package) -> Iterator[Fault]:
+    tags, required = package.tags, package.requires_python
+    if required is None or admitted_pythons(tags, required):
+        return
+    # A tag of an unknown Python admits none to begin with.
+    if admitted_pythons(tags):
+        evidence = [Evidence(f"{package.dist_info}/METADATA", f"Requires-Python: {required}")]
+        fix = "stop building for that Python, or correct requires-python"
+        yield Fault(f"no Python can install it: the tag {tags.python} is outside Requires-Python", evidence, fix)
+
+
+def _unknown_data_folders(package: Package) -> Iterator[Fault]:
+    """pip takes every top-level name that ends in .data for the wheel's data folder."""
+    strays: dict[str, None] = {}
+    for member in package.members:
+        top, _, below = member.path.partition("/")
+        if not top.endswith(".data"):
+            continue
+        scheme, _, inside = below.partition("/")
+        if scheme not in _DATA_SCHEMES or not inside:
+            strays[posixpath.join(top, scheme)] = None
+    if strays:
+        fix = f"move the files below one of {', '.join(_DATA_SCHEMES)}"
+        yield Fault("installers will refuse what they cannot place in the .data folder", map(Evidence, strays), fix)
 
 
 @rule("tag-mismatch", Severity.WARNING)
@@ -91,9 +143,11 @@ def tag_mismatch(package: Package) -> Iterator[Fault]:
     path = f"{package.dist_info}/WHEEL"
     if not package.is_wheel_file or path not in package.texts or not package.tags.platform:
         return
-    lines = parse_headers(package.texts[path]).get("tag", [])
-    recorded = {tag for line in lines if line.count("-") == 2 for tag in Tags(*line.split("-")).expanded()}
-    if recorded != (named := package.tags.expanded()):
+    recorded: set[str] = set()
+    for tags in recorded_tags(package.texts[path]):
+        recorded.update(tags.expanded())
+    named = package.tags.expanded()
+    if recorded != named:
         detail = f"{', '.join(sorted(recorded)) or 'no tag'}, but the file name has {', '.join(sorted(named))}"
         fix = "retag with `wheel tags` instead of renaming the file"
         yield Fault("WHEEL and the file name give different tags", [Evidence(path, detail)], fix)

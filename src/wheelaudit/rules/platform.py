@@ -2,161 +2,50 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator
+from enum import Enum, auto
 
-from wheelaudit.binary.mangling import demangle, scope
-from wheelaudit.knowledge.platforms import Platform, native_binaries, needed_versions, oldest_tag_for, platforms_of
+from wheelaudit.accelerators.ownership import is_bundled
+from wheelaudit.knowledge.platforms import native_binaries
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import ORIGIN, Binary
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.package import Package
-from wheelaudit.rules.engine import Fault, grouped, rule
+from wheelaudit.model.package import Package, is_library_name
+from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.platform_promises import broken_promises
+from wheelaudit.rules.suffixes import suffix_faults
 from wheelaudit.support.text import listing
-from wheelaudit.support.units import version_key
 
-_MACHINE_WORDS = re.compile(r"x86[_-]?64|amd64|x64|x86|i[36]86|aarch64|arm64|armv?\w*|ppc64(?:le)?|s390x|32|64", re.I)
-_PYTHON_SUFFIX = re.compile(r"\.(?:cpython-|cp)(\d+t?)[dmu]*(?:-[\w-]+)?\.(?:so|pyd)$")
-_NATIVE_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
+_EXTENSION_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
 _CONVENTIONAL_FOLDER = re.compile(r"(?:/usr|/opt/rocm)?/lib(?:64)?/?|/usr/local/lib/python[\d.]+/dist-packages/.*")
-_SYSTEMS = {"elf": "Linux", "pe": "Windows", "macho": "macOS"}
 
 
 @rule("platform-tag", Severity.ERROR)
 def platform_tag(package: Package) -> Iterator[Fault]:
-    """A binary needs a newer glibc, libstdc++ or macOS, or another machine or libc, than the tag promises.
+    """A binary needs a newer glibc, libstdc++ or macOS, or another machine, libc or page size, than the tag promises.
 
-    Installers trust the tag, so the wheel installs and then fails to load. The limits are auditwheel's.
+    Installers trust the tag, so the wheel installs and then fails to load. The limits are auditwheel's,
+    for version nodes without a number, such as GLIBC_PRIVATE, too. On aarch64 and ppc64le, some
+    distributions use 64 KiB pages, so every segment must be aligned to that.
+
+    A conda package is held to its subdirectory, such as linux-64, and to its `__glibc` or `__osx` dependency.
 
     Fix: build in the manylinux image of the tag, or give the wheel the tag that the finding names.
     """
-    platforms = platforms_of(package)
-    if not platforms:
-        return
-    native = native_binaries(package)
-    yield from _foreign(package, platforms, native)
-    for system in dict.fromkeys(platform.system for platform in platforms):
-        platform = next(platform for platform in platforms if platform.system == system)
-        binaries = [binary for binary in native if platform.fits(binary)]
-        if system == "any":
-            yield from _tagged_pure(package)
-        elif system == "macosx" and platform.version:
-            yield from _too_new_for_macos(platform, binaries)
-        elif system in ("manylinux", "musllinux"):
-            # A wheel tagged for both holds static programs, or a build for each.
-            if not {"manylinux", "musllinux"} <= {platform.system for platform in platforms}:
-                yield from _other_libc(platform, binaries)
-            yield from _too_new_for_linux(platform, binaries)
-
-
-def _foreign(package: Package, platforms: list[Platform], native: list[Binary]) -> Iterator[Fault]:
-    tag, paths = package.tags.platform, {binary.path for binary in native}
-    twins = {_MACHINE_WORDS.sub("", binary.name) for binary in native}
-    formats = {platform.binary_format for platform in platforms}
-    fix = "build for the tag's machine, or correct the tag"
-    cases = []
-    for binary in package.loadables:
-        if binary.path not in paths:
-            needed = binary.is_extension or (binary.kind == "library" and binary.format in formats)
-            fails = not native or (needed and _MACHINE_WORDS.sub("", binary.name) not in twins)
-            cause = (f"a binary is for another platform than {tag}", fix, Severity.ERROR if fails else Severity.NOTE)
-            cases.append((cause, Evidence(binary.path, _describe(binary))))
-        elif binary.is_extension and not any(set(p.machines) <= set(binary.machines) for p in platforms):
-            cause = (f"a module lacks a processor that {tag} promises", fix, Severity.ERROR)
-            cases.append((cause, Evidence(binary.path, _describe(binary))))
-    yield from grouped(cases)
-
-
-def _describe(binary: Binary) -> str:
-    return f"{_SYSTEMS[binary.format]} {' and '.join(binary.machines)}"
-
-
-def _tagged_pure(package: Package) -> Iterator[Fault]:
-    if package.libraries:
-        # Windows or macOS helpers, or a build for each system, are picked at run time.
-        only_for_one = {library.format for library in package.libraries} == {"elf"}
-        modules = {library.format for library in package.libraries if library.is_extension}
-        yield Fault(
-            "native libraries are in a package that is tagged for any platform",
-            (Evidence(library.path, _describe(library)) for library in package.libraries),
-            "make the build backend write a platform tag, or retag with `wheel tags --platform-tag`",
-            None if only_for_one or len(modules) == 1 else Severity.NOTE,
-        )
-
-
-def _other_libc(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
-    other = "libc.so.6" if platform.system == "musllinux" else "musl"
-    names = ((binary, name) for binary in binaries for name in (*binary.needs, binary.interpreter or ""))
-    if culprits := [Evidence(b.path, f"needs {n}") for b, n in names if other in n and re.search(r"libc\.|ld-", n)]:
-        yield Fault(f"a binary needs another libc than {platform.tag} has", culprits, "build in the image of the tag")
-
-
-def _too_new_for_linux(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
-    culprits, newest = [], dict[str, str]()
-    for binary in binaries:
-        needed = needed_versions(binary)
-        over = {f: v for f, v in needed.items() if version_key(v) > version_key(platform.ceilings.get(f, v))}
-        newest |= {f: max(v, newest.get(f, v), key=version_key) for f, v in over.items()}
-        if over:
-            culprits.append(Evidence(binary.path, "; ".join(_need(binary, *need) for need in sorted(over.items()))))
-    if culprits:
-        gaps = (f"{f} {v} (the tag allows {platform.ceilings[f]})" for f, v in sorted(newest.items()))
-        honest = oldest_tag_for(newest, platform.machines[0])
-        fix = f"build in the image of {platform.tag}" + (f", or tag the wheel {honest}" if honest else "")
-        yield Fault(f"needs more than {platform.tag} promises: {', '.join(gaps)}", culprits, fix)
-
-
-def _need(binary: Binary, family: str, version: str) -> str:
-    names = (
-        "::".join(scope(s.name)) or demangle(s.name)
-        for s in binary.symbols.imports
-        if s.version == f"{family}_{version}"
-    )
-    example = next((name for name in names if name != "std"), None)
-    return f"{family}_{version}" + (f" for {example}" if example else "")
-
-
-def _too_new_for_macos(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
-    cases = []
-    for binary in binaries:
-        for machine, version in binary.min_macos:
-            promised = max(platform.version, (11, 0) if machine == "aarch64" else ())
-            if machine in platform.machines and (needed := version_key(version)) > promised:
-                # From macOS 11 on, a tag cannot state the minor version.
-                severity = Severity.WARNING if needed[0] == promised[0] >= 11 else Severity.ERROR
-                fix = "set MACOSX_DEPLOYMENT_TARGET for every library, or raise the tag"
-                cause = (f"needs a newer macOS than {platform.tag} promises", fix, severity)
-                cases.append((cause, Evidence(binary.path, f"macOS {version}")))
-    yield from grouped(cases)
+    yield from broken_promises(package)
 
 
 @rule("python-abi", Severity.ERROR)
 def python_abi(package: Package) -> Iterator[Fault]:
-    """An extension module's suffix contradicts the tag, as a cp312 module does in an abi3 wheel.
+    """An extension module has a suffix that the tagged Python never looks for, such as cp312 in an abi3 wheel.
 
-    Python finds such a module on one version only. A module shipped once for each version is fine.
+    A suffix names a Python version, whether it is free-threaded, a machine and a libc. A module shipped
+    once for each is fine. A library that has no init function is loaded by its path, so its suffix is only a note.
+    Whether an abi3 module keeps to the stable ABI is for abi3audit to say.
 
     Fix: build from a clean tree with the interpreter of the tag; for abi3, build with Py_LIMITED_API.
     """
-    tags = package.tags
-    builds: dict[str, dict[str | None, Binary]] = defaultdict(dict)
-    for binary in native_binaries(package):
-        # A library with no init function, which Python loads by its path, may have any suffix.
-        if not (binary.is_extension or (binary.has_extension_suffix and not package.loader_code)):
-            continue
-        suffix = _PYTHON_SUFFIX.search(binary.name)
-        linked = (match[1] for name in binary.needs if (match := re.fullmatch(r"python(3\d+t?)\.dll", name)))
-        module = posixpath.join(posixpath.dirname(binary.path), binary.name.partition(".")[0])
-        builds[module][suffix[1] if suffix else next(linked, None)] = binary
-    promised = set(re.findall(r"cp(\d\d+t?)", tags.python if tags.abi == "none" else tags.abi))
-    culprits = [
-        Evidence(binary.path, f"only for cp{version}")
-        for versions in builds.values()
-        if None not in versions and not (promised <= versions.keys() if promised else len(versions) > 1)
-        for version, binary in versions.items()
-    ]
-    if culprits and tags.python and tags.platform != "any":
-        fix = "build from a clean tree with the tag's Python; an abi3 module needs Py_LIMITED_API and an .abi3.so name"
-        yield Fault(f"a module does not fit the tag {tags.python}-{tags.abi}", culprits, fix)
+    yield from suffix_faults(package)
 
 
 @rule("executable-stack", Severity.ERROR)
@@ -167,60 +56,123 @@ def executable_stack(package: Package) -> Iterator[Fault]:
 
     Fix: link with `-Wl,-z,noexecstack`, or run `patchelf --clear-execstack`.
     """
-    culprits = [b for b in native_binaries(package) if b.kind == "library" and b.executable_stack]
-    if culprits and not package.tags.platform.startswith("musllinux"):
+    if package.tags.platform.startswith("musllinux"):
+        return
+    culprits = []
+    for binary in native_binaries(package):
+        if binary.kind == "library" and binary.executable_stack:
+            culprits.append(Evidence(binary.path))
+    if culprits:
         message = "a library asks for an executable stack, and will not load on glibc 2.41 or later"
-        yield Fault(message, (Evidence(b.path) for b in culprits), "link with -Wl,-z,noexecstack")
+        yield Fault(message, culprits, "link with -Wl,-z,noexecstack")
 
 
 @rule("binary-damaged", Severity.ERROR)
 def binary_damaged(package: Package) -> Iterator[Fault]:
-    """A binary is cut off, misaligned, or not a binary at all.
+    """A binary is cut off, misaligned, a Git LFS pointer, or not a binary at all.
 
     Running `strip` after `patchelf` can misalign segments. Device code that cannot be read is a warning:
     it may be damaged, or in a format newer than this tool.
 
     Fix: strip before the wheel is repaired, never after, and check that the build's disk was not full.
     """
-    damaged = [Evidence(binary.path, fault) for binary in package.binaries for fault in binary.damage]
-    parsed = {binary.path for binary in package.binaries}
-    needed = {name for binary in package.binaries for name in binary.needs} - {b.name for b in package.binaries}
-    for member in package.members:
-        is_code = _NATIVE_NAME.search(member.path) or member.path.rpartition("/")[2] in needed
-        if is_code and member.path not in parsed and member.link is None:
-            damaged.append(Evidence(member.path, f"its {member.size:,} bytes are not a library; was it a symlink?"))
+    pointers = [Evidence(path) for path in package.lfs_pointers if is_library_name(path)]
+    if pointers:
+        fix = "run `git lfs pull` before the build; in GitHub Actions, check out with `lfs: true`"
+        yield Fault("a Git LFS pointer stands in place of a library", pointers, fix)
+
+    damaged, unreadable = [], []
+    for binary in package.binaries:
+        for fault in binary.damage:
+            damaged.append(Evidence(binary.path, fault))
+        for fault in binary.unreadable:
+            unreadable.append(Evidence(binary.path, fault))
+    damaged.extend(_libraries_in_name_only(package))
     if damaged:
-        yield Fault(
-            "a binary is damaged", damaged, "build it again; run strip before patchelf or auditwheel, not after"
-        )
-    if unread := [Evidence(binary.path, fault) for binary in package.binaries for fault in binary.unreadable]:
+        fix = "build it again; run strip before patchelf or auditwheel, not after"
+        yield Fault("a binary is damaged", damaged, fix)
+    if unreadable:
         fix = "check the file with cuobjdump or clang-offload-bundler; its GPUs are not counted here"
-        yield Fault("device code is unreadable", unread, fix, Severity.WARNING)
+        yield Fault("device code is unreadable", unreadable, fix, Severity.WARNING)
+
+
+def _libraries_in_name_only(package: Package) -> Iterator[Evidence]:
+    """Files that Python or the loader will take for a library, and that hold something else."""
+    explained = set(package.lfs_pointers)
+    needed: set[str] = set()
+    for binary in package.binaries:
+        explained.add(binary.path)
+        needed.update(binary.needs)
+    needed.difference_update(binary.name for binary in package.binaries)
+    for member in package.members:
+        if member.path in explained or member.link is not None:
+            continue
+        if _EXTENSION_NAME.search(member.path) or posixpath.basename(member.path) in needed:
+            yield Evidence(member.path, f"its {member.size:,} bytes are not a library; was it a symlink?")
+
+
+class Folder(Enum):
+    """What an entry of a search path leads to."""
+
+    INSTALLATION = auto()
+    SYSTEM = auto()
+    BUILD_MACHINE = auto()
+    WORKING_FOLDER = auto()
+
+
+_STRAY_FOLDERS = {
+    Folder.BUILD_MACHINE: "a folder of the build machine",
+    Folder.WORKING_FOLDER: "a folder relative to the working folder",
+}
 
 
 @rule("build-path", Severity.WARNING)
-def build_path(package: Package) -> Iterator[Fault]:
+def build_path(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     """An RPATH or RUNPATH names a folder of the build machine, or one relative to the working folder.
 
     The library then works where it was built, and elsewhere loads whatever lies at that path.
-    Conventional folders, such as /opt/rocm/lib, are a note.
+    Conventional folders, such as /opt/rocm/lib, are a note. So is the finding when only bundled libraries do it.
 
     Fix: remove the entry, or make it relative to $ORIGIN (CMAKE_INSTALL_RPATH, or `patchelf --set-rpath`).
     """
-    fix = "remove the entry, or make it relative to $ORIGIN"
-    causes = {
-        "build": ("a binary searches a folder of the build machine", fix, Severity.WARNING),
-        "relative": ("a binary searches a folder relative to the working folder", fix, Severity.WARNING),
-        "conventional": ("a binary searches a folder of the system", "none, if users install there", Severity.NOTE),
-    }
-    cases = []
+    stray, conventional = [], []
+    stray_kinds = set()
+    severity = Severity.NOTE
     for binary in package.loadables:
-        entries = defaultdict(list)
-        for entry in binary.search_path:
-            if not ORIGIN.match(entry) and not (package.installed and entry.startswith(f"{package.path}/")):
-                absolute = "conventional" if _CONVENTIONAL_FOLDER.fullmatch(entry) else "build"
-                entries[absolute if entry.startswith("/") else "relative"].append(entry or "(empty)")
-        for kind, folders in entries.items():
-            detail = f"{'RUNPATH' if binary.runpath else 'RPATH'} {listing(dict.fromkeys(folders), 2)}"
-            cases.append((causes[kind], Evidence(binary.path, detail)))
-    yield from grouped(cases)
+        for kind, entries in _search_folders(binary, package).items():
+            detail = f"{'RUNPATH' if binary.runpath else 'RPATH'} {listing(entries, 2)}"
+            if kind is Folder.SYSTEM:
+                conventional.append(Evidence(binary.path, detail))
+            elif kind in _STRAY_FOLDERS:
+                stray.append(Evidence(binary.path, detail))
+                stray_kinds.add(kind)
+                if not is_bundled(binary, knowledge):
+                    severity = Severity.WARNING
+    if stray:
+        places = " or ".join(words for kind, words in _STRAY_FOLDERS.items() if kind in stray_kinds)
+        yield Fault(f"a binary searches {places}", stray, "remove the entry, or make it relative to $ORIGIN", severity)
+    if conventional:
+        message = "a binary searches a folder of the system"
+        yield Fault(message, conventional, "none, if users install there", Severity.NOTE)
+
+
+def _search_folders(binary: Binary, package: Package) -> dict[Folder, list[str]]:
+    folders: dict[Folder, list[str]] = {}
+    for entry in dict.fromkeys(binary.search_path):
+        folders.setdefault(_folder_of(entry, package), []).append(entry or "(empty)")
+    return folders
+
+
+def _folder_of(entry: str, package: Package) -> Folder:
+    if ORIGIN.match(entry):
+        return Folder.INSTALLATION
+    if package.installed and entry.startswith(f"{package.path}/"):
+        return Folder.INSTALLATION
+    # conda writes the real prefix over its padded placeholder when it installs the file.
+    if package.ecosystem == "conda" and "_placehold" in entry:
+        return Folder.INSTALLATION
+    if not entry.startswith("/"):
+        return Folder.WORKING_FOLDER
+    if _CONVENTIONAL_FOLDER.fullmatch(entry):
+        return Folder.SYSTEM
+    return Folder.BUILD_MACHINE

@@ -1,1 +1,236 @@
-"""Will the binaries load on other machines, and beside other libraries?"""
+"""Will the package work on other machines than the builder's, and beside other libraries?"""
+
+import re
+import stat
+from collections.abc import Iterator
+
+from wheelaudit.accelerators.ownership import is_bundled
+from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.knowledge.platforms import native_binaries, platforms_of
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.package import Member, Package, is_library_name
+from wheelaudit.rules.engine import Fault, rule
+
+# In a path or a package's name: it is one of several builds, or says whom it serves.
+_NAMES_A_PROCESSOR = re.compile(
+    r"avx|(?<![a-z])(?:sse\d|fma|amx|zen\d|znver)|x86.?64.?v[234]|hwcaps|haswell|broadwell|skylake|icelake|cascadelake"
+    r"|alderlake|sandybridge|sapphirerapids",
+    re.IGNORECASE,
+)
+# In a symbol table: it holds code for several processors, or asks another library which one it is on.
+_CHOOSING_SYMBOL = re.compile(rb"avx2|avx512|cpu_?(?:id|info|feature|capabilit|support)", re.IGNORECASE)
+_CONDA_LEVEL = re.compile(r"_?x86_64-microarch-level\b\D*([234])")
+_AVX2_LEVEL = 3
+# The images of manylinux_2_34 and later are themselves built for x86-64-v2.
+_FIRST_GLIBC_OF_V2 = (2, 34)
+
+# A private function of libstdc++'s locale code, which comes with any use of iostreams. No program imports it.
+_LOCALE_SYMBOL = "_ZNSt6locale13_S_initializeEv"
+# glibc's default TLS_STATIC_SURPLUS.
+_STATIC_TLS_RESERVE = 1664
+
+_SCRIPT = re.compile(r"[^/]+\.data/scripts/[^/.]+(?:\.sh)?")
+_SAMPLE = re.compile(r"(?<![a-z])(?:tests?|examples?|samples?|testdata|fixtures?)(?![a-z])")
+
+_LONGEST_WINDOWS_PATH = 259
+# C:\Users\NAME\AppData\Local\Programs\Python\Python313\Lib\site-packages\, with a name of 12 letters.
+_USUAL_WINDOWS_PREFIX = 80
+
+
+def _warning_if_own(binaries: list[Binary], knowledge: Knowledge) -> Severity:
+    """The project cannot rebuild what it only bundles."""
+    if all(is_bundled(binary, knowledge) for binary in binaries):
+        return Severity.NOTE
+    return Severity.WARNING
+
+
+@rule("cpu-baseline", Severity.WARNING)
+def cpu_baseline(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
+    """A binary uses x86-64 instructions that the tag does not promise, and fails on older processors.
+
+    An ELF file's "ISA needed" note is certain, since the loader refuses the file: x86-64-v3 (AVX2) or
+    higher is an error. Otherwise the signs are the "ISA used" note and, in a file of up to 12 MiB without
+    that note, the VZEROUPPER instruction that ends AVX code. Both also mark code that is chosen at run time.
+    So they count only in the project's own binaries, and only without a sign that the processor is asked
+    first: the CPUID and XGETBV instructions, or a symbol that names AVX or a CPU check. Files and packages
+    that are named for a processor, such as `_avx2`, are left alone. Windows and macOS binaries are not judged.
+
+    Fix: build without `-march=native`, and choose faster code at run time.
+    """
+    if _NAMES_A_PROCESSOR.search(package.file):
+        return
+    promised = _promised_level(package)
+    refused, risky = [], []
+    for binary in native_binaries(package):
+        if _level(binary) <= promised or _NAMES_A_PROCESSOR.search(binary.path):
+            continue
+        if binary.cpu.needed > promised and binary.cpu.needed >= _AVX2_LEVEL:
+            refused.append(binary)
+        elif binary.cpu.needed > promised or _always_uses_avx(binary, knowledge):
+            risky.append(binary)
+    culprits = refused + risky
+    if not culprits:
+        return
+    level = max(map(_level, culprits))
+    message = f"a binary is built for x86-64-v{level}, which {package.tags.platform} does not promise"
+    fix = "build with -march=x86-64, not -march=native, and choose faster code at run time"
+    severity = Severity.ERROR if refused else _warning_if_own(risky, knowledge)
+    yield Fault(message, map(_describe_level, culprits), fix, severity)
+
+
+def _promised_level(package: Package) -> int:
+    if package.ecosystem == "conda":
+        for spec in package.requirements:
+            if stated := _CONDA_LEVEL.match(spec):
+                return int(stated[1])
+        return 1
+    oldest = next(iter(platforms_of(package)), None)
+    if oldest is not None and oldest.system == "manylinux" and oldest.version >= _FIRST_GLIBC_OF_V2:
+        return 2
+    return 1
+
+
+def _level(binary: Binary) -> int:
+    if binary.cpu.may_choose:
+        return binary.cpu.needed
+    return max(binary.cpu.needed, binary.cpu.used)
+
+
+def _always_uses_avx(binary: Binary, knowledge: Knowledge) -> bool:
+    if _level(binary) < _AVX2_LEVEL or is_bundled(binary, knowledge):
+        return False
+    return not _CHOOSING_SYMBOL.search(binary.symbols.strings)
+
+
+def _describe_level(binary: Binary) -> Evidence:
+    if binary.cpu.needed > 1:
+        return Evidence(binary.path, f"the loader refuses it below x86-64-v{binary.cpu.needed}")
+    return Evidence(binary.path, f"uses x86-64-v{binary.cpu.used}, with no sign of a check")
+
+
+@rule("runtime-exported", Severity.WARNING)
+def runtime_exported(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
+    """A library holds a static libstdc++ and exports it, which can crash a process that has another libstdc++.
+
+    The two copies then share part of their state, and streams, locales or regular expressions fail,
+    depending on the order of imports. The sign is that the library exports libstdc++'s locale code.
+
+    Fix: link with `-Wl,--exclude-libs,ALL` or a version script, or link libstdc++ dynamically.
+    """
+    culprits = []
+    for binary in native_binaries(package):
+        is_libstdcxx = parse_library_name(binary.soname or binary.name).stem == "stdc++"
+        if not is_libstdcxx and binary.symbols.defines(_LOCALE_SYMBOL):
+            culprits.append(binary)
+    if culprits:
+        yield Fault(
+            "a library exports its own copy of libstdc++, which can clash with another in the process",
+            [Evidence(binary.path, "exports std::locale") for binary in culprits],
+            "link with -Wl,--exclude-libs,ALL, or drop -static-libstdc++",
+            _warning_if_own(culprits, knowledge),
+        )
+
+
+@rule("static-tls", Severity.WARNING)
+def static_tls(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
+    """The libraries take over half of the reserve of static thread-local storage that all imports share.
+
+    glibc keeps 1,664 bytes for libraries that are loaded after the program has started. When they run out, an
+    import fails with "cannot allocate memory in static TLS block". musl keeps none. A replacement for malloc
+    that nothing in the package links is taken to be for LD_PRELOAD, and is not counted.
+
+    Fix: compile with `-fPIC` and without `-ftls-model=initial-exec`, or move the data to the heap.
+    """
+    binaries = native_binaries(package)
+    linked: set[str] = set()
+    for binary in binaries:
+        linked.update(binary.needs)
+    # Of a library's copies and its builds for several Pythons, a process loads one.
+    takers: dict[str, Binary] = {}
+    for binary in binaries:
+        if binary.static_tls and not _is_for_preloading(binary, linked):
+            takers.setdefault(binary.name.partition(".")[0], binary)
+    culprits = sorted(takers.values(), key=lambda binary: -binary.static_tls)
+    total = sum(binary.static_tls for binary in culprits)
+    own_total = sum(binary.static_tls for binary in culprits if not is_bundled(binary, knowledge))
+    if package.tags.platform.startswith("musllinux"):
+        tolerated, reserve = 0, "musl keeps none for imports"
+    else:
+        tolerated, reserve = _STATIC_TLS_RESERVE // 2, f"all imports share {_STATIC_TLS_RESERVE:,}"
+    if total > tolerated:
+        yield Fault(
+            f"libraries take {total:,} bytes of static thread-local storage, and {reserve}",
+            [Evidence(binary.path, f"{binary.static_tls:,} bytes") for binary in culprits],
+            "compile without -ftls-model=initial-exec, or move the data to the heap",
+            Severity.WARNING if own_total > tolerated else Severity.NOTE,
+        )
+
+
+def _is_for_preloading(library: Binary, linked: set[str]) -> bool:
+    if library.name in linked or library.soname in linked or library.is_extension:
+        return False
+    return library.symbols.defines("malloc")
+
+
+@rule("not-executable", Severity.WARNING)
+def not_executable(package: Package) -> Iterator[Fault]:
+    """A program has no x bit, so running it fails with "Permission denied".
+
+    Installers keep the mode that the archive states. Programs are Linux and macOS executables, and the
+    commands in a wheel's scripts folder. If all of them are tests or examples by their path, it is a note.
+
+    Fix: `chmod +x` it before it is packed. Some CI artifact uploads and zip tools drop the mode.
+    """
+    platforms = platforms_of(package)
+    if platforms and all(platform.system == "win" for platform in platforms):
+        return
+    programs = set()
+    for binary in native_binaries(package):
+        if binary.kind == "executable" and binary.format != "pe" and not is_library_name(binary.path):
+            programs.add(binary.path)
+    culprits = []
+    for member in package.members:
+        if _lacks_x_bit(member) and (member.path in programs or _is_command(member)):
+            culprits.append(member)
+    if culprits:
+        only_samples = all(_SAMPLE.search(member.path) for member in culprits)
+        yield Fault(
+            "a program is not executable",
+            [Evidence(member.path, f"mode {stat.S_IMODE(member.mode):03o}") for member in culprits],
+            "chmod +x it before it is packed; in CMake, use install(PROGRAMS) and not install(FILES)",
+            Severity.NOTE if only_samples else Severity.WARNING,
+        )
+
+
+def _lacks_x_bit(member: Member) -> bool:
+    return member.link is None and not member.mode & 0o111
+
+
+def _is_command(member: Member) -> bool:
+    return member.size > 0 and _SCRIPT.fullmatch(member.path) is not None
+
+
+@rule("path-too-long", Severity.WARNING)
+def path_too_long(package: Package) -> Iterator[Fault]:
+    """A file's path is too long to install on Windows, where paths end at 259 characters unless that is turned off.
+
+    The rule allows 80 characters for the usual site-packages folder, which leaves 179. It applies to
+    packages for Windows and for any platform.
+
+    Fix: shorten the folder names, or leave the files out; they are often tests, headers or build leftovers.
+    """
+    if not any(platform.system in ("win", "any") for platform in platforms_of(package)):
+        return
+    room = _LONGEST_WINDOWS_PATH - _USUAL_WINDOWS_PREFIX
+    culprits = []
+    for member in package.members:
+        if len(member.path) <= room:
+            continue
+        length = len(package.site_path(member.path) or member.path)
+        if length > room:
+            culprits.append(Evidence(member.path, f"{length} characters"))
+    if culprits:
+        message = f"a path is over {room} characters, too long for a usual Python folder on Windows"
+        yield Fault(message, culprits, "shorten the folder names, or leave the files out")

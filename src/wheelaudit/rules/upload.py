@@ -1,30 +1,45 @@
-"""What PyPI refuses."""
+"""What PyPI refuses, by the source of pypi/warehouse."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
+from packaging.utils import canonicalize_name
+
 from wheelaudit.config.options import Options
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.metadata import valid_requirements
+from wheelaudit.model.metadata import parse_wheel_name
 from wheelaudit.model.package import Package
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.source.entry_points import read_entry_points
 from wheelaudit.support.text import count
 
-_DEFAULT_LIMIT = 100 << 20
-_BOMB_SIZE, _BOMB_RATIO = 64 << 20, 50
+_MIB = 1 << 20
+_DEFAULT_LIMIT = 100 * _MIB
+_BOMB_SIZE, _BOMB_RATIO = 64 * _MIB, 50
+_SCRIPT_NAME = re.compile(r"[\w.-]+")
 _REPACK = "repack it with `wheel pack`"
 
 
 @rule("pypi-rejects", Severity.ERROR, asked_by=("pypi",))
-def pypi_rejects(package: Package, options: Options) -> Iterator[Outcome]:
+def pypi_rejects(package: Package, options: Options, knowledge: Knowledge) -> Iterator[Outcome]:
     """PyPI would refuse the upload. Checked only with `--pypi`.
 
-    PyPI takes 100 MiB a file unless the project's limit was raised; `--max-size` states a raised limit.
-    It refuses local versions, plain `linux_*` tags, requirements by URL, archives that unpack to over
-    64 MiB and over 50 times their size, methods other than stored and deflate, data descriptors,
-    duplicate names, and data before or after the zip.
+    The file: over 100 MiB, unless `--max-size` states a raised limit; unpacking to over 64 MiB and over
+    50 times its size; methods other than stored and deflate; data descriptors; duplicate names; data
+    before or after the zip.
+
+    The name: a project name that is not in lower case with underscores, or that the .dist-info folder
+    spells differently; a local version; a variant label; a platform tag that PyPI does not know, such as
+    `linux_x86_64` or `macosx_14_2_arm64`.
+
+    The metadata: what packaging's strict reader refuses; an unknown Metadata-Version; requirements by URL;
+    unknown, private or deprecated classifiers; a License-File that is absent; License beside
+    License-Expression; malformed links, addresses and script names; a reStructuredText description that does
+    not render. That last check needs the extra `wheelaudit[pypi]`, and is listed as not checked without it.
+    Whether the project's name is free, and the file name unused, is not checked.
 
     Fix: follow the finding, or publish to an index of your own.
     """
@@ -35,36 +50,103 @@ def pypi_rejects(package: Package, options: Options) -> Iterator[Outcome]:
     if not options.pypi:
         yield Absent("PyPI's upload rules need --pypi", flag="--pypi")
         return
+    # Its libraries are slow to import, and most audits are not for PyPI.
+    from wheelaudit.rules.upload_metadata import metadata_refusals
+
     yield Checked("pypi")
+    yield from _size_refusals(package, options)
+    yield from _name_refusals(package)
+    yield from _tag_refusals(package, knowledge)
+    yield from metadata_refusals(package, knowledge)
+    yield from _script_refusals(package)
+    yield from _zip_refusals(package)
 
-    def refusal(what: str, fix: str, *evidence: Evidence) -> Fault:
-        return Fault(f"PyPI refuses {what}", evidence, fix)
 
-    file, layout = package.file, package.layout
-    if package.download > (limit := max(_DEFAULT_LIMIT, options.max_size or 0)):
+def _size_refusals(package: Package, options: Options) -> Iterator[Fault]:
+    limit = max(_DEFAULT_LIMIT, options.max_size or 0)
+    if package.download > limit:
+        evidence = [Evidence(package.file, f"{package.download / _MIB:.1f} MiB")]
         fix = "shrink it (`wheelaudit size`), or have the project's limit raised and state it with --max-size"
-        yield refusal(
-            f"a file over {limit / 2**20:.0f} MiB", fix, Evidence(file, f"{package.download / 2**20:.1f} MiB")
-        )
+        yield Fault(f"PyPI refuses a file over {limit / _MIB:.0f} MiB", evidence, fix)
     if package.unpacked > max(_BOMB_SIZE, _BOMB_RATIO * package.download):
-        evidence = Evidence(file, f"unpacks to {package.unpacked // package.download} times its size")
-        yield refusal(
-            "an archive that looks like a zip bomb", "remove or store the file that compresses so well", evidence
-        )
+        evidence = [Evidence(package.file, f"unpacks to {package.unpacked // package.download} times its size")]
+        fix = "remove or store the file that compresses so well"
+        yield Fault("PyPI refuses an archive that looks like a zip bomb", evidence, fix)
+
+
+def _name_refusals(package: Package) -> Iterator[Fault]:
     if "+" in package.version:
-        yield refusal("local versions", "build without the + label", Evidence(file, package.version))
-    if plain := [tag for tag in package.tags.platforms if re.fullmatch(r"linux_(?!armv[67]l).*", tag)]:
-        yield refusal("plain linux tags", "run `auditwheel repair` for a manylinux tag", Evidence(file, plain[0]))
-    if direct := [Evidence(file, r.name) for r in valid_requirements(package.requirements) if r.url]:
-        yield refusal("requirements by URL", "require a published version", *direct)
-    if odd := [Evidence(m.path, m.method) for m in package.members if m.method not in ("stored", "deflate")]:
-        yield refusal("compression other than deflate", _REPACK, *odd)
-    if layout.data_descriptors:
-        yield refusal(
-            "data descriptors, which a zip written to a pipe has", _REPACK, *map(Evidence, layout.data_descriptors)
+        evidence = [Evidence(package.file, package.version)]
+        yield Fault("PyPI refuses local versions", evidence, "build without the + label")
+    named = parse_wheel_name(package.file)
+    if named is None:
+        # metadata-invalid reports it.
+        return
+    if named.label is not None:
+        evidence = [Evidence(package.file, named.label)]
+        yield Fault(
+            "PyPI refuses a variant label in the file name", evidence, "publish variants to an index of your own"
         )
-    if twice := [Evidence(path) for path, times in Counter(m.path for m in package.members).items() if times > 1]:
-        yield refusal("duplicate names", _REPACK, *twice)
-    extra = (("before", layout.leading_bytes), ("after", layout.trailing_bytes))
-    if outside := [Evidence(file, f"{count(size, 'byte')} {side} it") for side, size in extra if size]:
-        yield refusal("data outside the zip", _REPACK, *outside)
+    normalised = canonicalize_name(named.name).replace("-", "_")
+    expected_folder = f"{named.name}-{named.version}.dist-info"
+    if named.name != normalised:
+        evidence = [Evidence(package.file, f"should start with {normalised}")]
+        fix = "update the build backend (setuptools 75.8.1 or later), which then writes that name"
+        yield Fault("PyPI refuses a file name whose project name is not normalised", evidence, fix)
+    elif package.dist_info not in (None, expected_folder):
+        evidence = [Evidence(package.dist_info or "", f"should be {expected_folder}")]
+        fix = "update the build backend, and do not rename the file"
+        yield Fault("PyPI refuses a .dist-info folder that is not spelt as the file name is", evidence, fix)
+
+
+def _tag_refusals(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
+    plain_linux, unknown = [], []
+    for tag in package.tags.platforms:
+        if any(re.fullmatch(accepted, tag.lower()) for accepted in knowledge.names.pypi_platform_tags):
+            continue
+        if tag.startswith("linux_"):
+            plain_linux.append(Evidence(package.file, tag))
+        else:
+            unknown.append(Evidence(package.file, tag))
+    if plain_linux:
+        yield Fault("PyPI refuses plain linux tags", plain_linux, "run `auditwheel repair` for a manylinux tag")
+    if unknown:
+        fix = "retag with `wheel tags`"
+        if package.tags.platform.startswith("macosx"):
+            fix += "; from macOS 11 on, the minor version must be 0"
+        yield Fault("PyPI refuses a platform tag that it does not know", unknown, fix)
+
+
+def _script_refusals(package: Package) -> Iterator[Fault]:
+    culprits = []
+    for entry_point in read_entry_points(package).valid:
+        if entry_point.is_script and not _SCRIPT_NAME.fullmatch(entry_point.name):
+            culprits.append(Evidence(entry_point.declared_in, entry_point.name))
+    if culprits:
+        yield Fault("PyPI refuses a script's name", culprits, "use only letters, digits, dots, dashes and underscores")
+
+
+def _zip_refusals(package: Package) -> Iterator[Fault]:
+    layout = package.layout
+    oddly_compressed = []
+    for member in package.members:
+        if member.method not in ("stored", "deflate"):
+            oddly_compressed.append(Evidence(member.path, member.method))
+    if oddly_compressed:
+        yield Fault("PyPI refuses compression other than deflate", oddly_compressed, _REPACK)
+    if layout.data_descriptors:
+        message = "PyPI refuses data descriptors, which a zip written to a pipe has"
+        yield Fault(message, map(Evidence, layout.data_descriptors), _REPACK)
+
+    occurrences = Counter(member.path for member in package.members)
+    repeated = [Evidence(path) for path, times in occurrences.items() if times > 1]
+    if repeated:
+        yield Fault("PyPI refuses duplicate names", repeated, _REPACK)
+
+    outside = []
+    if layout.leading_bytes:
+        outside.append(Evidence(package.file, f"{count(layout.leading_bytes, 'byte')} before it"))
+    if layout.trailing_bytes:
+        outside.append(Evidence(package.file, f"{count(layout.trailing_bytes, 'byte')} after it"))
+    if outside:
+        yield Fault("PyPI refuses data outside the zip", outside, _REPACK)
