@@ -23,7 +23,6 @@ requirements:
     - pip
   run:
     - python >=3.10
-    - auditwheel >=6.4
     - bracex >=2.4
     - filelock >=3.13
     - lz4 >=4.3

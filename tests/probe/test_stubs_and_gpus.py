@@ -11,7 +11,7 @@ from helpers.compilers import cuda, extension, library
 from helpers.running import blocked, fired, said, validate
 from helpers.wheels import build_wheel, loader
 
-from wheelaudit.accelerators.devices import amd_devices
+from wheelaudit.accelerators.amd import devices_in
 from wheelaudit.model.run import Stub
 from wheelaudit.probe.script import unpack_version
 from wheelaudit.probe.stub_elf import StubSymbol, stub_library
@@ -140,7 +140,7 @@ def test_amd_devices_from_the_kernels_topology(tmp_path):
     for node, target in enumerate((0, 90010, 110001)):
         (tmp_path / str(node)).mkdir()
         (tmp_path / str(node) / "properties").write_text(f"gfx_target_version {target}\nlocation_id 49408\n")
-    assert [(device.arch, pci) for device, pci in amd_devices(tmp_path)] == [
+    assert [(device.arch, pci) for device, pci in devices_in(tmp_path)] == [
         ("gfx90a", "0000:c1:00.0"),
         ("gfx1101", "0000:c1:00.0"),
     ]

@@ -1,18 +1,62 @@
-"""The GPU libraries and frameworks that a package expects from outside."""
+"""The GPU libraries and frameworks that a package expects from outside, and who is to install each."""
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from wheelaudit.accelerators.projects import project_bringing
+from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.tables import Knowledge
-from wheelaudit.model.gpu import GpuLibrary
+from wheelaudit.model.gpu import GpuLibrary, Supplier
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.support.units import major
 
-SYSTEM = "the system"
+# The report's `provider` field.
+_IN_WORDS = {
+    Supplier.DRIVER: "the driver",
+    Supplier.REQUIREMENT: "requirement {}",
+    Supplier.OPTIONAL_REQUIREMENT: "optional requirement {}",
+    Supplier.FRAMEWORK: "{}",
+    Supplier.SYSTEM: "the system",
+}
+
+
+class Installer(NamedTuple):
+    supplier: Supplier
+    project: str | None = None
+
+
+class GpuSuppliers:
+    def __init__(self, package: Package, knowledge: Knowledge) -> None:
+        self._knowledge, self._ecosystem = knowledge, package.ecosystem
+        self._required = required_projects(package)
+        self._optional = required_projects(package, extras=True)
+        self._has_torch = TORCH in frameworks_at_hand(package, knowledge)
+
+    def of(self, file_name: str) -> Installer | None:
+        """None for a file that is no GPU library."""
+        library = self._knowledge.entry_of(file_name)
+        if library is None:
+            return None
+        if library.origin == "driver":
+            return Installer(Supplier.DRIVER)
+        if project := project_bringing(file_name, self._required, self._knowledge, self._ecosystem):
+            return Installer(Supplier.REQUIREMENT, project)
+        if library.with_torch and self._has_torch:
+            return Installer(Supplier.FRAMEWORK, TORCH)
+        if project := project_bringing(file_name, self._optional, self._knowledge, self._ecosystem):
+            return Installer(Supplier.OPTIONAL_REQUIREMENT, project)
+        return Installer(Supplier.SYSTEM)
+
+    def is_left_to_the_machine(self, file_name: str) -> bool:
+        """Whether it is the driver's, or part of a system installation such as ROCm that no requirement replaces."""
+        library, installer = self._knowledge.entry_of(file_name), self.of(file_name)
+        if library is None or installer is None or parse_library_name(file_name).hashed:
+            return False
+        return library.origin != "package" and installer.supplier is not Supplier.REQUIREMENT
 
 
 def external_needs(package: Package) -> dict[str, list[str]]:
@@ -26,39 +70,46 @@ def external_needs(package: Package) -> dict[str, list[str]]:
 
 
 def linked_frameworks(package: Package, knowledge: Knowledge) -> tuple[str, ...]:
-    names = {knowledge.framework_of(name) for name in external_needs(package)}
-    return tuple(sorted(n for n in names if n and package.name not in knowledge.framework[n].projects))
+    linked = set()
+    for name in external_needs(package):
+        framework = knowledge.framework_of(name)
+        if framework and package.name not in knowledge.framework[framework].projects:
+            linked.add(framework)
+    return tuple(sorted(linked))
+
+
+def frameworks_at_hand(package: Package, knowledge: Knowledge) -> set[str]:
+    """Those that the package links or requires."""
+    frameworks = set(linked_frameworks(package, knowledge))
+    required = required_projects(package).keys()
+    for name, framework in knowledge.framework.items():
+        if not required.isdisjoint(framework.projects):
+            frameworks.add(name)
+    return frameworks
 
 
 def external_gpu_libraries(package: Package, knowledge: Knowledge) -> Iterator[GpuLibrary]:
+    # For each library and major version: the binaries that need it, each with the file name that it asks for.
     users: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
-    for needed, paths in sorted(external_needs(package).items(), reverse=True):
-        if name := knowledge.library_of(needed):
-            version = parse_library_name(needed).version
-            users[name, version and major(version)].update(dict.fromkeys(paths, needed))
-    suppliers = _Suppliers(package, knowledge) if users else None
-    for (name, version), needs in users.items():
-        path = min(needs)
-        provider = suppliers.of(name, needs[path]) if suppliers else None
-        yield GpuLibrary(name, version, "external", path, f"needs {needs[path]}", tuple(sorted(needs)), None, provider)
-
-
-class _Suppliers:
-    def __init__(self, package: Package, knowledge: Knowledge) -> None:
-        self._knowledge = knowledge
-        self._required = required_projects(package)
-        self._optional = required_projects(package, extras=True)
-        requires_torch = not self._required.keys().isdisjoint(knowledge.framework["torch"].projects)
-        self._has_torch = requires_torch or "torch" in linked_frameworks(package, knowledge)
-
-    def of(self, name: str, file_name: str) -> str:
-        library = self._knowledge.library[name]
-        if library.origin == "driver":
-            return "the driver"
-        if project := project_bringing(file_name, self._required, self._knowledge):
-            return f"requirement {project}"
-        if library.with_torch and self._has_torch:
-            return "torch"
-        if project := project_bringing(file_name, self._optional, self._knowledge):
-            return f"optional requirement {project}"
-        return SYSTEM
+    for file_name, paths in sorted(external_needs(package).items(), reverse=True):
+        if name := knowledge.library_of(file_name):
+            version = parse_library_name(file_name).version
+            users[name, version and major(version)].update(dict.fromkeys(paths, file_name))
+    if not users:
+        return
+    suppliers = GpuSuppliers(package, knowledge)
+    for (name, version), file_names in users.items():
+        first_user = min(file_names)
+        file_name = file_names[first_user]
+        installer = suppliers.of(file_name) or Installer(Supplier.SYSTEM)
+        yield GpuLibrary(
+            name,
+            version,
+            "external",
+            path=first_user,
+            evidence=f"needs {file_name}",
+            files=tuple(sorted(file_names)),
+            provider=_IN_WORDS[installer.supplier].format(installer.project),
+            supplier=installer.supplier,
+            needed_as=file_name,
+        )

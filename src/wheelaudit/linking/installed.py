@@ -1,73 +1,124 @@
-"""The dynamic loader's view of an environment and the machine around it."""
+"""An environment, and the machine around it, as a provider of libraries and symbols."""
 
 import os
-import re
-import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from wheelaudit.binary.reader import read_linking
-from wheelaudit.linking.loader import Closure, closure
+from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking import loader
+from wheelaudit.linking.exports import unresolved
+from wheelaudit.linking.loader import Closure
+from wheelaudit.linking.machine import system_library
+from wheelaudit.linking.needs import Lack, Source, Status, Supply, SymbolNeed, Use
+from wheelaudit.linking.owners import SymbolOwners
+from wheelaudit.linking.string_abi import offered_with_other_abi
 from wheelaudit.model.binary import Binary
-from wheelaudit.support.errors import Unavailable
-from wheelaudit.support.process import run
+from wheelaudit.model.symbols import Import, SymbolTable
 
-_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+_MOST_COMPARED_FOR_ABI = 20
 
 
-class Resolver:
+class InstalledFiles:
+    """Binaries on disk, for the loader's search."""
+
     def __init__(self, library_path: Sequence[str]) -> None:
-        self._library_path = library_path
-        self.open = cache(lambda path: read_linking(Path(path)))
+        self.library_path = library_path
+        self._read = cache(lambda path: read_linking(Path(path)))
+
+    def open(self, path: str) -> Binary | None:
+        return self._read(path)
+
+    def may_hold(self, file_name: str) -> bool:
+        return True
+
+    def last_resort(self, name: str) -> str | None:
+        return system_library(name)
 
     def needs(self, path: str) -> tuple[str, ...]:
-        return binary.needs if (binary := self.open(path)) else ()
+        binary = self.open(path)
+        return binary.needs if binary else ()
 
-    def closure(self, path: str, mapped: Iterable[str]) -> Closure | None:
+    def load(self, path: str, mapped: Iterable[str]) -> Closure | None:
         """What loading `path` pulls in, in a process that has already mapped those files."""
-        if (root := self.open(path)) is None:
+        root = self.open(path)
+        if root is None:
             return None
         # The loader knows a library by its SONAME, and by the name that it was asked for.
-        loaded = {name: b.path for b in filter(None, map(self.open, mapped)) for name in (b.name, b.soname) if name}
-        return closure(root, self.open, already_loaded=loaded, library_path=self._library_path, system=system_library)
+        already_loaded = {}
+        for binary in filter(None, map(self.open, mapped)):
+            already_loaded[binary.name] = already_loaded[binary.soname or binary.name] = binary.path
+        return loader.load(root, self, already_loaded)
 
 
-def undefined_symbols(needers: Iterable[str], providers: Iterable[str]) -> dict[str, list[str]]:
-    """For each file, the strong symbols that no provider defines. One symbol table is held at a time."""
-    binaries = filter(None, (read_linking(Path(path), symbols=True) for path in needers))
-    wanted = {binary.path: [symbol.name for symbol in binary.symbols.imports] for binary in binaries}
-    missing = {name for names in wanted.values() for name in names}
-    for provider in providers:
-        if missing and (binary := read_linking(Path(provider), symbols=True)):
-            missing -= binary.symbols.defined_among(missing)
-    return {path: found for path, names in wanted.items() if (found := [name for name in names if name in missing])}
+class Installed:
+    """Why the loader did not find a library in an environment."""
+
+    def __init__(
+        self,
+        libraries: Mapping[str, Sequence[str]],
+        knowledge: Knowledge,
+        is_of_another_framework_variant: Callable[[str], bool],
+    ) -> None:
+        self._libraries, self._knowledge = libraries, knowledge
+        self._is_of_another_framework_variant = is_of_another_framework_variant
+
+    def supply(self, name: str, needer: Binary) -> Supply | None:
+        framework, library = self._knowledge.framework_of(name), self._knowledge.entry_of(name)
+        if name in self._libraries and framework:
+            return Supply(Source.FRAMEWORK_NOT_IMPORTED, Status.UNMET, holder=framework)
+        if name in self._libraries:
+            file = self._libraries[name][0]
+            return Supply(Source.OUT_OF_REACH, Status.UNMET, file, loader.search_entry(needer, file))
+        if self._is_of_another_framework_variant(name):
+            return Supply(Source.OTHER_FRAMEWORK_VARIANT, Status.UNMET)
+        if parse_library_name(name).hashed:
+            return Supply(Source.VENDORED_BUT_ABSENT, Status.UNMET)
+        if library and library.origin == "driver":
+            return Supply(Source.DRIVER_ABSENT, Status.UNMET)
+        if library or framework:
+            return Supply(Source.NOT_INSTALLED, Status.UNMET, holder=framework)
+        return None
 
 
-def with_symbols(binary: Binary) -> Binary:
-    return read_linking(Path(binary.path), symbols=True) or binary
+def symbol_tables(paths: Iterable[str]) -> Iterator[SymbolTable]:
+    """Read on demand, so that one is held at a time."""
+    for path in paths:
+        if binary := read_linking(Path(path), symbols=True):
+            yield binary.symbols
 
 
-def system_library(name: str) -> str | None:
-    """Where the loader finds a library with no help from any search path."""
-    places = (_ld_cache().get(name), *(f"{folder}/{name}" for folder in _DEFAULT_FOLDERS))
-    return next((place for place in places if place and os.path.exists(place)), None)
+def undefined_imports(needers: Iterable[str], providers: Iterable[str]) -> dict[str, list[Import]]:
+    """For each file, the strong symbols that no provider defines."""
+    wanted = {path: table.imports for path in needers for table in symbol_tables([path])}
+    missing = unresolved((symbol for symbols in wanted.values() for symbol in symbols), symbol_tables(providers))
+    undefined = {}
+    for path, symbols in wanted.items():
+        if own_missing := [symbol for symbol in symbols if symbol in missing]:
+            undefined[path] = own_missing
+    return undefined
 
 
-def real_library(name: str) -> str | None:
-    """On the loader's own paths, the user's LD_LIBRARY_PATH, or in ROCm's root. A toolkit's stubs do not count."""
-    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{os.environ.get('ROCM_PATH') or '/opt/rocm'}/lib"]
-    places = (f"{folder}/{name}" for folder in folders if folder and "stubs" not in Path(folder).parts)
-    return system_library(name) or next((os.path.abspath(place) for place in places if os.path.exists(place)), None)
-
-
-@cache
-def _ld_cache() -> dict[str, str]:
-    try:
-        listing = run([shutil.which("ldconfig") or "/sbin/ldconfig", "-p"], timeout=30).stdout
-    except Unavailable:
-        return {}
-    rows = re.findall(r"^\s+(\S+) \(([^)]*)\) => (.+)$", listing, re.MULTILINE)
-    # 64-bit entries win over 32-bit ones, and earlier ones over later.
-    rows.sort(key=lambda row: "64" not in row[1])
-    return {name: path for name, _, path in reversed(rows)}
+def explain_symbols(
+    undefined: Mapping[str, Sequence[Import]], providers: Sequence[str], knowledge: Knowledge
+) -> Iterator[SymbolNeed]:
+    owners = SymbolOwners(knowledge)
+    names = list(dict.fromkeys(symbol.name for symbols in undefined.values() for symbol in symbols))
+    other_abi = offered_with_other_abi(names[:_MOST_COMPARED_FOR_ABI], symbol_tables(providers))
+    loaded_frameworks = {knowledge.framework_of(os.path.basename(path)) for path in providers}
+    for path, symbols in undefined.items():
+        for symbol in symbols:
+            framework = owners.framework_of(symbol.name)
+            if symbol.name in other_abi:
+                lack = Lack.OTHER_STRING_ABI
+            elif framework and framework in loaded_frameworks:
+                lack = Lack.NOT_IN_FRAMEWORK
+            elif owners.is_surely_of_a_framework(symbol.name):
+                lack = Lack.FRAMEWORK_NOT_LOADED
+            else:
+                lack, framework = Lack.NEVER_DEFINED, None
+            # A bridge to a framework works for the users who have imported that framework.
+            status = Status.UNKNOWN if lack is Lack.FRAMEWORK_NOT_LOADED else Status.UNMET
+            yield SymbolNeed(path, symbol.name, lack, status, Use.ON_IMPORT, framework)

@@ -2,80 +2,122 @@
 
 import posixpath
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from wheelaudit.model.binary import ORIGIN, Binary
 
-# Gives the binary at a path; its own `path` must be where it really is.
-Opener = Callable[[str], Binary | None]
+_MACOS_SEARCHED = "@rpath/"
+
+
+class Files(Protocol):
+    """The files that the loader can see."""
+
+    # LD_LIBRARY_PATH.
+    library_path: Sequence[str]
+
+    def open(self, path: str) -> Binary | None:
+        """The binary at a path. Its own `path` is where it really lies, after any links."""
+
+    def may_hold(self, file_name: str) -> bool:
+        """False spares a search that cannot succeed."""
+
+    def last_resort(self, name: str) -> str | None:
+        """Where a library is found that no search path leads to."""
+
+
+class Link(NamedTuple):
+    needer: str
+    name: str
 
 
 @dataclass
 class Closure:
-    """A binary and all that loading it pulls in, by path."""
+    """A binary and all that loading it pulls in."""
 
     loaded: dict[str, Binary] = field(default_factory=dict)
-    # (path of the binary, name that it needs) to the path that serves it, or None.
-    links: dict[tuple[str, str], str | None] = field(default_factory=dict)
-
-    @property
-    def missing(self) -> list[tuple[str, str]]:
-        return [link for link, target in self.links.items() if target is None]
+    missing: list[Link] = field(default_factory=list)
 
 
-def closure(
-    root: Binary,
-    open_binary: Opener,
-    *,
-    already_loaded: Mapping[str, str] | None = None,
-    library_path: Sequence[str] = (),
-    system: Callable[[str], str | None] = lambda name: None,
-) -> Closure:
-    """Resolve breadth first, in glibc's order: names already loaded, the RPATH of the binary and of
-    those that led to it, LD_LIBRARY_PATH, its RUNPATH, then the system."""
-    result = Closure({root.path: root})
-    by_name = dict(already_loaded or {})
+def load(root: Binary, files: Files, already_loaded: Mapping[str, str] | None = None) -> Closure:
+    """Resolve breadth first, in glibc's order.
+
+    That is: names already loaded, the RPATH of the binary and of those that led to it, LD_LIBRARY_PATH, the
+    binary's RUNPATH, then the system.
+    """
+    closure = Closure({root.path: root})
+    paths_by_name = dict(already_loaded or {})
     queue: deque[tuple[Binary, tuple[str, ...]]] = deque([(root, ())])
     while queue:
         binary, inherited = queue.popleft()
         if binary.soname:
-            by_name.setdefault(binary.soname, binary.path)
-        if binary.runpath:
-            folders = (*library_path, *search_folders(binary))
-        else:
-            inherited = (*search_folders(binary), *inherited)
-            folders = (*inherited, *library_path)
+            paths_by_name.setdefault(binary.soname, binary.path)
+        passed_on = _passed_on(binary, inherited)
         for name in binary.needs:
-            paths = [by_name[name]] if name in by_name else _candidates(binary, name, folders, system)
-            usable = (b for b in map(open_binary, paths) if b and set(b.machines) & set(binary.machines))
-            found = next(usable, None)
-            result.links[binary.path, name] = found.path if found else None
-            if found:
-                by_name[name] = found.path
-                if found.path not in result.loaded:
-                    result.loaded[found.path] = found
-                    queue.append((found, inherited))
-    return result
+            if name in paths_by_name:
+                found = files.open(paths_by_name[name])
+            else:
+                found = find(name, binary, files, inherited)
+            if found is None:
+                closure.missing.append(Link(binary.path, name))
+                continue
+            paths_by_name[name] = found.path
+            if found.path not in closure.loaded:
+                closure.loaded[found.path] = found
+                queue.append((found, passed_on))
+    return closure
+
+
+def find(name: str, needer: Binary, files: Files, inherited: Sequence[str] = ()) -> Binary | None:
+    """The library that a search gives. `inherited` is the RPATH of the binaries that led to `needer`."""
+    for path in _places(name, needer, files, inherited):
+        candidate = files.open(path)
+        if candidate and not set(candidate.machines).isdisjoint(needer.machines):
+            return candidate
+    return None
 
 
 def search_folders(binary: Binary) -> list[str]:
     """Entries relative to the working folder lead nowhere that can be relied on, and are left out."""
-    return [_expand(entry, binary) for entry in binary.search_path if ORIGIN.match(entry) or entry[:1] == "/"]
+    return [_expanded(entry, binary) for entry in binary.search_path if _is_anchored(entry)]
 
 
-def _expand(entry: str, binary: Binary) -> str:
-    home = posixpath.dirname(binary.path) or "."
-    return posixpath.normpath(ORIGIN.sub(lambda _: home, entry))
+def search_entry(needer: Binary, library_path: str) -> str:
+    """The RPATH entry that would lead from a binary to a library."""
+    origin = "@loader_path" if needer.format == "macho" else "$ORIGIN"
+    way = posixpath.relpath(posixpath.dirname(library_path), posixpath.dirname(needer.path))
+    return origin if way == "." else f"{origin}/{way}"
 
 
-def _candidates(
-    binary: Binary, name: str, folders: Iterable[str], system: Callable[[str], str | None]
-) -> Iterator[str]:
-    if "/" in name and not name.startswith("@rpath/"):
-        if ORIGIN.match(name) or name.startswith("/"):
-            yield _expand(name, binary)
+def _passed_on(binary: Binary, inherited: tuple[str, ...]) -> tuple[str, ...]:
+    """An RPATH also serves all that its binary pulls in. A RUNPATH does not."""
+    if binary.runpath:
+        return inherited
+    return tuple(dict.fromkeys((*search_folders(binary), *inherited)))
+
+
+def _places(name: str, needer: Binary, files: Files, inherited: Sequence[str]) -> Iterator[str]:
+    file_name = name.removeprefix(_MACOS_SEARCHED)
+    if "/" in name and name == file_name:
+        if _is_anchored(name):
+            yield _expanded(name, needer)
         return
-    yield from (posixpath.normpath(f"{folder}/{name.removeprefix('@rpath/')}") for folder in folders)
-    if path := system(name):
+    if files.may_hold(posixpath.basename(file_name)):
+        if needer.runpath:
+            folders = (*files.library_path, *search_folders(needer))
+        else:
+            folders = (*search_folders(needer), *inherited, *files.library_path)
+        for folder in folders:
+            yield posixpath.normpath(f"{folder}/{file_name}")
+    if path := files.last_resort(name):
         yield path
+
+
+def _is_anchored(entry: str) -> bool:
+    return entry.startswith("/") or bool(ORIGIN.match(entry))
+
+
+def _expanded(entry: str, binary: Binary) -> str:
+    home = posixpath.dirname(binary.path)
+    return posixpath.normpath(ORIGIN.sub(lambda _: home, entry))

@@ -1,19 +1,31 @@
 """What happened when a package was installed and imported."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import Literal
 
 from wheelaudit.model.findings import Evidence, Level
 
-Cause = Literal[
-    "missing requirement",
-    "wrong torch version",
-    "wrong torch variant",
-    "C++ ABI mismatch",
-    "library out of reach",
-    "broken wheel",
-    "needs a GPU",
-]
+
+class Cause(str, Enum):
+    """The kind of a failure's root."""
+
+    MISSING_REQUIREMENT = "missing requirement"
+    WRONG_REQUIREMENT_VERSION = "wrong requirement version"
+    WRONG_TORCH_VERSION = "wrong torch version"
+    WRONG_TORCH_VARIANT = "wrong torch variant"
+    CXX_ABI_MISMATCH = "C++ ABI mismatch"
+    NUMPY_ABI_MISMATCH = "NumPy ABI mismatch"
+    LIBRARY_OUT_OF_REACH = "library out of reach"
+    BROKEN_WHEEL = "broken wheel"
+    NEEDS_A_GPU = "needs a GPU"
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
 
 
 @dataclass(frozen=True)
@@ -107,7 +119,9 @@ class ImportRun:
     host_libraries: tuple[Evidence, ...] = ()
     # Every library mapped after the import.
     mapped: tuple[str, ...] = ()
+    # How many operators the package registers, and the dispatch keys of each overload. None if that is not known.
     operators: int | None = None
+    operator_kernels: Mapping[str, tuple[str, ...]] | None = None
     missing_operators: tuple[Evidence, ...] = ()
     smoke_failures: tuple[Evidence, ...] = ()
     collisions: tuple[Evidence, ...] = ()

@@ -60,7 +60,8 @@ def describe(package: Package, settings: Settings) -> Audit:
     summary = summarise(package, settings.requested_variant(package.file), settings.knowledge)
     options = settings.options(package.file, summary.variant.target)
     summary = replace(summary, headroom=tuple(ceilings(summary.size, options)), configuration=settings.file)
-    audit = Audit(package, summary, Facts(options, settings.knowledge, archive=package))
+    unapplied = tuple(Skip("configuration", reason) for reason in settings.unapplied)
+    audit = Audit(package, summary, Facts(options, settings.knowledge, archive=package), unapplied)
     if package.readable:
         return audit.knowing(package=package, summary=summary)
     unread = Absent("the archive cannot be read")

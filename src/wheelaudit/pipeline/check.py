@@ -18,7 +18,9 @@ from wheelaudit.pipeline.sizes import with_advice_if_too_large
 from wheelaudit.pipeline.static import with_static_facts
 from wheelaudit.rules.engine import evaluate
 
-_NEED_A_READABLE_PACKAGE = ("source", "links", "comparison", "baseline", "installation", "run", "ranges")
+_NEED_A_READABLE_PACKAGE = (
+    "source", "links", "advice", "comparison", "baseline", "installation", "trial", "judge", "run", "ranges",
+)  # fmt: skip
 
 
 def check(paths: Sequence[Path], settings: Settings) -> Report:

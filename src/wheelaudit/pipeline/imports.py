@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wheelaudit.linking.needs import Links
 from wheelaudit.model.findings import Level, Severity, Skip
 from wheelaudit.model.run import ImportRun, Installation
 from wheelaudit.pipeline.audit import Audit
+from wheelaudit.pipeline.static import with_links
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.run_report import run_report
+from wheelaudit.rules.setbacks import Judge
+from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.source.facts import PythonSource
 from wheelaudit.support.errors import Unavailable
 
 # Environments and the probe are imported only when used: a static audit of a small wheel is mostly start-up.
@@ -37,7 +44,7 @@ def new_site_opener(siblings: Sequence[Path]) -> SiteOpener:
 
 
 def with_import(audit: Audit, open_site: SiteOpener) -> Audit:
-    """Sets the facts `installation` and `run`, each to its value or to why it is absent."""
+    """Sets the facts `installation`, `trial`, `judge` and `run`, each to its value or to why it is absent."""
     if audit.options.static:
         return _not_run(audit, Absent("--static installs and imports nothing", Blocks.IF_FLAGGED, flag="--static"))
     if not audit.package.installed and _is_unfit_to_install(audit):
@@ -50,7 +57,7 @@ def with_import(audit: Audit, open_site: SiteOpener) -> Audit:
             return _imported(audit, site)
     except Refused as refusal:
         refused = Installation(str(refusal), refusal.conflict)
-        return audit.knowing(installation=refused, run=Absent("the package did not install"))
+        return _not_run(audit, Absent("the package did not install")).knowing(installation=refused)
     except Unavailable as error:
         return _not_run(audit, Absent(str(error), blocks))
     except OSError as error:
@@ -65,18 +72,28 @@ def _is_unfit_to_install(audit: Audit) -> bool:
 
 
 def _not_run(audit: Audit, why: Absent) -> Audit:
-    return audit.knowing(installation=why, run=why)
+    return audit.knowing(installation=why, trial=why, judge=why, run=why)
 
 
 def _imported(audit: Audit, site: "Site") -> Audit:
     from wheelaudit.archive.installed import conda_records, neighbours_of
     from wheelaudit.probe.plan import Plan
-    from wheelaudit.probe.validation import validate
+    from wheelaudit.probe.settling import settle
+    from wheelaudit.probe.validation import try_package
 
-    run = validate(Plan(audit.package, audit.summary, site, audit.options, audit.knowledge))
-    if audit.package.ecosystem == "conda":
-        audit = audit.knowing(neighbours=neighbours_of(audit.package, conda_records(site.prefix)))
-    audit = audit.reporting(run=run, level=run.level).knowing(installation=Installation(), run=run)
+    package, source = audit.package, audit.facts.source
+    assert isinstance(source, PythonSource), "the static facts come first"
+    trial = try_package(Plan(package, audit.summary, source, site, audit.options, audit.knowledge))
+    if package.ecosystem == "conda":
+        audit = with_links(audit.knowing(neighbours=neighbours_of(package, conda_records(site.prefix))))
+    links = audit.facts.links
+    assert isinstance(links, Links)
+    advice = Advice(package, audit.summary, audit.knowledge, trial.torch)
+    judge = Judge(trial, advice, audit.options.timeout)
+    run = run_report(judge)
+    audit = audit.reporting(run=run, level=run.level)
+    audit = audit.knowing(installation=Installation(), trial=trial, judge=judge, run=run)
+    audit = audit.knowing(links=settle(links, trial), advice=replace(advice, summary=audit.summary))
     return _with_gpu_skip(audit, run)
 
 

@@ -1,70 +1,87 @@
 """The runtime report: the versions that were built against, beside those that are really there."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from wheelaudit.environments.distributions import Distribution
+from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.accelerators.vendors import VENDORS, vendor_of
 from wheelaudit.knowledge.file_names import parse_library_name
-from wheelaudit.knowledge.tables import has_stem
-from wheelaudit.linking.installed import real_library
-from wheelaudit.model.report import PackageReport
+from wheelaudit.knowledge.tables import Library, has_stem
+from wheelaudit.linking.machine import real_library
+from wheelaudit.model.gpu import Supplier
 from wheelaudit.model.run import Component
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 
-_PACKAGES = ("torch", "torchvision", "numpy", "scipy")
+_PACKAGES = (TORCH, "torchvision", "numpy", "scipy")
 _HOST_RUNTIMES = {"tbb": ("tbb(?:malloc|12)?",), "svml": ("svml",)}
 
 
 def version_calls(plan: Plan) -> list[tuple[str, str, list[str]]]:
     """For each library that can tell its version: how to ask, and the files that may be it."""
-    needed = {need for binary in plan.summary.binaries for need in binary.needs} | {"libcuda.so.1"}
+    needed = {name for binary in plan.summary.binaries for name in binary.needs}
+    needed.update(name for vendor in plan.vendors for name in vendor.driver_files)
     calls = []
     for name, library in plan.knowledge.library.items():
-        if library.version_call:
-            main_stem = library.stem.partition("|")[0]
-            files = [path for file, paths in plan.site.libraries.items() if has_stem(file, main_stem) for path in paths]
-            if library.backend in plan.backends:
-                files += filter(None, (real_library(need) for need in sorted(needed) if has_stem(need, main_stem)))
-            if files:
-                calls.append((name, library.version_call, [os.path.realpath(file) for file in files]))
+        if library.version_call and (files := _files_of(library, sorted(needed), plan)):
+            calls.append((name, library.version_call, files))
     return calls
 
 
-def components(plan: Plan, transcript: Transcript, distributions: Sequence[Distribution]) -> Iterator[Component]:
-    site, summary, torch, knowledge = plan.site, plan.summary, plan.torch, plan.knowledge
-    versions = {distribution.name: distribution.version for distribution in distributions}
-    versions |= {"torch": torch[0]} if torch else {}
-    details = {"numpy": (simd := transcript.data("packages").get("numpy_baseline")) and f"SIMD baseline {simd}"}
-    yield from (
-        Component(name, None, versions[name], None, details.get(name)) for name in _PACKAGES if name in versions
-    )
-    built = _build_versions(transcript, summary, torch)
+def _files_of(library: Library, needed: list[str], plan: Plan) -> list[str]:
+    main_stem = library.stem.partition("|")[0]
+    files = []
+    for file_name, paths in plan.site.libraries.items():
+        if has_stem(file_name, main_stem):
+            files += paths
+    if vendor_of(library.backend) in plan.vendors:
+        files += filter(None, (real_library(name) for name in needed if has_stem(name, main_stem)))
+    return [os.path.realpath(file) for file in files]
+
+
+def components(plan: Plan, transcript: Transcript) -> Iterator[Component]:
+    yield from _python_packages(plan, transcript)
+    built = _build_versions(plan, transcript)
     answers = {step.subject: step.data for step in transcript.all("version")}
-    for name, library in knowledge.library.items():
-        answer = answers.get(name, {})
-        if library.version_call and (answer.get("file") or name in built):
-            file = site.shown(answer["file"]) if answer.get("file") else None
-            yield Component(name, built.get(name), answer.get("version"), file)
+    for name, library in plan.knowledge.library.items():
+        file = answers.get(name, {}).get("file")
+        if library.version_call and file:
+            yield Component(name, built.get(name), answers[name].get("version"), plan.site.shown(file))
+        elif library.version_call and name in built:
+            yield Component(name, built[name])
+    runtimes = {"openmp": plan.knowledge.names.openmp_runtimes, **_HOST_RUNTIMES}
     for path in transcript.mapped:
-        for name, stems in {"openmp": knowledge.names.openmp_runtimes, **_HOST_RUNTIMES}.items():
+        for name, stems in runtimes.items():
             if has_stem(path, *stems):
-                yield Component(name, None, parse_library_name(path).version, site.shown(path))
+                yield Component(name, None, parse_library_name(path).version, plan.site.shown(path))
 
 
-def _build_versions(transcript: Transcript, summary: PackageReport, torch: tuple[str, str] | None) -> dict[str, str]:
-    """The package's own where its binaries tell, else torch's; a bare major comes from a SONAME."""
-    built = {
-        g.name: g.version
-        for g in summary.gpu_libraries
-        if g.version and g.linkage == "external" and g.provider != "the driver"
-    }
-    backend, _, release = (torch[1] if torch else "").partition(":")
-    runtimes = {"cuda": "cudart", "rocm": "hip"}
-    if release:
-        built[runtimes[backend]] = release
+def _python_packages(plan: Plan, transcript: Transcript) -> Iterator[Component]:
+    versions = {distribution.name: distribution.version for distribution in plan.distributions}
+    if plan.torch:  # its metadata may lack the local label
+        versions[TORCH] = plan.torch.version
+    simd = transcript.data("packages").get("numpy_baseline")
+    for name in _PACKAGES:
+        if name in versions:
+            detail = f"SIMD baseline {simd}" if name == "numpy" and simd else None
+            yield Component(name, None, versions[name], None, detail)
+
+
+def _build_versions(plan: Plan, transcript: Transcript) -> dict[str, str]:
+    """The package's own where its binaries tell, else torch's. A bare major comes from a SONAME."""
+    built = {}
+    for library in plan.summary.gpu_libraries:
+        if library.version and library.linkage == "external" and library.supplier is not Supplier.DRIVER:
+            built[library.name] = library.version
+    torchs_vendor = vendor_of(plan.torch.variant.backend) if plan.torch else None
+    if plan.torch and plan.torch.variant.version and torchs_vendor:
+        built[torchs_vendor.runtime] = plan.torch.variant.version
         facts = transcript.data("state").get("torch", {})
-        names = {"cudnn": "cudnn", "nccl": "nccl" if backend == "cuda" else "rccl"}
-        built |= {name: facts[key] for key, name in names.items() if key in facts}
-    built |= {runtimes[key]: version for key, version in summary.floors.items() if key in runtimes}
+        roles = {"neural_networks": torchs_vendor.neural_networks, "collectives": torchs_vendor.collectives}
+        for role, name in roles.items():
+            if name and role in facts:
+                built[name] = facts[role]
+    for vendor in VENDORS:
+        if vendor.backend in plan.summary.floors:
+            built[vendor.runtime] = plan.summary.floors[vendor.backend]
     return built

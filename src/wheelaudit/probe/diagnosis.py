@@ -1,245 +1,198 @@
-"""From a failed step to its root cause, by joining the exception chain with what the loader would do."""
+"""From a failed step to its root, by joining the exception chain with what the loader would do."""
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
 
-from packaging.utils import canonicalize_name
-
-from wheelaudit.accelerators.torch import suits
-from wheelaudit.accelerators.variants import parse_variant
-from wheelaudit.binary.mangling import demangle, differ_in_string_abi, scope
-from wheelaudit.binary.reader import read_linking
-from wheelaudit.knowledge.file_names import parse_library_name
-from wheelaudit.knowledge.profiles import paired_torch
-from wheelaudit.knowledge.tables import Framework
-from wheelaudit.linking.installed import undefined_symbols
-from wheelaudit.model.findings import Evidence
-from wheelaudit.model.metadata import required_projects
-from wheelaudit.model.run import Cause, Failure
+from wheelaudit.accelerators.torch import TORCH, suits
+from wheelaudit.linking.installed import Installed, explain_symbols, undefined_imports
+from wheelaudit.linking.loader import Closure, Link
+from wheelaudit.linking.needs import Need, Use
+from wheelaudit.linking.providers import Common, supply_of
+from wheelaudit.model.binary import Binary
+from wheelaudit.probe.facts import Diagnosis, Reason
+from wheelaudit.probe.launch import SCRIPT
 from wheelaudit.probe.plan import Plan
-from wheelaudit.probe.transcript import Step
-from wheelaudit.support.text import count, last_lines, listing
+from wheelaudit.probe.transcript import Raised, Step
+from wheelaudit.support.text import last_lines
 
-_UNOPENED = re.compile(r"([\w.+-]+): cannot open shared object file")
+# What the loader, Python and NumPy say.
+UNOPENED = re.compile(r"([^\s:'\"]*/)?([\w.+-]+): cannot open shared object file")
 _LOADER_ERROR = re.compile(r"cannot open shared object|undefined symbol|version `.*' not found")
-_TORCH_API = re.compile(r"(?:module|from) 'torch[.']|No module named 'torch\.")
-_INSPECT = "rerun with --keep-env, and import it there"
+_NO_INIT_FUNCTION = re.compile(r"does not define module export function \((.+)\)")
+_LACKING_MODULE = re.compile(r"(?:cannot import name '\w+' from|module) '([\w.]+)'")
+_BUILT_FOR_NUMPY_1 = re.compile(
+    r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.dtype size changed.*Expected 96 from C header, got 88"
+)
+_STACK_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
+_OUTPUT_LINES = 6
+# A missing GPU can show as any of these. The others have a cause that no device would mend.
+UNTRACED = (Reason.EXCEPTION, Reason.DECLINED, Reason.SYSTEM_EXIT, Reason.CRASH)
 
 
-@dataclass(frozen=True)
-class Diagnostician:
-    plan: Plan
-    # The files that the process had mapped.
-    mapped: Sequence[str]
+class Diagnoser:
+    def __init__(self, plan: Plan, mapped: Iterable[str]) -> None:
+        """`mapped` are the files that the process held."""
+        self._plan, self._mapped = plan, dict.fromkeys(mapped)
 
-    def explain(self, subject: str, step: Step, suspects: Sequence[str], *, whole_package: bool = False) -> Failure:
-        """`suspects` are libraries that were asked for and are not mapped, the likeliest first."""
+    def explain(self, step: Step, suspects: Sequence[str] = (), *, whole_package: bool = False) -> Diagnosis:
+        """`suspects` are libraries that were asked for and are not mapped, the likeliest first.
+
+        With `whole_package`, missing symbols are listed for every library, not only for the first to fail.
+        """
         if step.ending:
-            failure = self._crash(step)
+            diagnosis = self._of_ending(step)
         else:
-            error = _root_error(step.errors)
-            foreign_module = error["module"] and not self.plan.modules.owns(error["module"])
-            traced = (self.why_unloadable(path, whole_package) for path in ([] if foreign_module else suspects))
-            failure = next(filter(None, traced), None) or self._exception(error)
-        text = " ".join((step.output, *(error["message"] for error in step.errors)))
-        if self.plan.summary.variant.target.backend != "cpu" and self._needs_gpu(text, failure):
-            failure = replace(failure, cause="needs a GPU")
-        return replace(failure, subject=subject)
+            error = root_error(step.errors)
+            if self._is_foreign(error.absent_module):
+                suspects = ()
+            diagnosis = self._first_unloadable(suspects, whole_package) or self._of_exception(error, step)
+        if diagnosis.reason in UNTRACED and self._speaks_of_no_device(step):
+            return replace(diagnosis, reason=Reason.NEEDS_DEVICE)
+        return diagnosis
 
-    def why_unloadable(self, path: str, whole_package: bool) -> Failure | None:
-        """With `whole_package`, missing symbols are listed for every library, not only the first to fail."""
-        if (found := self.plan.resolver.closure(path, self.mapped)) is None:
-            return None
-        if missing := [(needer, name) for needer, name in found.missing if needer not in self.mapped]:
-            return self._missing_libraries(missing)
-        others = (
-            self.plan.resolver.closure(other, self.mapped) for other in (self.plan.shipped if whole_package else ())
-        )
-        loadable = [found, *(other for other in others if other and not other.missing)]
-        pulled_in = list(dict.fromkeys(file for each in loadable for file in each.loaded))
-        providers = list(dict.fromkeys((*pulled_in, *self.mapped, *self.plan.shipped)))
-        undefined = undefined_symbols((file for file in pulled_in if file not in self.mapped), providers)
-        return self._missing_symbols(undefined, providers) if undefined.keys() & found.loaded.keys() else None
+    # --- What the loader would do
 
-    def _missing_libraries(self, missing: list[tuple[str, str]]) -> Failure:
-        verdicts = [(self._missing_library(needer, name), name) for needer, name in missing]
-        order = ("wrong torch variant", "broken wheel", "library out of reach", "missing requirement", "needs a GPU")
-        (cause, what, fix), _ = min(verdicts, key=lambda verdict: order.index(verdict[0][0]))
-        names = tuple(dict.fromkeys(name for verdict, name in verdicts if verdict[0] == cause))
-        evidence = (
-            Evidence(self.plan.site.shown(needer), f"needs {name}") for needer, name in missing if name in names
-        )
-        return Failure("", cause, f"{listing(names)}: {what}", fix, tuple(evidence), missing_libraries=names)
+    def _first_unloadable(self, suspects: Sequence[str], whole_package: bool) -> Diagnosis | None:
+        for path in suspects:
+            closure = self._closure(path)
+            if closure is None:
+                continue
+            if missing := [link for link in closure.missing if link.needer not in self._mapped]:
+                needs = tuple(self._need(link, closure.loaded[link.needer]) for link in missing)
+                return Diagnosis(Reason.LIBRARIES_MISSING, needs=needs)
+            if diagnosis := self._undefined_symbols(closure, whole_package):
+                return diagnosis
+        return None
 
-    def _missing_library(self, needer: str, name: str) -> tuple[Cause, str, str]:
-        library = self.plan.knowledge.entry_of(name)
-        framework = self.plan.knowledge.framework_of(name)
-        if present := self.plan.site.libraries.get(name):
-            if framework:
-                return (
-                    "library out of reach",
-                    f"{framework} was not imported first",
-                    f"import {framework} before loading the library",
-                )
-            entry = os.path.relpath(os.path.dirname(present[0]), os.path.dirname(needer))
-            return (
-                "library out of reach",
-                "installed, but no search path leads there",
-                f"add {f'$ORIGIN/{entry}'.removesuffix('/.')} to the RPATH, or load it first",
-            )
-        if self.plan.torch and (
-            framework == "torch" or (library and library.with_torch and library.origin != "driver")
-        ):
-            variant = parse_variant(self.plan.torch[1])
-            if not suits(variant, self.plan.summary) or (framework and self.plan.knowledge.backend_of(name)):
-                return (
-                    "wrong torch variant",
-                    f"not in torch {self.plan.torch[0]}, which is for {variant}",
-                    self._torch_fix(),
-                )
-        if parse_library_name(name).hashed:
-            return (
-                "broken wheel",
-                "a vendored library is not in the package",
-                "repair the wheel again, and remove nothing after",
-            )
-        if library and library.origin == "driver":
-            if self.plan.summary.variant.target.backend == "cpu":
-                return "broken wheel", "a CPU build needs the GPU driver", "build with the GPU back end off"
-            return "needs a GPU", "part of the GPU driver", "load it lazily, or audit on a machine with a GPU"
-        project = framework or (library.projects[0] if library and library.projects else "PROJECT")
-        return (
-            "missing requirement",
-            "not in the environment",
-            f"require the project that ships it, or bundle it; try --with {project}",
-        )
+    def _closure(self, path: str) -> Closure | None:
+        loaded_first = self._plan.loaded_first_by_python(path) if path in self._plan.shipped else []
+        return self._plan.files.load(path, [*self._mapped, *loaded_first])
 
-    def _missing_symbols(self, undefined: dict[str, list[str]], providers: list[str]) -> Failure:
-        symbols = list(dict.fromkeys(symbol for names in undefined.values() for symbol in names))
-        evidence = tuple(
-            Evidence(self.plan.site.shown(path), demangle(s)) for path, names in undefined.items() for s in names
-        )
-        needers = count(len(undefined), "library needs", "libraries need")
-        lacking = f"{count(len(symbols), 'symbol')} that {needers}"
-        knowledge = self.plan.knowledge
-        torch = knowledge.framework["torch"]
-        from_torch = _any_is_of(torch, torch.namespaces, symbols)
-        # Its other namespaces, such as absl, are not a framework's alone.
-        owners = [name for name, known in knowledge.framework.items() if _any_is_of(known, [name], symbols)]
-        cause: Cause
-        if _offered_with_other_abi(symbols[:20], providers):
-            cause, message = "C++ ABI mismatch", f"nothing defines {lacking}, as the std::string ABIs differ"
-            fix = "build with the -D_GLIBCXX_USE_CXX11_ABI value of the libraries that it links"
-            fix += f", or {self._torch_fix()}" if from_torch else ""
-        elif owners and not any(knowledge.framework_of(os.path.basename(path)) in owners for path in providers):
-            cause, message = "missing requirement", f"{owners[0]} has {lacking}, and is neither linked nor loaded"
-            fix = f"link {owners[0]} and require it, or load it with RTLD_GLOBAL first"
-        elif self.plan.torch and from_torch:
-            cause = (
-                "wrong torch version"
-                if suits(parse_variant(self.plan.torch[1]), self.plan.summary)
-                else "wrong torch variant"
-            )
-            message, fix = f"torch {self.plan.torch[0]} lacks {lacking}", self._torch_fix()
-        else:
-            cause, message = "broken wheel", f"nothing defines {lacking}"
-            fix = "compile and link the source file or library that defines it"
-        return Failure("", cause, message, fix, evidence, missing_symbols=tuple(map(demangle, symbols)))
-
-    def _torch_fix(self) -> str:
-        paired = paired_torch(self.plan.package, self.plan.knowledge.profile_of(self.plan.package.name))
-        variant = (
-            "" if self.plan.summary.variant.target.backend == "cpu" else f", for {self.plan.summary.variant.title}"
-        )
-        return f"use the torch that it was built against{variant}: try --with 'torch=={paired or 'X.Y'}.*'"
-
-    def _exception(self, error: dict[str, Any]) -> Failure:
-        lines = [line for line in self._shown(error["message"]).splitlines() if line.strip()]
-        message = f"{error['type']}: {lines[0][:300]}" if lines else error["type"]
-        place = f"{self.plan.site.shown(error['at'][0])}:{error['at'][1]}" if error["at"] else self.plan.package.file
-        evidence = tuple(Evidence(place, line.strip()[:300]) for line in lines[1:6]) or (
-            Evidence(place, "raised here"),
-        )
-        if unopened := _UNOPENED.search(error["message"]):
-            needer = error["at"][0] if error["at"] else str(self.plan.site.root)
-            if unopened[1] not in self.plan.package.file_names and f"/{unopened[0]}" in error["message"]:
-                return Failure(
-                    "",
-                    "broken wheel",
-                    f"it loads {unopened[1]}, which is not in the package",
-                    "add the file to the package",
-                    evidence,
-                )
-            return self._missing_libraries([(needer, unopened[1])])
-        if self.plan.torch and _TORCH_API.search(error["message"]):
-            return Failure("", "wrong torch version", message, self._torch_fix(), evidence)
-        if error["module"] and not self.plan.modules.owns(error["module"]):
-            return Failure("", "missing requirement", message, self._requirement_fix(error["module"]), evidence)
-        return Failure("", "broken wheel", message, _INSPECT, evidence)
-
-    def _requirement_fix(self, module: str) -> str:
-        package, project = self.plan.package, canonicalize_name(module)
-        if project in required_projects(package, extras=True).keys() - required_projects(package).keys():
-            return f"only an extra brings {project}: require it always, or audit with --with '{package.name}[EXTRA]'"
-        return f"add the project that provides {module} to the requirements; try --with {project}"
-
-    def _crash(self, step: Step) -> Failure:
-        output, _, stack = self._shown(step.output).partition("Fatal Python error: ")
-        frames = (m for m in re.finditer(r'File "([^"<]+)", line (\d+)', stack) if not m[1].endswith("probe/script.py"))
-        place = next(
-            (f"{frame[1]}:{frame[2]}" for frame in frames if not os.path.isabs(frame[1])), self.plan.package.file
-        )
-        evidence = tuple(Evidence(place, line.strip()) for line in last_lines(output, 4).splitlines())
-        fix = f"raise --timeout, or {_INSPECT}" if "hung" in (step.ending or "") else f"{_INSPECT} under gdb"
-        return Failure(
-            "", "broken wheel", f"the process {step.ending}", fix, evidence or (Evidence(place, "no message"),)
-        )
-
-    def _needs_gpu(self, text: str, failure: Failure) -> bool:
-        is_traced = failure.missing_libraries or failure.missing_symbols
-        # A stub has only the symbols that binaries link; ctypes may ask it for others.
-        signs = (*self.plan.knowledge.names.no_device_messages, re.escape(f"{self.plan.site.stand_ins}/"))
-        return not is_traced and any(re.search(pattern, text) for pattern in signs)
-
-    def _shown(self, text: str) -> str:
-        return self._homes.sub("", text)
+    def _need(self, link: Link, needer: Binary) -> Need:
+        supply = supply_of(link.name, needer, self._providers)
+        supply = replace(supply, file=supply.file and self._plan.shown(supply.file))
+        return Need(self._plan.shown(link.needer), link.name, supply, Use.ON_IMPORT)
 
     @cached_property
-    def _homes(self) -> re.Pattern[str]:
-        return re.compile(
-            "|".join(
-                re.escape(f"{folder}/")
-                for folder in (self.plan.site.root, *self.plan.site.site_packages, self.plan.site.scratch)
-            )
-        )
+    def _providers(self) -> tuple[Installed, Common]:
+        knowledge = self._plan.knowledge
+        return Installed(self._plan.site.libraries, knowledge, self._is_of_another_torch), Common(knowledge)
+
+    def _is_of_another_torch(self, name: str) -> bool:
+        """Whether a torch of the package's variant would have brought this absent library."""
+        torch, knowledge = self._plan.torch, self._plan.knowledge
+        if torch is None:
+            return False
+        unsuited = not suits(torch.variant, self._plan.summary)
+        if knowledge.framework_of(name) == TORCH:
+            return unsuited or knowledge.backend_of(name) is not None
+        library = knowledge.entry_of(name)
+        return unsuited and library is not None and library.with_torch and library.origin != "driver"
+
+    def _undefined_symbols(self, failed: Closure, whole_package: bool) -> Diagnosis | None:
+        pulled_in = dict.fromkeys(failed.loaded)
+        for path in self._plan.shipped if whole_package else ():
+            other = self._closure(path) if path not in pulled_in else None
+            if other and not other.missing:
+                pulled_in.update(dict.fromkeys(other.loaded))
+        providers = list({**pulled_in, **self._mapped, **self._plan.shipped})
+        undefined = undefined_imports((path for path in pulled_in if path not in self._mapped), providers)
+        if undefined.keys().isdisjoint(failed.loaded):
+            return None
+        symbols = explain_symbols(undefined, providers, self._plan.knowledge)
+        shown = tuple(replace(symbol, needer=self._plan.shown(symbol.needer)) for symbol in symbols)
+        return Diagnosis(Reason.SYMBOLS_MISSING, symbols=shown)
+
+    # --- What Python said
+
+    def _of_exception(self, error: Raised, step: Step) -> Diagnosis:
+        unopened = UNOPENED.search(error.message)
+        if unopened and not unopened[1]:
+            needer = Binary(error.file or str(self._plan.site.root), 0, "elf")
+            return Diagnosis(Reason.LIBRARIES_MISSING, needs=(self._need(Link(needer.path, unopened[2]), needer),))
+        reason, name = self._classify(error, step)
+        place = f"{self._plan.site.shown(error.file)}:{error.line}" if error.file else None
+        text = self._shortened(error.message)
+        return Diagnosis(reason, name, error_type=error.type, error_text=text, place=place, output=self._output(step))
+
+    def _classify(self, error: Raised, step: Step) -> tuple[Reason, str]:
+        plan = self._plan
+        if _BUILT_FOR_NUMPY_1.search(" ".join((step.output, *(each.message for each in step.errors)))):
+            return Reason.BUILT_FOR_NUMPY_1, ""
+        if unopened := UNOPENED.search(error.message):
+            return Reason.OWN_FILE_ABSENT, plan.site.shown(os.path.normpath(unopened[1] + unopened[2]))
+        if "FileNotFoundError" in error.kinds and error.filename and plan.is_own_path(error.filename):
+            return Reason.OWN_FILE_ABSENT, plan.site.shown(os.path.realpath(error.filename))
+        if "PackageNotFoundError" in error.kinds:
+            return Reason.DISTRIBUTION_ABSENT, error.name or error.message
+        if module := error.absent_module:
+            if not self._is_foreign(module):
+                return Reason.OWN_MODULE_ABSENT, module
+            return (Reason.TORCH_DIFFERS if self._is_in_torch(module) else Reason.OTHER_MODULE_ABSENT), module
+        lacking = _LACKING_MODULE.match(error.message)
+        if lacking and self._is_foreign(lacking[1]):
+            return (Reason.TORCH_DIFFERS if self._is_in_torch(lacking[1]) else Reason.OTHER_MODULE_DIFFERS), lacking[1]
+        if init := _NO_INIT_FUNCTION.search(error.message):
+            return Reason.NO_INIT_FUNCTION, init[1]
+        if "SyntaxError" in error.kinds:
+            return Reason.BAD_SYNTAX, plan.site.shown(error.filename or "")
+        if "SystemExit" in error.kinds:
+            return Reason.SYSTEM_EXIT, ""
+        if "ImportError" in error.kinds and error.code.startswith("raise"):
+            return Reason.DECLINED, ""
+        return Reason.EXCEPTION, ""
+
+    def _is_foreign(self, module: str | None) -> bool:
+        return module is not None and not self._plan.source.modules.owns(module)
+
+    def _is_in_torch(self, module: str) -> bool:
+        return self._plan.torch is not None and module.partition(".")[0] == TORCH
+
+    def _of_ending(self, step: Step) -> Diagnosis:
+        assert step.ending is not None
+        output, _, stack = step.output.partition("Fatal Python error: ")
+        place = None
+        for frame in _STACK_FRAME.finditer(stack):
+            if self._plan.site.holds(frame[1]) and frame[1] != str(SCRIPT):
+                place = f"{self._plan.site.shown(frame[1])}:{frame[2]}"
+                break
+        reason = Reason.HANG if step.ending.status is None else Reason.CRASH
+        if _BUILT_FOR_NUMPY_1.search(output):
+            reason = Reason.BUILT_FOR_NUMPY_1
+        written = self._output(replace(step, output=output))
+        return Diagnosis(reason, place=place, status=step.ending.status, output=written)
+
+    def _speaks_of_no_device(self, step: Step) -> bool:
+        if not self._plan.vendors:
+            return False
+        text = " ".join((step.output, *(error.message for error in step.errors)))
+        # A stub has only the symbols that binaries link, and ctypes may ask it for others.
+        if f"{self._plan.site.stand_ins}/" in text:
+            return True
+        return any(re.search(pattern, text) for pattern in self._plan.knowledge.names.no_device_messages)
+
+    def _output(self, step: Step) -> tuple[str, ...]:
+        return tuple(line.strip() for line in last_lines(self._shortened(step.output), _OUTPUT_LINES).splitlines())
+
+    def _shortened(self, text: str) -> str:
+        """Without the folders that differ from run to run."""
+        site = self._plan.site
+        for folder in (*site.site_packages, site.root, site.scratch):
+            text = text.replace(f"{folder}/", "")
+        return text
 
 
-def _root_error(chain: list[dict[str, Any]]) -> dict[str, Any]:
+def root_error(chain: Sequence[Raised]) -> Raised:
     """The loader's own complaint if there is one, else the innermost exception that the outer ones wrap."""
-    if complaints := [error for error in chain if _LOADER_ERROR.search(error["message"])]:
-        return complaints[-1]
+    for error in reversed(chain):
+        if _LOADER_ERROR.search(error.message):
+            return error
     for error, inner in pairwise(chain):
         # A module that is missing in a fallback branch is the fault itself, not the first attempt.
-        if not error["explicit"] and error["module"] and inner["module"]:
+        if not error.has_cause and error.absent_module and inner.absent_module:
             return error
     return chain[-1]
-
-
-def _any_is_of(framework: Framework, namespaces: Sequence[str], symbols: Sequence[str]) -> bool:
-    return any(set(scope(s)[:1]) & set(namespaces) or re.match(framework.symbols or "$", s) for s in symbols)
-
-
-def _offered_with_other_abi(symbols: list[str], providers: list[str]) -> bool:
-    named = [(symbol, parts[-1]) for symbol in symbols if (parts := scope(symbol))]
-    for binary in filter(None, (read_linking(Path(path), symbols=True) for path in (providers if named else ()))):
-        for symbol, name in named:
-            offers = binary.symbols.exports_containing(f"{len(name)}{name}")
-            if any(differ_in_string_abi(symbol, offered) for offered in offers):
-                return True
-    return False

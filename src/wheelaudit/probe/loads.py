@@ -1,75 +1,111 @@
-"""Shipped against loaded: what became of each library of the package, and what came from the host."""
+"""Shipped against loaded: what became of each library of the package."""
 
 import os
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from functools import cached_property
 
-from wheelaudit.knowledge.platforms import provided_by_platform
-from wheelaudit.knowledge.tables import has_stem
-from wheelaudit.model.binary import Binary
-from wheelaudit.model.findings import Evidence
-from wheelaudit.model.run import Failure, LibraryLoad
-from wheelaudit.probe.diagnosis import Diagnostician
+from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.linking.uses import unnumbered
+from wheelaudit.probe.diagnosis import Diagnoser
+from wheelaudit.probe.facts import Attempt, Diagnosis, LibraryOutcome, Loaded, OperatorCall, Reason, Setback
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Step, Transcript
 
-# Under conda's rules only glibc may come from the system.
-_GLIBC = r"c|m|mvec|dl|rt|pthread|util|resolv|anl|nsl|ld-linux.*|ld64.*"
+
+class Loads:
+    def __init__(self, plan: Plan, transcript: Transcript) -> None:
+        self._plan, self._transcript = plan, transcript
+        self._on_import = set(transcript.mapped)
+        self._requested = set(transcript.requested_files)
+        self._first_tries = {step.subject: step for step in transcript.all("load")}
+        self._second_tries = {step.subject: step for step in transcript.all("second load")}
+        self._callers = {step.subject: step.data for step in transcript.all("callers")}
+        # A helper library may load only through the RPATH of the one that needs it.
+        self._carried = {path for step in transcript.steps for path in step.mapped if path != step.subject}
+
+    def outcomes(self) -> Iterator[LibraryOutcome]:
+        for path, binary in self._plan.shipped.items():
+            requested = path in self._requested
+            if path in self._swallowed:
+                yield LibraryOutcome(binary.path, Loaded.FAILED, True, diagnosis=self._swallowed[path])
+            elif path in self._on_import:
+                yield LibraryOutcome(binary.path, Loaded.ON_IMPORT)
+            elif path not in self._first_tries:
+                continue
+            elif self._was_linked(path):
+                usage = self._callers.get(path, {})
+                shown = self._plan.site.shown
+                calls = tuple(OperatorCall(operator, shown(file)) for file, operator in usage.get("calls", ()))
+                yield LibraryOutcome(binary.path, Loaded.ON_DEMAND, requested, usage.get("on_demand", False), calls)
+            else:
+                yield LibraryOutcome(binary.path, Loaded.FAILED, requested, diagnosis=self._explain(path))
+
+    def setbacks(self) -> Iterator[Setback]:
+        """Failed loads that the import hid, and extension modules whose own code fails."""
+        for path, diagnosis in self._swallowed.items():
+            yield Setback(Attempt.SWALLOWED_LOAD, self._plan.shown(path), diagnosis)
+        for step in self._transcript.all("package import"):
+            if step.failed and not self._fails_for_a_library(step):
+                yield Setback(Attempt.EXTENSION, step.subject, self._diagnoser(step).explain(step))
+        for path in self._first_tries:
+            module = self._plan.module_of(self._plan.shipped[path])
+            if module and path not in self._swallowed and self._failed_every_try(path):
+                diagnosis = self._explain(path)
+                if not diagnosis.needs and not diagnosis.symbols:
+                    yield Setback(Attempt.EXTENSION, module, diagnosis)
+
+    def _fails_for_a_library(self, step: Step) -> bool:
+        """Then that library's own outcome says why."""
+        diagnosis = self._diagnoser(step).explain(step)
+        return bool(diagnosis.needs) or "undefined symbol" in diagnosis.error_text
+
+    def _failed_every_try(self, path: str) -> bool:
+        return self._second_tries.get(path, self._first_tries[path]).failed
+
+    def _was_linked(self, path: str) -> bool:
+        """A module whose init function raises an exception has still been linked."""
+        first = self._first_tries[path]
+        if not self._failed_every_try(path):
+            return True
+        return not first.ending and (path in self._carried or path in first.mapped)
+
+    def _explain(self, path: str) -> Diagnosis:
+        second = self._second_tries.get(path)
+        # A second try that crashed may have done so in the modules that it imported first.
+        step = second if second and second.errors else self._first_tries[path]
+        return self._diagnoser(step).explain(step, [] if path in step.mapped else [path])
+
+    def _diagnoser(self, step: Step) -> Diagnoser:
+        return Diagnoser(self._plan, step.mapped or self._transcript.mapped)
+
+    @cached_property
+    def _swallowed(self) -> dict[str, Diagnosis]:
+        """The package's own loads that failed during the import, where no later try for the same thing succeeded."""
+        failed: dict[str, dict[str, Step]] = {}
+        for load in self._transcript.loads_on_import:
+            path = os.path.realpath(load.subject)
+            if not load.errors:
+                failed.pop(_purpose(path), None)
+            elif os.path.isabs(load.subject) and self._is_own(path):
+                failed.setdefault(_purpose(path), {})[path] = load
+        swallowed = {}
+        for tries in failed.values():
+            # A package may look in several places for one library. The place that has it is the one that tells.
+            present = {path: load for path, load in tries.items() if path in self._plan.shipped}
+            for path, load in (present or dict([next(iter(tries.items()))])).items():
+                diagnosis = self._diagnoser(load).explain(load, [] if path in self._on_import else [path])
+                if path in self._on_import and diagnosis.reason is Reason.LIBRARIES_MISSING:
+                    continue  # another library pulled it in afterwards
+                swallowed[path] = diagnosis
+        return swallowed
+
+    def _is_own(self, path: str) -> bool:
+        if path in self._plan.shipped:
+            return True
+        # A package may look among its own files for a GPU library that only some of its builds bundle.
+        return self._plan.is_own_path(path) and not self._plan.knowledge.library_of(path)
 
 
-def library_loads(transcript: Transcript, doctor: Diagnostician) -> Iterator[LibraryLoad]:
-    steps = {step.subject: step for step in transcript.all("load")}
-    callers = {step.subject: step.data for step in transcript.all("callers")}
-    # A helper library may load only through the RPATH of the one that needs it.
-    carried = {path for step in steps.values() for path in step.mapped if path != step.subject}
-    for path, member in doctor.plan.shipped.items():
-        step, attempted = steps.get(path), path in transcript.requested_files
-        if path in transcript.mapped:
-            yield LibraryLoad(member, "imported")
-        elif step and (_loaded(step) or path in carried):
-            usage = callers.get(path, {})
-            calls = tuple(Evidence(doctor.plan.site.shown(file), name) for file, name in usage.get("calls", ()))
-            yield LibraryLoad(member, "apart", attempted, usage.get("on_demand", False), calls)
-        elif step:
-            yield LibraryLoad(member, "failed", attempted, failure=doctor.explain(f"loading {member}", step, [path]))
-
-
-def _loaded(step: Step) -> bool:
-    """A module that wants an optional Python package has still been linked."""
-    return not step.failed or (step.subject in step.mapped and any(error["module"] for error in step.errors))
-
-
-def swallowed(loads: tuple[LibraryLoad, ...], nothing_works: bool) -> Iterator[Failure]:
-    """Load errors that the import hid. A missing library is library-missing's, unless nothing is left."""
-    for load in loads:
-        if load.attempted and load.failure and (nothing_works or not load.failure.missing_libraries):
-            yield load.failure
-
-
-def host_libraries(transcript: Transcript, plan: Plan) -> Iterator[Evidence]:
-    """Files from outside the environment that a library inside it needs, or that Python asked for by name."""
-    site, mapped = plan.site, sorted(transcript.ever_mapped)
-    requested = {os.path.basename(path).partition(".")[0] for path in transcript.requested}
-    for library in filter(None, (plan.resolver.open(path) for path in mapped if not site.holds(path))):
-        if library.kind != "library" or _is_expected(library, plan):
-            continue
-        names = {library.name, library.soname or library.name}
-        needers = [path for path in mapped if site.holds(path) and not names.isdisjoint(plan.resolver.needs(path))]
-        if needers:
-            first = min(needers, key=lambda path: path not in plan.shipped)
-            yield Evidence(library.path, f"needed by {site.shown(first)}")
-        elif plan.knowledge.library_of(library.name) and library.name.partition(".")[0] in requested:
-            yield Evidence(library.path, "opened by name during the import")
-
-
-def _is_expected(library: Binary, plan: Plan) -> bool:
-    name = library.soname or library.name
-    known = plan.knowledge.entry_of(name)
-    if name.startswith("libpython") or (known and known.origin != "package"):
-        return True
-    if any(fnmatchcase(name, glob) for glob in plan.options.external_libraries):
-        return True
-    if plan.package.ecosystem != "conda":
-        return provided_by_platform(name, library, plan.knowledge)
-    # A prefix with no Python is probed by another, which has loaded its own libz or libffi first.
-    return has_stem(name, _GLIBC) or (name in plan.site.libraries and not plan.site.site_packages)
+def _purpose(path: str) -> str:
+    """Equal for the tries that stand for one library: in another folder, with another suffix, or another number."""
+    return unnumbered(parse_library_name(path).stem.partition(".")[0].removeprefix("lib"))

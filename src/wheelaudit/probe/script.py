@@ -1,15 +1,17 @@
-"""Runs inside the test environment, as `python -I script.py PLAN.json`. It reports; rules judge.
+"""Runs inside the test environment, as `python -I script.py PLAN.json`. It observes; rules judge.
 
-Stand-alone and standard library only, for Python 3.8 and later. Each step writes a begin and an end
-event to a file, so that a crash, a hang or an early exit still names its step.
+It is one file that uses only the standard library, for Python 3.8 and later. Each step writes an event to a
+file when it begins and when it ends, so that a crash, a hang or an early exit still names its step.
 """
 
 from __future__ import annotations
 
+import _imp
 import ast
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import importlib
 import importlib.util
 import json
@@ -20,278 +22,530 @@ import signal
 import sys
 import time
 import traceback
-import zlib
 from functools import partial
-from importlib.machinery import SourceFileLoader
 from typing import Any, Callable, Dict, Iterator
 
 Result = Dict[str, Any]
+Work = Callable[[], Result]
 
-STOCK_COMPILER = SourceFileLoader.source_to_code
-# How each library packs its version into one number: the sizes of a major and of a minor.
-PACKINGS = {
-    "cuda": lambda n: (1000, 10),
-    "cudnn": lambda n: (1000, 100) if n < 10000 else (10000, 100),
-    "nccl": lambda n: (1000, 100) if n < 10000 else (10000, 100),
-    "cutensor": lambda n: (10000, 100),
-    "hip": lambda n: (10000000, 100000),
-    "roc": lambda n: (100000, 100),
-}
+MOST_CHAINED_ERRORS = 20
+MOST_LOADING_MODULES = 4
+KEPT_OUTPUT = 1 << 16
+NOT_INITIALISED = 3
+MOST_DEVICES = 16
+
+# --- Steps
 
 
-class Probe:
-    def __init__(self, plan: Result) -> None:
-        self.plan = plan
+class Steps:
+    def __init__(self, events: str, timeout: float) -> None:
+        self.events, self.timeout = events, timeout
         self.pid = os.getpid()
+        self.current = "import"
 
-    def emit(self, **event: Any) -> None:
-        # Opened anew each time, because imported code may close descriptors or fork.
+    def emit(self, event: str, **fields: Any) -> None:
+        """Imported code may close descriptors, so the file is opened anew. A process that it forks says nothing."""
         if os.getpid() == self.pid:
-            append(self.plan["events"], event)
+            append(self.events, {"event": event, "step": self.current, **fields})
 
-    def step(self, name: str, subject: str, work: Callable[[], Result], *, apart: bool = False) -> Result:
-        self.emit(event="begin", step=name, subject=subject)
-        started = time.monotonic()
-        result = self.in_child(work) if apart and hasattr(os, "fork") else attempt(work)
-        self.emit(event="end", step=name, subject=subject, seconds=time.monotonic() - started, **result)
-        if os.getpid() != self.pid:
-            os._exit(0)
-        return result
+    def run(self, name: str, subject: str, work: Work) -> Result:
+        self.begin(name, subject)
+        return self.finish(subject, work)
 
-    def in_child(self, work: Callable[[], Result]) -> Result:
-        """An abort, or a second registration of an operator, then harms nothing else."""
-        answer, noise = self.plan["events"] + ".child", self.plan["events"] + ".noise"
+    def run_apart(self, name: str, subject: str, work: Work, then: Callable[[Result], None] | None = None) -> Result:
+        """In a child process, where an abort or a second registration of an operator harms nothing else.
+
+        `then` goes on in that child, with what the step has loaded.
+        """
+        if not hasattr(os, "fork"):
+            result = self.run(name, subject, work)
+            if then:
+                then(result)
+            return result
+        self.begin(name, subject)
+        answer, output = f"{self.events}.{self.pid}.answer", f"{self.events}.{self.pid}.output"
         open(answer, "w").close()
-        if not (child := os.fork()):
+        child = os.fork()
+        if not child:
             try:
-                signal.signal(signal.SIGALRM, signal.SIG_DFL)
-                signal.setitimer(signal.ITIMER_REAL, self.plan["timeout"])
-                os.dup2(os.open(noise, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-                append(answer, attempt(work))
+                self.become_child(output)
+                result = self.finish(subject, partial(with_output, work, output))
+                append(answer, result)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                if then:
+                    then(result)
             finally:
                 os._exit(0)
         status = os.waitpid(child, 0)[1]
-        with open(answer) as answers, open(noise, errors="replace") as output:
-            line = answers.readline()
-            code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-            return json.loads(line) if line else {"status": code, "output": output.read(1 << 16)}
+        line = read_text(answer, None)
+        if line:
+            return dict(json.loads(line))
+        code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        result = {"status": code, "output": read_text(output, KEPT_OUTPUT)}
+        self.emit("end", subject=subject, **result)
+        return result
 
-    def note_request(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Sees each library that Python is asked to load, even where the error is then swallowed."""
-        index = {"ctypes.dlopen": 0, "import": 1}.get(event)
-        if index is not None and isinstance(arguments[index], (str, bytes, os.PathLike)):
-            self.emit(event="request", path=os.fsdecode(arguments[index]))
+    def become_child(self, output: str) -> None:
+        self.pid = os.getpid()
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, self.timeout)
+        os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
 
-    def note_bytecode(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Vouch for each .pyc that the stock import system writes: only those may serve a later run."""
-        if event == "os.rename" and str(arguments[1]).endswith(".pyc"):
-            with contextlib.suppress(Exception):
-                # What it meant to write: on a full disk, Python renames a cut-off file into place.
-                data, loader = sys._getframe(1).f_locals["data"], sys._getframe(2).f_locals.get("self")
-                if type(loader) is SourceFileLoader and SourceFileLoader.source_to_code is STOCK_COMPILER:
-                    append(self.plan["bytecode_log"], {os.fspath(arguments[1]): zlib.crc32(data)})
+    def begin(self, name: str, subject: str) -> None:
+        self.current = name
+        self.emit("begin", subject=subject)
 
-    def validate(self) -> None:
-        sys.addaudithook(self.note_request)
-        sys.addaudithook(self.note_bytecode)
-        imports = (self.step("import", name, partial(import_module, name)) for name in self.plan["modules"])
-        imported = not any("errors" in result for result in imports)
-        mapped = self.step("state", "", lambda: {"mapped": mapped_files(), **torch_facts()}).get("mapped")
-        if imported:
-            if self.plan["operators"] or self.plan["links_torch"]:
-                self.step("operators", "", partial(check_operators, self.plan["operators"]))
-            for library in self.plan["libraries"]:
-                if mapped is not None and library["path"] not in mapped:
-                    self.examine(library)
-            for name in self.plan["side_modules"]:
-                self.step("side import", name, partial(import_module, name), apart=True)
-        self.step("packages", "", package_facts, apart=True)
-        for name, call, files in self.plan["version_calls"]:
-            chosen = next((file for file in files if file in (mapped or ())), files[0])
-            self.step("version", name, partial(library_version, chosen, call), apart=True)
-
-    def examine(self, library: Result) -> None:
-        path = library["path"]
-        operators = self.step("load", path, lambda: load_library(library), apart=True).get("operators")
-        if operators:
-            self.step("callers", path, lambda: find_callers(path, operators, self.plan["sources"]), apart=True)
+    def finish(self, subject: str, work: Work) -> Result:
+        started = time.monotonic()
+        result = attempt(work)
+        self.emit("end", subject=subject, seconds=time.monotonic() - started, **result)
+        if os.getpid() != self.pid:  # imported code forked, and this is its child
+            os._exit(0)
+        return result
 
 
 def append(path: str, record: Result, dumps: Any = json.dumps, opener: Any = open) -> None:
+    """The defaults are bound early, because imported code may replace either."""
     with opener(path, "a") as file:
         file.write(dumps(record) + "\n")
 
 
-def attempt(work: Callable[[], Result]) -> Result:
+def read_text(path: str, limit: int | None) -> str:
+    with open(path, errors="replace") as file:
+        return file.read(limit)
+
+
+def attempt(work: Work) -> Result:
     try:
         return work()
     except BaseException as error:
         return {"errors": list(exception_chain(error))}
 
 
+def with_output(work: Work, output: str) -> Result:
+    result = attempt(work)
+    if failed(result):
+        result["output"] = read_text(output, KEPT_OUTPUT)
+    return result
+
+
+def failed(result: Result) -> bool:
+    return "errors" in result or "status" in result
+
+
 def exception_chain(error: BaseException | None) -> Iterator[Result]:
     """Outermost first, through causes and even suppressed contexts."""
-    for _ in range(20):
+    for _ in range(MOST_CHAINED_ERRORS):
         if error is None:
             return
-        frames = [
-            f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__ and f.filename[:1] != "<"
-        ]
-        text = attempt_text(error)
-        module = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None
-        if part := re.match(r"cannot import name '(\w+)' from '([\w.]+)' \(unknown location\)", text):
-            module = f"{part[2]}.{part[1]}"  # a namespace package holds nothing but modules
-        place = [frames[-1].filename, frames[-1].lineno] if frames else None
-        explicit = error.__cause__ is not None
-        yield {
-            "type": type(error).__name__,
-            "message": text[:4000],
-            "module": module,
-            "at": place,
-            "explicit": explicit,
-        }
+        yield describe_error(error)
         error = error.__cause__ or error.__context__
 
 
-def attempt_text(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return "(unprintable)"
+def describe_error(error: BaseException) -> Result:
+    description: Result = {"type": type(error).__name__, "message": "(unprintable)"}
+    with contextlib.suppress(Exception):
+        description["message"] = str(error)[:4000]
+    description["kinds"] = [kind.__name__ for kind in type(error).__mro__]
+    description["has_cause"] = error.__cause__ is not None
+    for key in ("name", "filename"):
+        value = getattr(error, key, None)
+        if isinstance(value, (str, os.PathLike)):
+            description[key] = os.fsdecode(value)
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.filename != __file__ and not frame.filename.startswith("<"):
+            description.update(file=frame.filename, line=frame.lineno, code=frame.line or "")
+    return description
+
+
+# --- Watching what Python loads
+
+
+class LoadWatcher:
+    """Sees each library and extension module that Python loads, even where the error is then swallowed."""
+
+    def __init__(self, steps: Steps, own_libraries: set[str]) -> None:
+        self.steps, self.own_libraries = steps, own_libraries
+        # The operators that the package's libraries registered.
+        self.operators: set[str] = set()
+        # The top-level modules that were there before the package's first library.
+        self.imported_first: list[str] | None = None
+
+    def install(self) -> None:
+        self.wrap(ctypes, "_dlopen", lambda name: name)
+        self.wrap(_imp, "create_dynamic", lambda spec: spec.origin)
+        self.wrap(_imp, "exec_dynamic", lambda module: getattr(module, "__file__", None))
+
+    def wrap(self, module: Any, name: str, path_of: Callable[[Any], Any]) -> None:
+        original = getattr(module, name, None)
+        if original is None:
+            return
+
+        def watched(first: Any, *others: Any) -> Any:
+            path = path_of(first)
+            if not isinstance(path, (str, bytes, os.PathLike)):
+                return original(first, *others)
+            with self.watching(os.fsdecode(path)):
+                return original(first, *others)
+
+        setattr(module, name, watched)
+
+    @contextlib.contextmanager
+    def watching(self, path: str) -> Iterator[None]:
+        is_own = os.path.realpath(path) in self.own_libraries
+        if is_own and self.imported_first is None:
+            self.imported_first = [name for name in list(sys.modules) if "." not in name]
+        before = registered_operators() if is_own else None
+        self.steps.emit("request", path=path)
+        try:
+            yield
+        except BaseException as error:
+            self.steps.emit("loaded", path=path, caller=calling_file(), errors=list(exception_chain(error)))
+            raise
+        self.steps.emit("loaded", path=path, caller=calling_file(), **process_modes())
+        if before is not None:
+            self.operators |= (registered_operators() or before) - before
+
+
+def calling_file() -> str | None:
+    """The nearest Python file that is neither this one nor part of ctypes or the import system."""
+    helpers = (__file__, "<", os.path.dirname(ctypes.__file__), contextlib.__file__)
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if not frame.f_code.co_filename.startswith(helpers):
+            return frame.f_code.co_filename
+    return None
+
+
+def process_modes() -> Result:
+    """What a library can change for the whole process. The floating-point mode shows in arithmetic."""
+    smallest, epsilon, one = sys.float_info.min, sys.float_info.epsilon, float(bool(sys.version))
+    return {
+        "flushes_to_zero": smallest / 2 * 2 != smallest,
+        "rounds_otherwise": one + epsilon / 8 != one or one - epsilon / 8 != one,
+        "gil": getattr(sys, "_is_gil_enabled", lambda: True)(),
+    }
+
+
+def mapped_files() -> list[str] | None:
+    """The libraries in this process. None where the system does not tell."""
+    if not os.path.exists("/proc/self/maps"):
+        return None
+    paths = set()
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        for line in maps:
+            _, permissions, _, _, _, path = (*line.rstrip("\n").split(None, 5), "")[:6]
+            # A library of only data has no executable segment.
+            if path.startswith("/") and ("x" in permissions or ".so" in path):
+                paths.add(path)
+    return sorted(paths)
+
+
+# --- The jobs
+
+
+class Validation:
+    """Import the package, then try each part that the import left out."""
+
+    def __init__(self, plan: Result, steps: Steps) -> None:
+        self.plan, self.steps = plan, steps
+        self.libraries: dict[str, Result] = {library["path"]: library for library in plan["libraries"]}
+        self.watcher = LoadWatcher(steps, set(self.libraries))
+
+    def run(self) -> None:
+        self.watcher.install()
+        self.steps.run("start", "", lambda: {"pid": os.getpid(), **process_modes()})
+        imported = import_all(self.steps, "import", self.plan["modules"])
+        state = self.steps.run("state", "", self.state)
+        if imported:
+            self.try_the_rest(state)
+        self.steps.run_apart("packages", "", package_facts)
+        for name, call, files in self.plan["version_calls"]:
+            in_use = [file for file in files if file in (state.get("mapped") or ())]
+            self.steps.run_apart("version", name, partial(library_version, (in_use or files)[0], call))
+
+    def state(self) -> Result:
+        mapped = mapped_files()
+        return {
+            "mapped": mapped,
+            "imported_first": self.watcher.imported_first,
+            "versions": dict(declared_versions(self.plan["version_modules"])),
+            "initialised": list(initialised_drivers(self.plan["drivers"], mapped or [])),
+            "torch": torch_facts(),
+            **process_modes(),
+        }
+
+    def try_the_rest(self, state: Result) -> None:
+        plan, steps = self.plan, self.steps
+        if plan["operators"] or plan["links_torch"]:
+            steps.run("required operators", "", partial(check_operators, plan["operators"]))
+        if "torch" in sys.modules:
+            steps.run("operators", "", self.own_operators)
+        if state.get("mapped") is not None:
+            self.load_others(set(self.libraries) - set(state["mapped"]))
+        for name in plan["side_modules"]:
+            steps.run_apart("side import", name, partial(import_module, name))
+        for name in self.offered_modules():
+            steps.run_apart("offered import", name, partial(self.import_and_look, name))
+        for script in plan["scripts"]:
+            steps.run_apart("entry point", script["name"], partial(load_entry_point, script))
+
+    def offered_modules(self) -> list[str]:
+        """The package's own modules that `__all__` names, and that the import left out."""
+        own, offered = set(self.plan["all_modules"]), []
+        for parent in self.plan["modules"]:
+            with contextlib.suppress(Exception):  # there is no __all__, or it is no list of names
+                offered += [parent + "." + name for name in vars(sys.modules[parent])["__all__"]]
+        return [name for name in dict.fromkeys(offered) if name in own and name not in sys.modules]
+
+    def load_others(self, paths: set[str]) -> None:
+        """Extension modules go by package, so that the package around them is imported once."""
+        by_package: dict[str, list[str]] = {}
+        for path in sorted(paths):
+            package = (self.libraries[path]["module"] or "").rpartition(".")[0]
+            by_package.setdefault("" if package in sys.modules else package, []).append(path)
+        self.load_each(by_package.pop("", []), {})
+        for package, members in by_package.items():
+            work = partial(self.import_and_look, package)
+            result = self.steps.run_apart("package import", package, work, then=partial(self.load_each, members))
+            if "status" in result:
+                self.load_each(members, result)
+
+    def load_each(self, paths: list[str], package_result: Result) -> None:
+        for path in paths:
+            load = partial(self.load, path, may_import=not failed(package_result))
+            result = self.steps.run_apart("load", path, load)
+            if "errors" in result:
+                result = self.steps.run_apart("second load", path, partial(self.load_as_the_package_would, path, load))
+            if result.get("new_operators"):
+                self.steps.run_apart("callers", path, partial(self.find_callers, path, result["new_operators"]))
+
+    def load(self, path: str, may_import: bool) -> Result:
+        """Only an import runs a module's init function, and the imports that it makes."""
+        module = self.libraries[path]["module"]
+        before = set(self.watcher.operators)
+        result = attempt(partial(import_module, module)) if module and may_import else {}
+        # Of several builds of one module, the import takes only one.
+        if not failed(result) and path not in (mapped_files() or ()):
+            result = attempt(partial(open_library, path))
+        new_operators = sorted({name.partition(".")[0] for name in self.watcher.operators - before})
+        return {**result, **self.look(), "new_operators": new_operators}
+
+    def load_as_the_package_would(self, path: str, load: Work) -> Result:
+        """After its loader function, the libraries that its Python loads first, and the modules that name it."""
+        for name in self.plan["modules"]:
+            loader = vars(sys.modules[name]).get("load_library")
+            if callable(loader):
+                attempt(loader)
+        for needed in self.libraries[path]["after"]:
+            attempt(partial(open_library, needed, ctypes.RTLD_GLOBAL))
+        for module in self.modules_naming(path)[:MOST_LOADING_MODULES]:
+            attempt(partial(import_module, module))
+        return load()
+
+    def import_and_look(self, name: str) -> Result:
+        return {**attempt(partial(import_module, name)), **self.look()}
+
+    def look(self) -> Result:
+        """What is in the process now. Kernels may come from a library that is loaded later than their operator."""
+        return {"mapped": mapped_files(), **self.own_operators()}
+
+    def own_operators(self) -> Result:
+        registered = registered_operators()
+        if registered is None:
+            return {"kernels": None}
+        namespaces = set(self.plan["namespaces"])
+        own = self.watcher.operators | {name for name in registered if name.partition("::")[0] in namespaces}
+        return {"kernels": {name: dispatch_keys(name, self.plan["dispatch_keys"]) for name in own}}
+
+    def modules_naming(self, library: str) -> list[str]:
+        stem = library_stem(library)
+        sources = self.sources_holding([stem])
+        return [
+            module for module, _, tree in sources if module in self.plan["all_modules"] and names_library(tree, stem)
+        ]
+
+    def find_callers(self, library: str, operators: list[str]) -> Result:
+        """Which of the package's modules call these operators, and whether any would load their library."""
+        stem = library_stem(library)
+        calls, callers, is_named = [], [], False
+        for module, path, tree in self.sources_holding([stem, *(name.partition("::")[2] for name in operators)]):
+            is_named = is_named or names_library(tree, stem)
+            for operator in sorted(called_operators(tree).intersection(operators)):
+                calls.append([path, operator])
+                callers.append(module)
+        if not is_named:
+            for module in dict.fromkeys(callers):
+                attempt(partial(import_module, module))
+        return {"calls": calls, "on_demand": is_named or library in (mapped_files() or ())}
+
+    def sources_holding(self, words: list[str]) -> Iterator[tuple[str, str, ast.AST]]:
+        for module, path in self.plan["sources"]:
+            with open(path, "rb") as file:
+                text = file.read()
+            if any(word.encode() in text for word in words):
+                with contextlib.suppress(SyntaxError, ValueError):  # then it cannot run, and calls nothing
+                    yield module, path, ast.parse(text)
+
+
+def import_all(steps: Steps, step: str, modules: list[str]) -> bool:
+    """Stops at the first that fails."""
+    return not any(failed(steps.run(step, name, partial(import_module, name))) for name in modules)
+
+
+def import_after_requirements(plan: Result, steps: Steps) -> None:
+    for name in plan["requirements"]:
+        steps.run("requirement import", name, partial(import_module, name))
+    import_all(steps, "import", plan["modules"])
 
 
 def import_module(name: str) -> Result:
     spec = importlib.util.find_spec(name) if name not in sys.modules else None
     module = importlib.import_module(name)
     origin = spec.origin if spec else vars(module).get("__file__")
-    return {"origin": os.path.realpath(origin) if origin and os.path.isabs(origin) else origin}
+    if origin and os.path.isabs(origin):
+        origin = os.path.realpath(origin)
+    return {"origin": origin}
 
 
-def mapped_files() -> list[str] | None:
-    if not os.path.exists("/proc/self/maps"):
-        return None
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        rows = [line.rstrip("\n").split(None, 5) for line in maps]
-    # Data-only libraries have no executable segment.
-    return sorted(
-        {row[5] for row in rows if len(row) == 6 and row[5][:1] == "/" and ("x" in row[1] or ".so" in row[5])}
-    )
-
-
-def registered_operators() -> set[str]:
-    with contextlib.suppress(Exception):
-        return {name.partition(".")[0] for name in sys.modules["torch"]._C._dispatch_get_all_op_names()}
-    return set()
-
-
-def torch_facts() -> Result:
-    """Private attributes come and go, so each look-up stands alone."""
-    torch: Any = sys.modules.get("torch")
-
-    def cudnn() -> str:
-        return ".".join(map(str, torch._C._cudnn.getCompileVersion()))
-
-    def nccl() -> str:
-        return ".".join(map(str, torch.cuda.nccl.version()[:3]))
-
-    def namespaces() -> dict[str, int]:
-        names = [name.partition("::")[0] for name in registered_operators()]
-        return {namespace: names.count(namespace) for namespace in set(names)}
-
-    facts = {}
-    for key, look_up in (("cudnn", cudnn), ("nccl", nccl), ("namespaces", namespaces)):
-        with contextlib.suppress(Exception):
-            facts[key] = look_up()
-    return {"torch": facts}
-
-
-def check_operators(required: list[str]) -> Result:
-    torch = importlib.import_module("torch")
-    missing = []
-    for entry in required:
-        name, _, key = entry.partition("@")
-        namespace, _, rest = name.partition("::")
-        base, _, overload = rest.partition(".")
-        try:
-            overloads = getattr(getattr(torch.ops, namespace), base).overloads()
-        except (AttributeError, RuntimeError):
-            overloads = []
-        overloads = [found for found in overloads if not overload or found == overload]
-        names = [f"{namespace}::{base}" + ("" if found == "default" else f".{found}") for found in overloads]
-        if not names:
-            missing.append([name, "is not registered"])
-        elif key and not any(has_kernel(torch, full_name, key) for full_name in names):
-            missing.append([name, f"has no kernel for {key}"])
-    return {"missing": missing}
-
-
-def has_kernel(torch: Any, name: str, key: str) -> bool:
-    keys = [key, "CompositeExplicitAutograd", "CompositeImplicitAutograd"]
-    return any(torch._C._dispatch_has_kernel_for_dispatch_key(name, each) for each in keys)
-
-
-def load_library(library: Result) -> Result:
-    before, module = registered_operators(), library["module"]
-    # Importing a whole subpackage for each of its modules would be slow; it is the second resort.
-    result = (
-        {"errors": []}
-        if module and module.rpartition(".")[0] in (*sys.modules, "")
-        else attempt(lambda: open_library(library["path"]))
-    )
-    if "errors" in result and module:
-        result = attempt(lambda: import_module(module))
-    return {**result, "mapped": mapped_files(), "operators": sorted(registered_operators() - before)}
-
-
-def open_library(path: str) -> Result:
-    ctypes.CDLL(path)
+def open_library(path: str, mode: int = ctypes.DEFAULT_MODE) -> Result:
+    ctypes.CDLL(path, mode)
     return {}
 
 
-def find_callers(library: str, operators: list[str], sources: list[list[str]]) -> Result:
-    """Which of the package's modules call these operators, and whether any would load their library."""
-    stem = re.sub(r"^lib", "", os.path.basename(library).partition(".")[0])
-    calls, on_demand, callers = [], False, []
-    for module, path in sources:
-        with open(path, "rb") as file:
-            text = file.read()
-        wanted = [name for name in operators if name.partition("::")[2].encode() in text]
-        if wanted or stem.encode() in text:
-            with contextlib.suppress(SyntaxError, ValueError):
-                tree = ast.parse(text)
-                on_demand = on_demand or names_library(tree, stem)
-                called = called_operators(tree).intersection(wanted)
-                calls += [[path, name] for name in sorted(called)]
-                callers += [module] if called else []
-    for module in [] if on_demand else callers:
-        attempt(partial(import_module, module))
-    return {"calls": calls, "on_demand": on_demand or library in (mapped_files() or ())}
+def load_entry_point(script: Result) -> Result:
+    """As the script that the installer writes does, short of calling it."""
+    sys.argv = [script["name"]]
+    module = importlib.import_module(script["module"])
+    first, *others = script["attribute"].split(".")
+    __import__(script["module"], fromlist=[first])
+    try:
+        target = functools.reduce(getattr, [first, *others], module)
+    except AttributeError:
+        return {"target": "absent"}
+    return {"target": "callable" if callable(target) else "not callable"}
 
 
-def called_operators(tree: ast.AST) -> set[str]:
-    """`torch.ops.ns.name`, or `alias.name` after `alias = torch.ops.ns`."""
+def declared_versions(modules: list[str]) -> Iterator[tuple[str, str]]:
+    for name in modules:
+        version = getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
+        if isinstance(version, str):
+            yield name, str(version)
 
-    def last_name(node: ast.AST) -> str:
-        return getattr(node, "attr", None) or getattr(node, "id", "")
 
-    def namespace(node: ast.AST) -> str | None:
-        return node.attr if isinstance(node, ast.Attribute) and last_name(node.value) == "ops" else None
+def run_script(path: str) -> Result:
+    sys.argv = [path]
+    # Last on the path, so that a source checkout beside the script cannot stand in for the package.
+    sys.path.append(os.path.dirname(path))
+    sys.dont_write_bytecode = True
+    try:
+        runpy.run_path(path, run_name="__main__")
+    except SystemExit as stop:
+        if stop.code not in (None, 0):
+            raise
+    return {}
 
-    nodes = list(ast.walk(tree))
-    aliases = {last_name(n.targets[0]): namespace(n.value) for n in nodes if isinstance(n, ast.Assign)}
-    attributes = (node for node in nodes if isinstance(node, ast.Attribute))
-    return {f"{namespace(node.value) or aliases.get(last_name(node.value))}::{node.attr}" for node in attributes}
+
+# --- Reading the package's Python
+
+
+def library_stem(path: str) -> str:
+    return re.sub(r"^lib", "", os.path.basename(path).partition(".")[0])
 
 
 def names_library(tree: ast.AST, stem: str) -> bool:
     """Whether code, not a comment or a docstring, spells the library's name."""
-    nodes = list(ast.walk(tree))
-    prose = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-    texts = [node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in prose]
-    texts += [node.name for node in nodes if isinstance(node, ast.alias)]
-    texts += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     spelled = re.compile(rf"(?:^|[/\\.])(?:lib)?{re.escape(stem)}(?:$|[.*])")
-    return any(isinstance(text, str) and spelled.search(text) for text in texts)
+    docstrings = set()
+    for node in ast.walk(tree):
+        text = None
+        if isinstance(node, ast.Expr):
+            docstrings.add(id(node.value))
+        elif isinstance(node, ast.Constant) and id(node) not in docstrings:
+            text = node.value
+        elif isinstance(node, ast.alias):
+            text = node.name
+        elif isinstance(node, ast.ImportFrom):
+            text = node.module
+        if isinstance(text, str) and spelled.search(text):
+            return True
+    return False
+
+
+def called_operators(tree: ast.AST) -> set[str]:
+    """`torch.ops.ns.name`, or `alias.name` after `alias = torch.ops.ns`."""
+    aliases = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign):
+            aliases[last_name(node.targets[0])] = operator_namespace(node.value)
+    called = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            namespace = operator_namespace(node.value) or aliases.get(last_name(node.value))
+            called.add(f"{namespace}::{node.attr}")
+    return called
+
+
+def last_name(node: ast.AST) -> str:
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def operator_namespace(node: ast.AST) -> str | None:
+    return node.attr if isinstance(node, ast.Attribute) and last_name(node.value) == "ops" else None
+
+
+# --- torch and NumPy. Their private attributes come and go, so each look-up stands alone.
+
+
+def registered_operators() -> set[str] | None:
+    """None if torch is not imported, or cannot list them."""
+    try:
+        return set(sys.modules["torch"]._C._dispatch_get_all_op_names())
+    except Exception:
+        return None
+
+
+def dispatch_keys(operator: str, keys: list[str]) -> list[str] | None:
+    """Those of the keys that the operator has a kernel for. None if this torch cannot tell."""
+    has_kernel = getattr(sys.modules["torch"]._C, "_dispatch_has_kernel_for_dispatch_key", None)
+    if has_kernel is None:
+        return None
+    found = []
+    for key in keys:
+        with contextlib.suppress(RuntimeError, TypeError):  # a key that this torch does not know
+            if has_kernel(operator, key):
+                found.append(key)
+    return found
+
+
+def check_operators(required: list[Result]) -> Result:
+    torch = importlib.import_module("torch")
+    return {"kernels": [kernels_of(torch, operator["name"], operator["keys"]) for operator in required]}
+
+
+def kernels_of(torch: Any, name: str, keys: list[str]) -> list[list[str] | None]:
+    """For each overload that is registered under the name: the keys that it has."""
+    namespace, _, rest = name.partition("::")
+    base, _, wanted_overload = rest.partition(".")
+    try:
+        overloads = getattr(getattr(torch.ops, namespace), base).overloads()
+    except (AttributeError, RuntimeError):
+        return []
+    found = []
+    for overload in overloads:
+        if wanted_overload in ("", overload):
+            suffix = "" if overload == "default" else f".{overload}"
+            found.append(dispatch_keys(f"{namespace}::{base}{suffix}", keys))
+    return found
+
+
+def torch_facts() -> Result:
+    torch: Any = sys.modules.get("torch")
+    facts = {}
+    with contextlib.suppress(Exception):
+        facts["neural_networks"] = dotted(torch._C._cudnn.getCompileVersion())
+    with contextlib.suppress(Exception):
+        facts["collectives"] = dotted(torch.cuda.nccl.version()[:3])
+    return facts
 
 
 def package_facts() -> Result:
@@ -300,82 +554,114 @@ def package_facts() -> Result:
     return {"numpy_baseline": " ".join(core.__cpu_baseline__)}
 
 
+# --- GPU libraries and devices
+
+
 def library_version(path: str, call: str) -> Result:
+    """`call` is the library's `version_call` in the tables."""
     style, name, *packing = call.split(":")
     function = getattr(ctypes.CDLL(path), name)
     numbers = [ctypes.c_int64() for _ in range(3)]
     pointers = [ctypes.byref(number) for number in numbers]
     if style == "text":
         text = ctypes.create_string_buffer(256)
-        status, version = function(text, ctypes.c_size_t(len(text))), text.value.decode()
+        status = function(text, ctypes.c_size_t(len(text)))
+        version = text.value.decode()
     elif style == "property":
-        status = any([function(index, pointer) for index, pointer in enumerate(pointers)])  # noqa: C419
-        version = ".".join(str(number.value) for number in numbers)
+        status = sum(abs(function(index, pointer)) for index, pointer in enumerate(pointers))
+        version = dotted([number.value for number in numbers])
     elif style in ("pair", "triple"):
         length = 2 if style == "pair" else 3
-        status, version = function(*pointers[:length]), ".".join(str(n.value) for n in numbers[:length])
+        status = function(*pointers[:length])
+        version = dotted([number.value for number in numbers[:length]])
+    elif style == "pointer":
+        status = function(pointers[0])
+        version = unpack_version(numbers[0].value, packing[0])
     else:
-        status = function(pointers[0]) if style == "pointer" else 0
-        version = unpack_version(numbers[0].value if style == "pointer" else function(), packing[0])
+        status, version = 0, unpack_version(function(), packing[0])
     return {"file": path, "version": None if status else version}
 
 
 def unpack_version(number: int, packing: str) -> str:
-    major, minor = PACKINGS[packing](number)  # type: ignore[no-untyped-call]
-    parts = [number // major, number % major // minor, number % minor]
-    return ".".join(map(str, parts[:2] if packing == "cuda" else parts))
+    """Each library packs its version into one number, with its own room for the minor and the patch."""
+    if packing == "cuda":
+        return dotted([number // 1000, number % 1000 // 10])
+    major, minor = {"hip": (10_000_000, 100_000), "roc": (100_000, 100)}.get(packing, (10_000, 100))
+    if packing in ("cudnn", "nccl") and number < 10_000:
+        major = 1000
+    return dotted([number // major, number % major // minor, number % minor])
 
 
-def cuda_devices() -> Result:
-    driver, number = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+def dotted(numbers: Any) -> str:
+    return ".".join(map(str, numbers))
+
+
+def loaded_drivers(drivers: list[Result], mapped: list[str]) -> Iterator[tuple[Result, ctypes.CDLL]]:
+    for driver in drivers:
+        for path in mapped:
+            if os.path.basename(path).partition(".")[0] == driver["file_prefix"]:
+                yield driver, ctypes.CDLL(path)
+
+
+def initialised_drivers(drivers: list[Result], mapped: list[str]) -> Iterator[str]:
+    """A stub keeps a mark when its init function is called. A real driver refuses all calls until then."""
+    for driver, library in loaded_drivers(drivers, mapped):
+        get_context = getattr(library, driver["function_prefix"] + "CtxGetCurrent", None)
+        if hasattr(library, driver["mark"]):
+            if ctypes.c_int.in_dll(library, driver["mark"]).value:
+                yield driver["backend"]
+        elif get_context and driver["needs_init"] and get_context(ctypes.byref(ctypes.c_void_p())) != NOT_INITIALISED:
+            yield driver["backend"]
+
+
+def has_active_context(drivers: list[Result]) -> Result:
+    """Whether this process has really opened a device: a script that skips its GPU part has not."""
+    for driver, library in loaded_drivers(drivers, mapped_files() or []):
+        get_state = getattr(library, driver["function_prefix"] + "DevicePrimaryCtxGetState")
+        for device in range(MOST_DEVICES):
+            flags, active = ctypes.c_uint(), ctypes.c_int()
+            if not get_state(device, ctypes.byref(flags), ctypes.byref(active)) and active.value:
+                return {"active": True}
+    return {"active": False}
+
+
+def driver_devices(file: str) -> Result:
+    """The GPUs that NVIDIA's driver offers: each one's name and compute capability."""
+    capability_major, capability_minor = 75, 76
+    driver, number = ctypes.CDLL(file), ctypes.c_int()
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(number)):
         return {"devices": []}
     devices = []
     for index in range(number.value):
         name, major, minor = ctypes.create_string_buffer(256), ctypes.c_int(), ctypes.c_int()
         driver.cuDeviceGetName(name, len(name), index)
-        driver.cuDeviceGetAttribute(ctypes.byref(major), 75, index)
-        driver.cuDeviceGetAttribute(ctypes.byref(minor), 76, index)
+        driver.cuDeviceGetAttribute(ctypes.byref(major), capability_major, index)
+        driver.cuDeviceGetAttribute(ctypes.byref(minor), capability_minor, index)
         devices.append([name.value.decode(), f"sm_{major.value}{minor.value}"])
     return {"devices": devices}
-
-
-def run_script(path: str) -> Result:
-    sys.argv = [path]
-    try:
-        runpy.run_path(path, run_name="__main__")
-    except SystemExit as stop:
-        if stop.code not in (None, 0):
-            raise
-    return {"used_gpu": attempt(has_active_context).get("active", False)}
-
-
-def has_active_context() -> Result:
-    """Whether this process has really opened a device: a script that skips its GPU part has not."""
-    for path in mapped_files() or ():
-        prefix = {"libcuda": "cu", "libamdhip64": "hip"}.get(os.path.basename(path).partition(".")[0])
-        for device in range(16) if prefix else ():
-            flags, active = ctypes.c_uint(), ctypes.c_int()
-            get_state = getattr(ctypes.CDLL(path), f"{prefix}DevicePrimaryCtxGetState")
-            if not get_state(device, ctypes.byref(flags), ctypes.byref(active)) and active.value:
-                return {"active": True}
-    return {}
 
 
 def main() -> None:
     with open(sys.argv[1]) as file:
         plan = json.load(file)
     faulthandler.enable(all_threads=False)
-    sys.argv, probe = [""], Probe(plan)
+    # The loader has read these. Programs that the package starts must not write to its log.
+    os.environ.pop("LD_DEBUG", None)
+    os.environ.pop("LD_DEBUG_OUTPUT", None)
+    sys.argv = [""]
     sys.path += [folder for folder in plan["sys_path"] if folder not in sys.path]
+    steps = Steps(plan["events"], plan["timeout"])
     if plan["job"] == "validate":
-        probe.validate()
+        Validation(plan, steps).run()
+    elif plan["job"] == "order":
+        import_after_requirements(plan, steps)
     elif plan["job"] == "devices":
-        probe.step("devices", "", cuda_devices)
+        steps.run("devices", "", partial(driver_devices, plan["driver_file"]))
     else:
-        probe.step("script", plan["script"], lambda: run_script(plan["script"]))
+        steps.run("script", plan["script"], partial(run_script, plan["script"]))
+        steps.run("context", "", partial(has_active_context, plan["drivers"]))
     # Left open: a crash while the interpreter shuts down belongs to this step.
-    probe.emit(event="begin", step="exit", subject="")
+    steps.begin("exit", "")
 
 
 if __name__ == "__main__":

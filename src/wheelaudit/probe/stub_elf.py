@@ -9,84 +9,128 @@ from wheelaudit.binary import elf_dynamic as dynamic
 
 MACHINES = {"x86_64": 62, "aarch64": 183}
 NO_DEVICE_TEXT = b"no device (wheelaudit stub)\0"
+# A variable of every stub that has an init function. It is 1 once that has been called.
+INIT_MARK = "wheelaudit_initialised"
 
 _PAGE = 1 << 16  # the largest page size of either machine
-_HEADER_BYTES, _SEGMENT_BYTES, _SEGMENTS = 64, 56, 4
-_DATA_BYTES = 256
+_HEADER_BYTES, _SEGMENT_BYTES, _SEGMENTS, _SYMBOL_BYTES = 64, 56, 4, 24
+_DATA_BYTES, _MOST_CODE_BYTES = 256, 64
 _READ, _WRITE, _EXECUTE = 4, 2, 1
 _GLOBAL_OBJECT, _GLOBAL_FUNCTION = 0x11, 0x12
+_AARCH64_RET = 0xD65F03C0
+
+# status: returns the error status. init: the same, and sets the mark. text: returns a message.
+# text out: stores a message through its second argument, and returns success. data: a variable.
+Kind = Literal["status", "init", "text", "text out", "data"]
 
 
 class StubSymbol(NamedTuple):
     name: str
     version: str | None
-    # A function that returns the error status, one that returns a message, or a variable.
-    kind: Literal["status", "text", "data"]
+    kind: Kind
+
+
+class _Image(bytearray):
+    def place(self, data: bytes | bytearray, alignment: int = 16) -> int:
+        """Append, and return the address. Addresses equal file offsets."""
+        self.extend(bytes(-len(self) % alignment))
+        self.extend(data)
+        return len(self) - len(data)
 
 
 def stub_library(
     soname: str, symbols: Sequence[StubSymbol], versions: Sequence[str], status: int, machine: str
 ) -> bytes:
-    """Every function returns `status`, or a pointer to a message. Addresses equal file offsets."""
+    if any(symbol.kind == "init" for symbol in symbols):
+        symbols = [*symbols, StubSymbol(INIT_MARK, None, "data")]
     nodes = [soname, *sorted({*versions, *(symbol.version for symbol in symbols if symbol.version)})]
     strings, offsets = bytearray(b"\0"), {}
     for name in dict.fromkeys((*nodes, *(symbol.name for symbol in symbols))):
         offsets[name] = len(strings)
         strings += name.encode() + b"\0"
-    image = bytearray(_HEADER_BYTES + _SEGMENTS * _SEGMENT_BYTES)
 
-    def place(data: bytes | bytearray, alignment: int = 16) -> int:
-        image.extend(bytes(-len(image) % alignment))
-        image.extend(data)
-        return len(image) - len(data)
-
-    status_code, text_code = _code(machine, status)
-    addresses = {"status": place(status_code), "text": place(text_code), "data": 0}
-    table_at = place(bytes(24 * (len(symbols) + 1)))
+    image = _Image(_HEADER_BYTES + _SEGMENTS * _SEGMENT_BYTES)
+    table_at = image.place(bytes(_SYMBOL_BYTES * (len(symbols) + 1)))
     tags = {
         dynamic.DT_SONAME: offsets[soname],
         dynamic.DT_SYMTAB: table_at,
-        dynamic.DT_SYMENT: 24,
-        dynamic.DT_STRTAB: place(strings),
+        dynamic.DT_SYMENT: _SYMBOL_BYTES,
+        dynamic.DT_STRTAB: image.place(strings),
         dynamic.DT_STRSZ: len(strings),
-        dynamic.DT_HASH: place(_hash_table([symbol.name for symbol in symbols])),
+        dynamic.DT_HASH: image.place(_hash_table([symbol.name for symbol in symbols])),
     }
     if len(nodes) > 1:
-        indexes = [0, *(nodes.index(symbol.version) + 1 if symbol.version else 1 for symbol in symbols)]
-        tags[dynamic.DT_VERSYM] = place(struct.pack(f"<{len(indexes)}H", *indexes))
-        tags[dynamic.DT_VERDEF] = place(_version_definitions(nodes, offsets))
+        indexes = [0, *(nodes.index(symbol.version or soname) + 1 for symbol in symbols)]
+        tags[dynamic.DT_VERSYM] = image.place(struct.pack(f"<{len(indexes)}H", *indexes))
+        tags[dynamic.DT_VERDEF] = image.place(_version_definitions(nodes, offsets))
         tags[dynamic.DT_VERDEFNUM] = len(nodes)
+
+    # The code comes last in its segment and the mark first in the next, so that one instruction spans the gap.
+    kinds: tuple[Kind, ...] = ("status", "init", "text", "text out")
+    functions = {kind: image.place(bytes(_MOST_CODE_BYTES)) for kind in kinds}
     code_end = len(image)
+    mark_at = image.place(bytes(_DATA_BYTES), _PAGE)
+    assemble = _x86_64_code if machine == "x86_64" else _aarch64_code
+    for kind, code in assemble(status, mark_at - functions["init"]).items():
+        image[functions[kind] : functions[kind] + len(code)] = code
     entries = b"".join(struct.pack("<QQ", *entry) for entry in (*tags.items(), (0, 0)))
-    dynamic_at = place(entries, _PAGE)
+    dynamic_at = image.place(entries)
+
     for index, symbol in enumerate(symbols, 1):
-        is_data = symbol.kind == "data"
-        address = place(bytes(_DATA_BYTES)) if is_data else addresses[symbol.kind]
-        info, size = (_GLOBAL_OBJECT, _DATA_BYTES) if is_data else (_GLOBAL_FUNCTION, 0)
-        struct.pack_into("<IBBHQQ", image, table_at + 24 * index, offsets[symbol.name], info, 0, 1, address, size)
+        if symbol.kind == "data":
+            address = mark_at if symbol.name == INIT_MARK else image.place(bytes(_DATA_BYTES))
+            row = (offsets[symbol.name], _GLOBAL_OBJECT, 0, 1, address, _DATA_BYTES)
+        else:
+            row = (offsets[symbol.name], _GLOBAL_FUNCTION, 0, 1, functions[symbol.kind], 0)
+        struct.pack_into("<IBBHQQ", image, table_at + _SYMBOL_BYTES * index, *row)
     segments = (
         (elf.PT_LOAD, _READ | _EXECUTE, 0, code_end, _PAGE),
-        (elf.PT_LOAD, _READ | _WRITE, dynamic_at, len(image) - dynamic_at, _PAGE),
+        (elf.PT_LOAD, _READ | _WRITE, mark_at, len(image) - mark_at, _PAGE),
         (elf.PT_DYNAMIC, _READ | _WRITE, dynamic_at, len(entries), 8),
         (elf.PT_GNU_STACK, _READ | _WRITE, 0, 0, 16),
     )
+    _write_headers(image, machine, segments)
+    return bytes(image)
+
+
+def _write_headers(image: bytearray, machine: str, segments: Sequence[tuple[int, int, int, int, int]]) -> None:
     header = (3, MACHINES[machine], 1, 0, _HEADER_BYTES, 0, 0, _HEADER_BYTES, _SEGMENT_BYTES, _SEGMENTS, 64, 0, 0)
     struct.pack_into("<16sHHIQQQIHHHHHH", image, 0, elf.MAGIC + b"\2\1\1", *header)
     for index, (kind, flags, start, size, alignment) in enumerate(segments):
         at = _HEADER_BYTES + index * _SEGMENT_BYTES
         struct.pack_into("<IIQQQQQQ", image, at, kind, flags, start, start, start, size, size, alignment)
-    return bytes(image)
 
 
-def _code(machine: str, status: int) -> tuple[bytes, bytes]:
-    if machine == "x86_64":
-        # mov eax, status; ret  and  lea rax, [rip + 1]; ret
-        return b"\xb8" + struct.pack("<I", status) + b"\xc3", b"\x48\x8d\x05\1\0\0\0\xc3" + NO_DEVICE_TEXT
-    # movz w0, #status; ret  and  adr x0, +8; ret
-    ret = 0xD65F03C0
-    return struct.pack("<II", 0x52800000 | (status & 0xFFFF) << 5, ret), struct.pack(
-        "<II", 0x10000040, ret
-    ) + NO_DEVICE_TEXT
+def _x86_64_code(status: int, distance_to_mark: int) -> dict[Kind, bytes]:
+    return_status = b"\xb8" + struct.pack("<I", status) + b"\xc3"  # mov eax, status; ret
+    set_mark = b"\xc6\x05" + struct.pack("<i", distance_to_mark - 7) + b"\1"  # mov byte [rip + distance], 1
+    return {
+        "status": return_status,
+        "init": set_mark + return_status,
+        # lea rax, [rip + 1]; ret
+        "text": b"\x48\x8d\x05\1\0\0\0\xc3" + NO_DEVICE_TEXT,
+        # lea rax, [rip + 6]; mov [rsi], rax; xor eax, eax; ret
+        "text out": b"\x48\x8d\x05\6\0\0\0\x48\x89\x06\x31\xc0\xc3" + NO_DEVICE_TEXT,
+    }
+
+
+def _aarch64_code(status: int, distance_to_mark: int) -> dict[Kind, bytes]:
+    def words(*instructions: int) -> bytes:
+        return struct.pack(f"<{len(instructions)}I", *instructions)
+
+    def adr(register: int, distance: int) -> int:
+        return 0x10000000 | distance >> 2 << 5 | register
+
+    def mov(register: int, value: int) -> int:
+        return 0x52800000 | (value & 0xFFFF) << 5 | register
+
+    store_w2_at_x1, store_x2_at_x1 = 0xB9000022, 0xF9000022
+    return {
+        "status": words(mov(0, status), _AARCH64_RET),
+        "init": words(adr(1, distance_to_mark), mov(2, 1), store_w2_at_x1, mov(0, status), _AARCH64_RET),
+        "text": words(adr(0, 8), _AARCH64_RET) + NO_DEVICE_TEXT,
+        "text out": words(adr(2, 16), store_x2_at_x1, mov(0, 0), _AARCH64_RET) + NO_DEVICE_TEXT,
+    }
 
 
 def _hash_table(names: Sequence[str]) -> bytes:

@@ -1,115 +1,169 @@
-"""Stand-ins for what a build machine lacks: the NVIDIA driver's libraries, and a system ROCm."""
+"""Stand-ins for what a build machine lacks: a GPU driver's libraries, and a system installation such as ROCm."""
 
+import mmap
 import os
 import platform
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
-from wheelaudit.accelerators.projects import project_bringing
-from wheelaudit.knowledge.file_names import parse_library_name
-from wheelaudit.knowledge.tables import Knowledge
-from wheelaudit.linking.installed import real_library, system_library, undefined_symbols, with_symbols
+from wheelaudit.accelerators.error_text import fills_in_text, returns_text
+from wheelaudit.accelerators.vendors import VENDORS, vendor_of
+from wheelaudit.linking.gpu_libraries import GpuSuppliers
+from wheelaudit.linking.installed import symbol_tables, undefined_imports
+from wheelaudit.linking.machine import real_library, system_library
+from wheelaudit.linking.owners import SymbolOwners
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.run import Stub
 from wheelaudit.model.symbols import Import
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.stub_elf import MACHINES, StubSymbol, stub_library
 
-_RETURNS_TEXT = re.compile(r"^(?!cu[A-Z]).*(?:Error(?:String|Name)|StatusToString|_to_string|error_string|_op_string)$")
+
+@dataclass
+class _Contents:
+    symbols: set[StubSymbol] = field(default_factory=set)
+    version_nodes: set[str] = field(default_factory=set)
 
 
-def may_stub(name: str, plan: Plan) -> bool:
-    """Never torch, what the package or a requirement should bring, what is there, or for a CPU target."""
-    known = _from_the_machine(name, plan)
-    if known is None or "/" in name or parse_library_name(name).hashed or platform.machine() not in MACHINES:
-        return False
-    return not project_bringing(name, required_projects(plan.package), plan.knowledge) and not real_library(name)
+class StandIns:
+    """The folder on the probe's LD_LIBRARY_PATH: stubs, and links to real libraries that lie off the loader's path."""
 
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._knowledge = plan, plan.knowledge
+        self._suppliers = GpuSuppliers(plan.package, plan.knowledge)
+        self._stubs: dict[str, _Contents] = defaultdict(_Contents)
+        self.opened_by_name: set[str] = set()
+        plan.site.stand_ins.mkdir(exist_ok=True)
 
-def write_stubs(plan: Plan, roots: Iterable[str]) -> tuple[Stub, ...]:
-    """Stub what these libraries, and those of the environment that they need, cannot find."""
-    binaries = list(_reachable(roots, plan))
-    needers = [with_symbols(binary) for binary in binaries if any(may_stub(name, plan) for name in binary.needs)]
-    unowned = undefined_symbols((binary.path for binary in needers), (binary.path for binary in binaries))
-    symbols: dict[str, set[StubSymbol]] = {}
-    versions: dict[str, list[str]] = defaultdict(list)
-    for binary in needers:
-        absent = [name for name in binary.needs if may_stub(name, plan)]
+    @property
+    def stubs(self) -> list[Stub]:
+        return [Stub(name, len(contents.symbols)) for name, contents in sorted(self._stubs.items())]
+
+    def link_real_libraries(self) -> None:
+        """An interpreter's libpython, or a real driver, may be in reach only through the user's LD_LIBRARY_PATH."""
+        for name in self._plan.files.needs(os.path.realpath(self._plan.site.python)):
+            self._link_if_off_path(name)
+        names = {name for vendor in self._plan.vendors for name in vendor.driver_files}
+        if self._plan.vendors:
+            names.update(name for binary in self._reachable(self._plan.shipped) for name in binary.needs)
+        for name in names:
+            if self._comes_from_the_machine(name):
+                self._link_if_off_path(name)
+
+    def may_stub(self, name: str, *, by_name: bool = False) -> bool:
+        """Never a framework, what the package or a requirement should bring, what is there, or for a CPU build.
+
+        A package that only opens a driver by name may show no other sign of its vendor.
+        """
+        vendor = vendor_of(self._knowledge.backend_of(name))
+        if vendor is None or not vendor.may_stub or "/" in name or platform.machine() not in MACHINES:
+            return False
+        is_for_vendor = vendor in self._plan.vendors or (by_name and not self._plan.summary.variant.claimed)
+        return is_for_vendor and self._comes_from_the_machine(name) and not real_library(name)
+
+    def stub_what_is_linked(self, roots: Iterable[str]) -> None:
+        """For these libraries, and those of the environment that they need: exactly the symbols that they ask for."""
+        binaries = list(self._reachable(roots))
+        needers = [binary for binary in binaries if any(map(self.may_stub, binary.needs))]
+        undefined = undefined_imports((binary.path for binary in needers), (binary.path for binary in binaries))
+        for binary in needers:
+            self._add_needs_of(binary, set(undefined.get(binary.path, ())))
+        self._write()
+
+    def stub_what_is_opened(self, name: str, openers: Iterable[str]) -> None:
+        """dlsym leaves no list of symbols, so the stub gets those of the library's names that the openers spell."""
+        library = self._knowledge.entry_of(name)
+        contents = self._stubs[name]
+        for opener in openers if library and library.symbols else ():
+            for function in _spelled_in(opener, library.symbols if library else ""):
+                contents.symbols.add(_stub_symbol(Import(function, None, None, is_data=False)))
+        self.opened_by_name.add(name)
+        self._write()
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            del self._stubs[name]
+            self.opened_by_name.discard(name)
+            (self._plan.site.stand_ins / name).unlink()
+
+    def _add_needs_of(self, binary: Binary, undefined: set[Import]) -> None:
+        absent = [name for name in binary.needs if self.may_stub(name)]
         for name in absent:
-            symbols.setdefault(name, set())
-            versions[name] += [node for library, node in binary.version_needs if library == name]
-        undefined = set(unowned.get(binary.path, ()))
-        for symbol in binary.symbols.imports:
-            if symbol.library in absent:
-                symbols[symbol.library].add(_stub_symbol(symbol))
-            elif (
-                not symbol.library
-                and symbol.name in undefined
-                and (home := _home(symbol, binary, absent, plan.knowledge))
-            ):
-                symbols[home].add(_stub_symbol(symbol))
-    for name, members in symbols.items():
-        ordered = sorted(members, key=lambda symbol: (symbol.name, symbol.version or ""))
-        status = plan.knowledge.library[plan.knowledge.library_of(name) or ""].no_device_status
-        (plan.site.stand_ins / name).write_bytes(
-            stub_library(name, ordered, versions[name], status, platform.machine())
-        )
-    return tuple(Stub(name, len(members)) for name, members in sorted(symbols.items()))
+            self._stubs[name].version_nodes.update(node for library, node in binary.version_needs if library == name)
+        for table in symbol_tables([binary.path]):
+            for symbol in table.imports:
+                home = symbol.library
+                if home is None and symbol in undefined:
+                    home = self._home_by_prefix(symbol, binary, absent)
+                if home in absent:
+                    self._stubs[home].symbols.add(_stub_symbol(symbol))
 
+    def _home_by_prefix(self, symbol: Import, binary: Binary, absent: list[str]) -> str | None:
+        knowledge = self._knowledge
+        # What a library with version nodes had defined would have been bound to one of them.
+        versioned = {knowledge.library_of(name) for name, _ in binary.version_needs}
+        linked = {knowledge.library_of(name): name for name in binary.needs}
+        for entry in SymbolOwners(knowledge).gpu_libraries_of(symbol.name):
+            if entry in versioned:
+                continue
+            if linked.get(entry) in absent:
+                return linked[entry]
+            vendor = vendor_of(knowledge.library[entry].backend)
+            if vendor and vendor.libraries_load_each_other and entry not in linked:
+                return next((name for name in absent if knowledge.backend_of(name) == vendor.backend), None)
+        return None
 
-def link_real(plan: Plan) -> None:
-    """Keep a real driver and ROCm in reach, which the user may have only on LD_LIBRARY_PATH."""
-    names = {name for binary in _reachable(plan.shipped, plan) for name in binary.needs}
-    for name in names | {"libcuda.so.1", "libnvidia-ml.so.1"}:
-        if _from_the_machine(name, plan):
-            link_if_off_path(name, plan)
+    def _write(self) -> None:
+        for name, contents in self._stubs.items():
+            library = self._knowledge.entry_of(name)
+            assert library is not None, "only the libraries of the tables are stubbed"
+            symbols = sorted(contents.symbols, key=lambda symbol: (symbol.name, symbol.version or ""))
+            nodes = sorted(contents.version_nodes)
+            image = stub_library(name, symbols, nodes, library.no_device_status, platform.machine())
+            (self._plan.site.stand_ins / name).write_bytes(image)
 
+    def _comes_from_the_machine(self, name: str) -> bool:
+        return self._suppliers.is_left_to_the_machine(name) and name not in self._plan.site.libraries
 
-def link_if_off_path(name: str, plan: Plan) -> None:
-    link = plan.site.stand_ins / os.path.basename(name)
-    if (path := real_library(name)) and not system_library(name) and not link.exists():
+    def _link_if_off_path(self, name: str) -> None:
+        link = self._plan.site.stand_ins / os.path.basename(name)
+        path = real_library(name)
+        if path is None or system_library(name) or link.exists():
+            return
         link.symlink_to(path)
         # Its own needs may lie beside it, found through $ORIGIN.
-        for need in plan.resolver.needs(path):
+        for need in self._plan.files.needs(path):
             if os.path.exists(os.path.join(os.path.dirname(path), need)):
-                link_if_off_path(need, plan)
+                self._link_if_off_path(need)
 
-
-def _from_the_machine(name: str, plan: Plan) -> str | None:
-    """The library of this name, if it is the target's driver or system ROCm and the environment lacks it."""
-    known = plan.knowledge.library_of(name)
-    library = plan.knowledge.entry_of(name)
-    expected = library and library.origin != "package" and library.backend in plan.backends - {"xpu"}
-    return known if expected and name not in plan.site.libraries else None
+    def _reachable(self, roots: Iterable[str]) -> Iterator[Binary]:
+        """By name alone, whatever the search paths say: a requirement may have loaded a library first."""
+        pending, seen = list(roots), set()
+        while pending:
+            path = pending.pop()
+            if path in seen:
+                continue
+            seen.add(path)
+            if binary := self._plan.files.open(path):
+                yield binary
+                for name in binary.needs:
+                    pending += self._plan.site.libraries.get(name, [])[:1]
 
 
 def _stub_symbol(symbol: Import) -> StubSymbol:
     if symbol.is_data:
         return StubSymbol(symbol.name, symbol.version, "data")
-    return StubSymbol(symbol.name, symbol.version, "text" if _RETURNS_TEXT.match(symbol.name) else "status")
+    if fills_in_text(symbol.name):
+        return StubSymbol(symbol.name, symbol.version, "text out")
+    if returns_text(symbol.name):
+        return StubSymbol(symbol.name, symbol.version, "text")
+    is_init = any(vendor.driver_api and vendor.driver_api.init_function == symbol.name for vendor in VENDORS)
+    return StubSymbol(symbol.name, symbol.version, "init" if is_init else "status")
 
 
-def _home(symbol: Import, binary: Binary, absent: list[str], knowledge: Knowledge) -> str | None:
-    """The absent library that an unversioned symbol belongs to, by its prefix."""
-    versioned = {knowledge.library_of(library) for library, _ in binary.version_needs}
-    linked = {knowledge.library_of(name): name for name in binary.needs}
-    for known, library in knowledge.library.items():
-        # What a library with version nodes had defined would have been bound to one of them.
-        if library.symbols and known not in versioned and re.match(library.symbols, symbol.name):
-            if linked.get(known) in absent:
-                return linked[known]
-            # ROCm's libraries load one another, so one may be used with no entry of its own.
-            if library.backend == "rocm" and known not in linked:
-                return next((name for name in absent if knowledge.backend_of(name) == "rocm"), None)
-    return None
-
-
-def _reachable(roots: Iterable[str], plan: Plan) -> Iterator[Binary]:
-    pending, seen = list(roots), set()
-    while pending:
-        if (path := pending.pop()) not in seen and (binary := plan.resolver.open(path)):
-            seen.add(path)
-            pending += [found for name in binary.needs for found in plan.site.libraries.get(name, ())[:1]]
-            yield binary
+def _spelled_in(path: str, prefixes: str | None) -> set[str]:
+    function = re.compile(rf"(?<!\w)(?:{prefixes})\w*".encode())
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return {match[0].decode() for match in function.finditer(data)}

@@ -1,122 +1,175 @@
-"""Import validation of an installed package: the runs of the probe, in order."""
+"""Trying an installed package: the runs of the probe, in order."""
 
-import os
-import re
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from wheelaudit.accelerators.devices import amd_devices
-from wheelaudit.environments.distributions import collisions, installed_distributions
 from wheelaudit.environments.site import Site
-from wheelaudit.linking.installed import real_library
-from wheelaudit.model.findings import Evidence, Level
-from wheelaudit.model.run import Device, ImportRun, Stub, Timing
-from wheelaudit.probe import stubs as stand_ins
-from wheelaudit.probe.components import components, version_calls
-from wheelaudit.probe.diagnosis import Diagnostician
-from wheelaudit.probe.outcome import interpret
-from wheelaudit.probe.plan import Plan
-from wheelaudit.probe.transcript import Transcript, probe
+from wheelaudit.linking.machine import real_library
+from wheelaudit.model.run import Device, Environment, Stub, Timing
+from wheelaudit.probe.collisions import collisions
+from wheelaudit.probe.components import components
+from wheelaudit.probe.diagnosis import UNTRACED, Diagnoser
+from wheelaudit.probe.facts import Attempt, Reason, Setback, Trial
+from wheelaudit.probe.host_libraries import host_libraries
+from wheelaudit.probe.importing import import_package
+from wheelaudit.probe.launch import launch
+from wheelaudit.probe.loads import Loads
+from wheelaudit.probe.operators import operators
+from wheelaudit.probe.order import requirements_imported_late
+from wheelaudit.probe.plan import Plan, driver_entries
+from wheelaudit.probe.setbacks import failed_import, failed_parts
+from wheelaudit.probe.side_effects import side_effects
+from wheelaudit.probe.stubs import StandIns
+from wheelaudit.probe.transcript import Transcript
 from wheelaudit.support import progress
 
+_TIMING_TITLES = {
+    **dict.fromkeys(("load", "second load", "package import"), "load the other libraries"),
+    **dict.fromkeys(("side import", "offered import", "entry point"), "import the other modules and scripts"),
+}
 
-def validate(plan: Plan) -> ImportRun:
-    plan.site.stand_ins.mkdir()
-    # An interpreter may find its libpython only through LD_LIBRARY_PATH.
-    for name in plan.resolver.needs(os.path.realpath(plan.site.python)):
-        stand_ins.link_if_off_path(name, plan)
+
+def try_package(plan: Plan) -> Trial:
+    stand_ins = StandIns(plan)
     with progress.step(f"importing {plan.package.name}"):
-        if plan.backends:
-            stand_ins.link_real(plan)
+        stand_ins.link_real_libraries()
         devices = tuple(_devices(plan))
-        stubs, transcript = _import(plan, may_stub=bool(plan.backends) and not devices)
-        result = replace(interpret(plan, transcript, stubs), devices=devices)
-    if result.level is not Level.STATIC:
-        result = _with_scripts(result, plan, transcript)
-    return _with_environment(result, plan, transcript)
-
-
-def _probe(plan: Plan, job: dict[str, Any]) -> Transcript:
-    return probe(plan.site, job, plan.options.timeout)
+        transcript, stopped_by_stub = import_package(plan, stand_ins, use_stubs=not devices)
+        failure = failed_import(plan, transcript)
+        trial = Trial(
+            _environment(plan),
+            tuple(plan.main_modules),
+            imported=failure is None,
+            torch=plan.torch,
+            devices=devices,
+            collisions=tuple(collisions(plan, transcript)),
+            components=tuple(components(plan, transcript)),
+            timings=(*plan.site.timings, *_timings(transcript)),
+        )
+        if failure:
+            trial = replace(trial, setbacks=(failure,), stubs=tuple(stand_ins.stubs))
+        else:
+            trial = _with_parts(trial, plan, transcript, stand_ins)
+            trial = _with_other_order(trial, plan, transcript)
+    if stopped_by_stub:
+        trial = replace(trial, setbacks=tuple(map(_for_want_of_a_device, trial.setbacks)))
+    return _with_scripts(trial, plan, transcript) if trial.imported else trial
 
 
 def _devices(plan: Plan) -> Iterator[Device]:
-    if "rocm" in plan.backends:
-        yield from (device for device, _ in amd_devices())
-    if "cuda" in plan.backends and real_library("libcuda.so.1"):
-        yield from (Device(*pair) for pair in _probe(plan, {"job": "devices"}).data("devices").get("devices", ()))
+    for vendor in plan.vendors:
+        yield from (listed.device for listed in vendor.listed_devices())
+        for file in vendor.driver_files[:1]:
+            if real_library(file):
+                answer = launch(plan.site, {"job": "devices", "driver_file": file}, plan.options.timeout)
+                yield from (Device(name, arch) for name, arch in answer.data("devices").get("devices", ()))
 
 
-def _import(plan: Plan, *, may_stub: bool) -> tuple[tuple[Stub, ...], Transcript]:
-    job = {**plan.for_probe(), "version_calls": version_calls(plan)}
-    stubs = stand_ins.write_stubs(plan, plan.shipped) if may_stub else ()
-    transcript = _probe(plan, job)
-    complaints = " ".join(error["message"] for step in transcript.all("import") for error in step.errors)
-    unopened = re.findall(r"([\w.+-]+): cannot open shared", complaints)
-    if may_stub and any(stand_ins.may_stub(name, plan) for name in unopened):  # a requirement needs the driver too
-        stubs = stand_ins.write_stubs(plan, (path for paths in plan.site.libraries.values() for path in paths))
-        transcript = _probe(plan, job)
-    return stubs, transcript
+def _with_parts(trial: Trial, plan: Plan, transcript: Transcript, stand_ins: StandIns) -> Trial:
+    loads = Loads(plan, transcript)
+    mapped = [path for path in transcript.mapped if not path.startswith(str(plan.site.stand_ins))]
+    return replace(
+        trial,
+        setbacks=(*loads.setbacks(), *failed_parts(plan, transcript)),
+        libraries=tuple(loads.outcomes()),
+        sees_libraries=bool(transcript.mapped),
+        stubs=_relied_on(plan, stand_ins, transcript.ever_mapped),
+        import_used_stubs=bool(_relied_on(plan, stand_ins, set(transcript.mapped))),
+        host_libraries=tuple(host_libraries(plan, transcript)),
+        mapped=tuple(map(plan.site.shown, mapped)),
+        operators=operators(plan, transcript),
+        side_effects=tuple(side_effects(plan, transcript)),
+        versions=tuple(transcript.data("state").get("versions", {}).items()),
+    )
 
 
-def _with_scripts(result: ImportRun, plan: Plan, transcript: Transcript) -> ImportRun:
-    scripts = {str(path.absolute()): str(path) for path in plan.options.smoke}
-    if result.devices and plan.checks.gpu_script:
+def _relied_on(plan: Plan, stand_ins: StandIns, mapped: Collection[str]) -> tuple[Stub, ...]:
+    """Merely opening the driver to look for a GPU does not rely on its stub, unless that failed without one."""
+    if not stand_ins.stubs:
+        return ()
+    linked = {name for path in mapped for name in plan.files.needs(path)}
+    relied_on = []
+    for stub in stand_ins.stubs:
+        is_linked = stub.name in linked and str(plan.site.stand_ins / stub.name) in mapped
+        if is_linked or stub.name in stand_ins.opened_by_name:
+            relied_on.append(stub)
+    return tuple(relied_on)
+
+
+def _for_want_of_a_device(setback: Setback) -> Setback:
+    if setback.diagnosis.reason in UNTRACED:
+        return replace(setback, diagnosis=replace(setback.diagnosis, reason=Reason.NEEDS_DEVICE))
+    return setback
+
+
+def _with_other_order(trial: Trial, plan: Plan, first: Transcript) -> Trial:
+    late = requirements_imported_late(plan, first)
+    if not late:
+        return trial
+    started = time.monotonic()
+    job = {"job": "order", "requirements": late, "modules": plan.main_modules}
+    transcript = launch(plan.site, job, plan.options.timeout)
+    trial = _with_timing(trial, "import it after its requirements", started)
+    for step in transcript.steps:
+        # A requirement that cannot be imported by itself is no fault of the package's.
+        if step.failed and step.name != "requirement import":
+            setback = Setback(Attempt.IMPORT_AFTER_REQUIREMENTS, ", ".join(late), Diagnoser(plan, ()).explain(step))
+            return replace(trial, setbacks=(*trial.setbacks, setback))
+    return trial
+
+
+def _with_scripts(trial: Trial, plan: Plan, transcript: Transcript) -> Trial:
+    titles = {str(path.absolute()): str(path) for path in plan.options.smoke}
+    if trial.devices and plan.checks.gpu_script:
         operation = plan.site.scratch / "operation.py"
-        operation.write_text("".join(f"import {name}\n" for name in result.modules) + plan.checks.gpu_script)
-        scripts[str(operation)] = "the profile's GPU operation"
-    failures, timings, used_gpu = [], [], False
-    for script, title in scripts.items():
+        operation.write_text("".join(f"import {name}\n" for name in trial.modules) + plan.checks.gpu_script)
+        titles[str(operation)] = "the profile's GPU operation"
+    for script, title in titles.items():
         started = time.monotonic()
         with progress.step(f"running {title}"):
-            record = _probe(plan, {"job": "script", "script": script})
-        timings.append(Timing(title, time.monotonic() - started))
-        used_gpu |= record.data("script").get("used_gpu", False)
-        if failed := next((step for step in record.steps if step.failed), None):
-            failure = Diagnostician(plan, transcript.mapped).explain(title, failed, ())
-            failures += [Evidence(title, failure.message), *failure.evidence]
-    result = replace(result, smoke_failures=tuple(failures), timings=tuple(timings))
-    if not result.devices:
-        return result
-    if used_gpu and not failures:
-        return replace(result, level=Level.GPU, level_reason=None)
-    return replace(result, level_reason="no work ran on the GPU; pass a --smoke script that uses it")
+            job = {"job": "script", "script": script, "drivers": driver_entries()}
+            record = launch(plan.site, job, plan.options.timeout)
+        trial = _with_timing(trial, title, started)
+        failed = [step for step in record.steps if step.fatal or (step.failed and step.name == "script")]
+        if failed:
+            setback = Setback(Attempt.SMOKE, title, Diagnoser(plan, transcript.mapped).explain(failed[0]))
+            trial = replace(trial, setbacks=(*trial.setbacks, setback))
+        elif record.data("context").get("active"):
+            trial = replace(trial, used_gpu=True)
+    return trial
 
 
-def _with_environment(result: ImportRun, plan: Plan, transcript: Transcript) -> ImportRun:
-    distributions, own_name = installed_distributions(plan.site), canonicalize_name(plan.package.name)
-    environment = replace(
-        result.environment,
-        enter=_enter_command(plan.site) if plan.options.keep_env and plan.site.disposable else None,
-        package_size=next((each.size for each in distributions if each.name == own_name), 0) or None,
-        total_size=sum(each.size for each in distributions) or None,
-        packages=tuple((each.name, each.version) for each in distributions),
-    )
-    timings = (*plan.site.timings, *_probe_timings(transcript), *result.timings)
+def _environment(plan: Plan) -> Environment:
+    sizes = {distribution.name: distribution.size for distribution in plan.distributions}
+    can_be_entered = plan.options.keep_env and plan.site.disposable
     return replace(
-        result,
-        environment=environment,
-        collisions=collisions(distributions, own_name),
-        torch_variant=plan.torch[1] if plan.torch else None,
-        components=tuple(components(plan, transcript, distributions)),
-        timings=tuple(Timing(timing.step, round(timing.seconds, 2)) for timing in timings),
+        plan.site.environment,
+        enter=_enter_command(plan.site) if can_be_entered else None,
+        package_size=sizes.get(canonicalize_name(plan.package.name)) or None,
+        total_size=sum(sizes.values()) or None,
+        packages=tuple((distribution.name, distribution.version) for distribution in plan.distributions),
     )
-
-
-def _probe_timings(transcript: Transcript) -> Iterator[Timing]:
-    seconds: dict[str, float] = defaultdict(float)
-    for step in transcript.steps:
-        titles = {"import": f"import {step.subject}", "load": "load the other libraries"}
-        seconds[titles.get(step.name, "inspect the process")] += step.data.get("seconds", 0)
-    return (Timing(*pair) for pair in seconds.items())
 
 
 def _enter_command(site: Site) -> str:
-    libraries = f"LD_LIBRARY_PATH={shlex.quote(str(site.stand_ins))} " if any(site.stand_ins.iterdir()) else ""
-    return f"{libraries}{shlex.quote(str(site.python))}"
+    python = shlex.quote(str(site.python))
+    if any(site.stand_ins.iterdir()):
+        return f"LD_LIBRARY_PATH={shlex.quote(str(site.stand_ins))} {python}"
+    return python
+
+
+def _timings(transcript: Transcript) -> Iterator[Timing]:
+    seconds: dict[str, float] = defaultdict(float)
+    for step in transcript.steps:
+        title = _TIMING_TITLES.get(step.name, "inspect the process")
+        seconds[f"import {step.subject}" if step.name == "import" else title] += step.data.get("seconds", 0)
+    return (Timing(title, total) for title, total in seconds.items())
+
+
+def _with_timing(trial: Trial, title: str, started: float) -> Trial:
+    return replace(trial, timings=(*trial.timings, Timing(title, time.monotonic() - started)))

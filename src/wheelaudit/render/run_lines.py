@@ -2,36 +2,58 @@
 
 from collections.abc import Iterator
 
-from wheelaudit.model.run import Component, ImportRun
+from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.model.findings import Level
+from wheelaudit.model.run import ImportRun
 from wheelaudit.support.text import count, listing
 from wheelaudit.support.units import format_size
 
 
 def run_lines(run: ImportRun) -> Iterator[tuple[str, str]]:
     environment = run.environment
-    rocm = run.component("hip") != Component("hip") and not run.component("cudart").runtime
-    names = {
-        "torch": "torch",
-        **(
-            {"hip": "HIP", "miopen": "MIOpen", "rccl": "RCCL"}
-            if rocm
-            else {"cudart": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL"}
-        ),
-    }
-    versions = (f"{title} {run.component(name).runtime or '-'}" for name, title in names.items())
-    sizes = (format_size(size) if size else "-" for size in (environment.package_size, environment.total_size))
-    yield "Installed", f"Python {environment.python}, {', '.join(versions)}; {' of '.join(sizes)} on disk"
-    yield "Torch", ": ".join(filter(None, (environment.torch_requirement, environment.torch_reason)))
-    if run.level.rank:
-        loaded = [sum(load.state == state for load in run.libraries) for state in ("imported", "apart")]
-        libraries = run.libraries and f"{loaded[0]} of {count(len(run.libraries), 'library', 'libraries')} loaded"
-        apart = f", {loaded[1]} more when asked" if loaded[1] else ""
-        clauses = (
-            listing(run.modules),
-            libraries and libraries + apart,
-            run.operators and count(run.operators, "operator"),
-        )
-        yield "Imported", "; ".join(str(clause) for clause in clauses if clause)
+    yield "Installed", _installed(run)
+    yield "Torch", ", ".join(filter(None, (environment.torch_requirement, environment.torch_reason)))
+    if run.level is not Level.STATIC:
+        yield "Imported", _imported(run)
     yield "Stubs", listing((f"{stub.name} ({count(stub.symbols, 'symbol')})" for stub in run.stubs), 3)
     yield "GPU", ", ".join(dict.fromkeys(f"{device.name} ({device.arch})" for device in run.devices))
     yield "Enter", environment.enter or ""
+
+
+def _installed(run: ImportRun) -> str:
+    titles = {TORCH: TORCH}
+    for vendor in VENDORS:
+        titles.update(vendor.library_titles)
+    versions = [f"Python {run.environment.python}"]
+    for name, title in titles.items():
+        if version := run.component(name).runtime:
+            versions.append(f"{title} {version}")
+    own, total = run.environment.package_size, run.environment.total_size
+    if own and total:
+        return f"{', '.join(versions)}; {format_size(own)} on disk, {format_size(total)} with all else installed"
+    return ", ".join(versions)
+
+
+def _imported(run: ImportRun) -> str:
+    clauses = [listing(run.modules), _libraries(run)]
+    if run.operators:
+        clauses.append(count(run.operators, "operator"))
+    return "; ".join(filter(None, clauses))
+
+
+def _libraries(run: ImportRun) -> str:
+    total = len(run.libraries)
+    on_import = sum(load.state == "imported" for load in run.libraries)
+    on_demand = sum(load.state == "apart" for load in run.libraries)
+    if not total:
+        return ""
+    if on_import + on_demand < total:
+        loading = f"{on_import + on_demand} of {total} libraries load"
+    else:
+        loading = {1: "its library loads", 2: "both libraries load"}.get(total, f"all {total} libraries load")
+    if on_demand and not on_import:
+        return f"{loading} (on demand, not on import)"
+    if on_demand:
+        return f"{loading} ({on_import} on import, {on_demand} on demand)"
+    return loading

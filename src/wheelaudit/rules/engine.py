@@ -17,7 +17,7 @@ from wheelaudit.support.text import suggestion
 # The order in which the manual lists the modules of rules. Any other comes last.
 FAMILIES = (
     "archive", "metadata", "upload", "contents", "size", "platform", "portability", "linking", "symbols",
-    "gpu_libraries", "variant", "architectures", "floors", "ranges", "imports", "side_effects", "operators",
+    "gpu_libraries", "variant", "architectures", "floors", "ranges", "imports", "runtime", "side_effects", "operators",
     "release", "dropped", "versions", "reproducibility", "ignores",
 )  # fmt: skip
 

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 from wheelaudit.config.options import Options
 from wheelaudit.knowledge.tables import Knowledge
-from wheelaudit.linking.links import Links
+from wheelaudit.linking.needs import Links
 from wheelaudit.model.package import Neighbours, Package
 from wheelaudit.model.ranges import Ranges
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun, Installation
 from wheelaudit.model.sizes import Breakdown, Comparison, Reproducibility
+from wheelaudit.probe.facts import Trial
+from wheelaudit.rules.setbacks import Judge
 from wheelaudit.rules.siblings import Release
+from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.source.facts import PythonSource
 
 
@@ -32,7 +35,7 @@ class Absent(NamedTuple):
 
     reason: str
     blocks: Blocks = Blocks.IF_ASKED
-    # The key that this answers, where it concerns only one of the rule's options.
+    # The key that this answers, where it concerns only one of the rule's options. "" stands for none of them.
     option: str | None = None
     # The flag that would have the check run, or that turned it off.
     flag: str | None = None
@@ -50,10 +53,15 @@ class Facts:
     summary: PackageReport | Absent | None = None
     source: PythonSource | Absent | None = None
     links: Links | Absent | None = None
+    # The fixes that depend on the package's ecosystem and torch.
+    advice: Advice | Absent | None = None
     breakdown: Breakdown | Absent | None = None
     baseline: PackageReport | Absent | None = None
     comparison: Comparison | Absent | None = None
     installation: Installation | Absent | None = None
+    # What the probe observed, what each of its failures means, and the same as the report holds it.
+    trial: Trial | Absent | None = None
+    judge: Judge | Absent | None = None
     run: ImportRun | Absent | None = None
     neighbours: Neighbours | Absent | None = None
     ranges: Ranges | Absent | None = None

@@ -1,1 +1,121 @@
 """The torch operators that the package registers."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from wheelaudit.accelerators.torch import DISPATCH_KEYS, TORCH
+from wheelaudit.accelerators.torch_operators import ANY_DEVICE_KEYS, serves
+from wheelaudit.config.options import Options
+from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.report import PackageReport
+from wheelaudit.model.run import ImportRun
+from wheelaudit.probe.facts import Loaded, Trial
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent
+from wheelaudit.rules.imports import NOT_IMPORTED
+from wheelaudit.support.text import count
+
+Kernels = Mapping[str, tuple[str, ...]]
+
+_CPU = DISPATCH_KEYS["cpu"]
+_MEANT_FOR_THE_CPU = re.compile(r"(?:::|_)(?:cpu|host)(?:$|[_.])")
+_CANNOT_LIST = Absent(f"this {TORCH} cannot list its operators and their kernels")
+
+
+@rule("op-missing", Severity.ERROR, asked_by=("op",))
+def op_missing(trial: Trial, run: ImportRun, options: Options) -> Iterator[Outcome]:
+    """A torch operator that `--op` or the project's profile requires is not registered after the import.
+
+    `NS::NAME@CUDA` also requires a kernel for that dispatch key, and `@target` one for the target's.
+
+    Fix: check that the operator's source is compiled for this variant, and that its library is loaded.
+    """
+    if not trial.imported:
+        yield NOT_IMPORTED
+        return
+    missing = list(run.missing_operators)
+    if error := trial.operators.lookup_error:
+        missing += [Evidence(name, f"cannot be looked up: {error}") for name in options.op]
+    if any(operator.key and operator.has_kernel is None for operator in trial.operators.required):
+        yield _CANNOT_LIST
+    else:
+        yield Checked("op")
+    if missing:
+        fix = "check that its source is compiled for this variant, and that its library is loaded on import"
+        yield Fault("a required operator is missing", missing, fix)
+
+
+@rule("op-uneven", Severity.WARNING)
+def op_uneven(trial: Trial, summary: PackageReport) -> Iterator[Outcome]:
+    """An operator has a kernel for the CPU and none for the GPU that the package is built for.
+
+    Calling it with GPU tensors fails. An operator with `cpu` or `host` in its name is passed over, and so is a
+    namespace with no GPU kernel at all, where another has some.
+
+    Fix: compile and register its GPU kernel. If it is meant for the CPU alone, ignore this rule for it.
+    """
+    backend, kernels = summary.variant.target.backend, trial.operators.kernels
+    if backend == "cpu" or backend not in summary.variant.found or summary.name == TORCH:
+        return
+    if trial.operators.torch_cannot_list:
+        yield _CANNOT_LIST
+    elif kernels and any(library.loaded is Loaded.FAILED for library in trial.libraries):
+        yield Absent("a library that could not be loaded may hold more kernels")
+    elif uneven := _cpu_only(kernels or {}, DISPATCH_KEYS[backend]):
+        key = DISPATCH_KEYS[backend]
+        yield Fault(
+            f"{count(len(uneven), 'operator has', 'operators have')} a CPU kernel and none for {key}",
+            (Evidence(operator, f"has no kernel for {key}") for operator in uneven),
+            "register the missing kernels, or pass --ignore 'op-uneven:NAME' for operators meant for the CPU",
+            summary=f"operators have a CPU kernel and none for {key}",
+        )
+
+
+def _cpu_only(kernels: Kernels, device_key: str) -> list[str]:
+    gpu_namespaces = {_namespace(operator) for operator, keys in kernels.items() if device_key in keys}
+    uneven = []
+    for operator, keys in kernels.items():
+        if gpu_namespaces and _namespace(operator) not in gpu_namespaces:
+            continue
+        if _CPU in keys and not serves(keys, device_key) and not _MEANT_FOR_THE_CPU.search(operator):
+            uneven.append(operator)
+    return uneven
+
+
+def _namespace(operator: str) -> str:
+    return operator.partition("::")[0]
+
+
+@rule("op-dropped", Severity.WARNING)
+def op_dropped(baseline: PackageReport, summary: PackageReport, trial: Trial) -> Iterator[Outcome]:
+    """An operator of the baseline is gone, or has lost a kernel.
+
+    Operators are known only after an import, so the baseline must be the saved JSON report of a full audit.
+
+    Fix: restore the operator or its kernel. If it was removed on purpose, ignore this rule for one release.
+    """
+    before = baseline.run.operator_kernels if baseline.run else None
+    if not trial.imported:
+        yield NOT_IMPORTED
+    elif trial.operators.torch_cannot_list:
+        yield _CANNOT_LIST
+    elif before is None and trial.operators.kernels:
+        yield Absent("the baseline lists no operators; save the JSON report of a full audit as the next baseline")
+    elif lost := list(_lost(before or {}, trial.operators.kernels or {}, summary)):
+        fix = "restore them; if the removal is intended, pass --ignore op-dropped once"
+        yield Fault(f"lost operators or kernels that {baseline.version} had", lost, fix)
+
+
+def _lost(before: Kernels, now: Kernels, summary: PackageReport) -> Iterator[Evidence]:
+    device_keys = (_CPU, DISPATCH_KEYS[summary.variant.target.backend])
+    for operator, old_keys in before.items():
+        keys = now.get(operator)
+        if keys is None:
+            yield Evidence(operator, "is gone")
+            continue
+        # A kernel for any device may replace those for single devices, and the other way round.
+        lost = [key for key in dict.fromkeys(device_keys) if serves(old_keys, key) and not serves(keys, key)]
+        if not set(keys) & set(ANY_DEVICE_KEYS):
+            lost += [key for key in old_keys if key not in (*keys, *ANY_DEVICE_KEYS, *lost)]
+        if lost:
+            yield Evidence(operator, f"lost its kernel for {', '.join(lost)}")

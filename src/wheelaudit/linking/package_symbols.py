@@ -1,0 +1,124 @@
+"""The symbols that a package should define itself, and does not."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from wheelaudit.accelerators.ownership import is_bundled
+from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.binary.mangling import scope
+from wheelaudit.knowledge.tables import Knowledge, has_stem
+from wheelaudit.linking.exports import unresolved
+from wheelaudit.linking.needs import Lack, Need, Source, Status, SymbolNeed, Use
+from wheelaudit.linking.owners import SymbolOwners, namespace_of
+from wheelaudit.linking.package_files import LinkGraph, PackageFiles
+from wheelaudit.linking.string_abi import offered_with_other_abi
+from wheelaudit.linking.uses import Uses
+from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.symbols import Import
+
+# Every symbol that these define has a version node, so a symbol with none is not theirs.
+_VERSIONED_SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|pthread|util|gcc_s|stdc\+\+)\.so\.\d|ld[-6].*")
+_WELL_KNOWN = (Source.PLATFORM, Source.COMMON, Source.LIBPYTHON)
+_FEW_NAMESPACES = 8
+
+
+class PackageSymbols:
+    """An outside library could define anything. So a symbol is judged only where what is linked rules that out."""
+
+    def __init__(
+        self, files: PackageFiles, graph: LinkGraph, uses: Uses, needs: Sequence[Need], knowledge: Knowledge
+    ) -> None:
+        self._files, self._package, self._uses, self._knowledge = files, files.package, uses, knowledge
+        self._owners = SymbolOwners(knowledge)
+
+        def linking(wanted: Iterator[Need]) -> set[str]:
+            return graph.depending_on(files.place_of(need.needer) for need in wanted)
+
+        self._link_strangers = linking(need for need in needs if not self._is_well_known(need))
+        self._link_outside_cxx = linking(need for need in needs if not self._has_only_c_symbols(need))
+        self._link_outside_c = linking(need for need in needs if not self._has_only_known_symbols(need))
+
+    def undefined(self, *, requirements_may_supply: bool) -> Iterator[SymbolNeed]:
+        suspects = {place: list(self._suspects_of(place)) for place in self._judged_libraries()}
+        tables = [library.symbols for library in sorted(self._package.libraries, key=lambda library: library.size)]
+        undefined = unresolved((symbol for symbols in suspects.values() for symbol in symbols), tables)
+        names = {symbol.name for symbol in undefined}
+        own_namespaces = self._own_among(set(map(namespace_of, names)))
+        other_abi = offered_with_other_abi(names, tables)
+        for place, symbols in suspects.items():
+            for symbol in symbols:
+                if symbol not in undefined:
+                    continue
+                namespace = namespace_of(symbol.name)
+                if namespace not in own_namespaces and place in self._link_outside_cxx:
+                    continue
+                lack = Lack.OTHER_STRING_ABI if symbol.name in other_abi else Lack.NEVER_DEFINED
+                # A requirement may load a library globally, to be used without being linked.
+                is_certain = namespace in own_namespaces or not requirements_may_supply or symbol.name in other_abi
+                status = Status.UNMET if is_certain else Status.UNKNOWN
+                # A plug-in may take symbols from the program that loads it, but not in this project's name.
+                is_projects = namespace in own_namespaces and self._is_named_after_project(namespace or "")
+                use = Use.ON_IMPORT if is_projects else self._uses.of(place)
+                yield SymbolNeed(self._files.member_at(place), symbol.name, lack, status, use)
+
+    def _judged_libraries(self) -> Iterator[str]:
+        for place, binary in self._files.originals.items():
+            is_own_library = binary.kind == "library" and not is_bundled(binary, self._knowledge)
+            if is_own_library and place not in self._link_strangers:
+                yield place
+
+    def _suspects_of(self, place: str) -> Iterator[Import]:
+        # musl has no version nodes, so its C functions cannot be told from any others.
+        judges_c = place not in self._link_outside_c and not self._package.tags.platform.startswith("musllinux")
+        for symbol in self._files.binaries[place].symbols.imports:
+            if symbol.version is not None or not (judges_c or symbol.name.startswith("_Z")):
+                continue
+            if not self._owners.is_known_outside(symbol) and (judges_c or scope(symbol.name)):
+                yield symbol
+
+    def _is_well_known(self, need: Need) -> bool:
+        """Whether the library is sure not to share a C++ namespace with the package."""
+        knowledge = self._knowledge
+        if need.supply.source in _WELL_KNOWN or self._has_only_c_symbols(need):
+            return True
+        return bool(knowledge.backend_of(need.name) or knowledge.framework_of(need.name))
+
+    def _has_only_c_symbols(self, need: Need) -> bool:
+        """Apart from libstdc++, whose namespace is known."""
+        if need.supply.source in (Source.PLATFORM, Source.LIBPYTHON) or self._has_only_known_symbols(need):
+            return True
+        entry = self._knowledge.library_of(need.name)
+        return any(
+            entry == vendor.driver_api.library for vendor in VENDORS if vendor.driver_api and vendor.driver_files
+        )
+
+    def _has_only_known_symbols(self, need: Need) -> bool:
+        is_openmp = has_stem(need.name, *self._knowledge.names.openmp_runtimes)
+        return is_openmp or bool(_VERSIONED_SYSTEM_LIBRARY.fullmatch(need.name))
+
+    def _own_among(self, namespaces: set[str | None]) -> set[str | None]:
+        """Those in which the package has a strong definition. Any user of a header-only library has weak ones."""
+        wanted = {name for name in namespaces if name and _squeezed(name) not in self._other_projects}
+        own: set[str | None] = set()
+        for library in self._package.libraries:
+            if len(wanted) > _FEW_NAMESPACES:
+                own.update(map(namespace_of, library.symbols.exports(weak=False)))
+                continue
+            for namespace in wanted - own:
+                strong = library.symbols.exports_containing(f"{len(namespace)}{namespace}", weak=False)
+                if any(namespace_of(name) == namespace for name in strong):
+                    own.add(namespace)
+        return own & wanted
+
+    @cached_property
+    def _other_projects(self) -> set[str]:
+        required = required_projects(self._package, extras=True)
+        return set(map(_squeezed, required)) - {_squeezed(self._package.name)}
+
+    def _is_named_after_project(self, namespace: str) -> bool:
+        return _squeezed(namespace) in _squeezed(self._package.name)
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

@@ -1,0 +1,51 @@
+"""Which binaries a package loads on import, as far as that can be told without running it."""
+
+import re
+from collections import Counter
+from functools import cached_property
+
+from wheelaudit.linking.needs import Use
+from wheelaudit.linking.package_files import LinkGraph, PackageFiles
+from wheelaudit.model.binary import Binary
+
+
+class Uses:
+    def __init__(self, files: PackageFiles, graph: LinkGraph) -> None:
+        self._files, self._graph = files, graph
+
+    def of(self, place: str) -> Use:
+        # The libraries of a conda package are there for other packages to link, so none is optional.
+        if self._files.package.ecosystem == "conda":
+            return Use.ON_IMPORT
+        if place in self._behind_extensions or place in self._behind_python:
+            return Use.ON_IMPORT
+        return Use.ON_DEMAND
+
+    @cached_property
+    def _behind_extensions(self) -> set[str]:
+        originals = self._files.originals.items()
+        extensions = [place for place, binary in originals if binary.has_extension_suffix or binary.is_extension]
+        return self._graph.pulled_in_by(extensions)
+
+    @cached_property
+    def _behind_python(self) -> set[str]:
+        originals = self._files.originals.items()
+        return self._graph.pulled_in_by(place for place, binary in originals if self._is_loaded_by_hand(binary))
+
+    def _is_loaded_by_hand(self, binary: Binary) -> bool:
+        if binary.kind != "library":
+            return False
+        if len(self._files.package.libraries) == 1:
+            return True
+        # Of several numbered builds, a user needs only one.
+        has_alternatives = self._builds[unnumbered(binary.path)] > 1
+        return not has_alternatives and self._files.python.names_on_import(binary.name)
+
+    @cached_property
+    def _builds(self) -> Counter[str]:
+        return Counter(unnumbered(library.path) for library in self._files.package.libraries)
+
+
+def unnumbered(path: str) -> str:
+    """One name for the numbered builds of a library, such as those for several releases of FFmpeg."""
+    return re.sub(r"\d+", "", path)

@@ -1,0 +1,205 @@
+"""What installing and importing a package showed. There are no words and no judgement here: rules add both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from wheelaudit.linking.needs import Need, SymbolNeed
+from wheelaudit.model.gpu import Backend, Variant
+from wheelaudit.model.run import Component, Device, Environment, Stub, Timing
+
+
+class Reason(Enum):
+    """The root of a failure. Where it concerns one module, file or name, that is the diagnosis's `name`."""
+
+    LIBRARIES_MISSING = auto()
+    SYMBOLS_MISSING = auto()
+    OWN_MODULE_ABSENT = auto()
+    OWN_FILE_ABSENT = auto()
+    OTHER_MODULE_ABSENT = auto()
+    # It asks for the metadata of a distribution that is not installed.
+    DISTRIBUTION_ABSENT = auto()
+    # Another project's module is there, and lacks what the package takes from it.
+    OTHER_MODULE_DIFFERS = auto()
+    TORCH_DIFFERS = auto()
+    BUILT_FOR_NUMPY_1 = auto()
+    NO_INIT_FUNCTION = auto()
+    BAD_SYNTAX = auto()
+    # The code raised ImportError itself, as an optional part does that cannot work here.
+    DECLINED = auto()
+    EXCEPTION = auto()
+    SYSTEM_EXIT = auto()
+    CRASH = auto()
+    HANG = auto()
+    NEEDS_DEVICE = auto()
+    SHADOWED = auto()
+    EMPTY_FOLDER = auto()
+    TARGET_ABSENT = auto()
+    TARGET_NOT_CALLABLE = auto()
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    reason: Reason
+    name: str = ""
+    needs: tuple[Need, ...] = ()
+    symbols: tuple[SymbolNeed, ...] = ()
+    # The exception at the root, and the file and line of the package at which things went wrong.
+    error_type: str = ""
+    error_text: str = ""
+    place: str | None = None
+    # The exit status of a process that ended, or its negative signal.
+    status: int | None = None
+    # The last lines that it wrote to standard error.
+    output: tuple[str, ...] = ()
+
+
+class Attempt(Enum):
+    """What the probe was trying."""
+
+    IMPORT = auto()
+    EXIT = auto()
+    # A load of the package's own that failed during the import, which went on without it.
+    SWALLOWED_LOAD = auto()
+    # A top-level module beside the main ones.
+    SIDE_MODULE = auto()
+    # A module that `__all__` names.
+    OFFERED_MODULE = auto()
+    # An extension module that the import left out, or the package around one.
+    EXTENSION = auto()
+    IMPORT_AFTER_REQUIREMENTS = auto()
+    SCRIPT = auto()
+    SMOKE = auto()
+
+
+@dataclass(frozen=True)
+class Setback:
+    attempt: Attempt
+    # The module, library or script.
+    subject: str
+    diagnosis: Diagnosis
+    # A script that is declared to need extras, which were not installed.
+    needs_extras: bool = False
+
+
+class Loaded(Enum):
+    ON_IMPORT = "imported"
+    ON_DEMAND = "apart"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class OperatorCall:
+    operator: str
+    file: str
+
+
+@dataclass(frozen=True)
+class LibraryOutcome:
+    """What became of one shipped library."""
+
+    path: str
+    loaded: Loaded
+    # The import asked for it.
+    requested: bool = False
+    # The package's own code can load it when it is wanted.
+    has_loader: bool = False
+    # The operators that it adds and the package's Python calls.
+    calls: tuple[OperatorCall, ...] = ()
+    diagnosis: Diagnosis | None = None
+
+
+class Reached(Enum):
+    LINKED = auto()
+    OPENED = auto()
+
+
+@dataclass(frozen=True)
+class HostLibrary:
+    """A file of this machine that got into the process."""
+
+    path: str
+    reached: Reached
+    by: str
+    # Where the environment has a copy too: the search path entry that would lead there.
+    search_entry: str | None = None
+
+
+@dataclass(frozen=True)
+class Collision:
+    """A file that several distributions own, with different contents."""
+
+    path: str
+    owners: tuple[str, ...]
+    # Whether the package loads it.
+    loaded: bool
+
+
+class Effect(Enum):
+    DRIVER_INITIALISED = auto()
+    FLUSH_TO_ZERO = auto()
+    ROUNDING_CHANGED = auto()
+    GIL_ENABLED = auto()
+
+
+@dataclass(frozen=True)
+class SideEffect:
+    effect: Effect
+    # The library that did it, where that is known.
+    library: str | None = None
+    backend: Backend | None = None
+
+
+@dataclass(frozen=True)
+class RequiredOperator:
+    name: str
+    # The dispatch key that it must have a kernel for, if any.
+    key: str | None
+    registered: bool
+    # None if this torch cannot tell.
+    has_kernel: bool | None
+
+
+@dataclass(frozen=True)
+class Operators:
+    required: tuple[RequiredOperator, ...] = ()
+    # Why the required ones could not be looked up.
+    lookup_error: str | None = None
+    # The dispatch keys of each of the package's own. None if torch was not imported, or cannot list them.
+    kernels: Mapping[str, tuple[str, ...]] | None = None
+    torch_cannot_list: bool = False
+
+
+@dataclass(frozen=True)
+class InstalledTorch:
+    version: str
+    variant: Variant
+
+
+@dataclass(frozen=True)
+class Trial:
+    environment: Environment
+    # The main modules, and whether they imported.
+    modules: tuple[str, ...]
+    imported: bool
+    torch: InstalledTorch | None = None
+    setbacks: tuple[Setback, ...] = ()
+    libraries: tuple[LibraryOutcome, ...] = ()
+    # False on a system that does not tell which libraries a process holds.
+    sees_libraries: bool = True
+    # The stubs that anything relied on, and whether the import itself did.
+    stubs: tuple[Stub, ...] = ()
+    import_used_stubs: bool = False
+    host_libraries: tuple[HostLibrary, ...] = ()
+    mapped: tuple[str, ...] = ()
+    operators: Operators = Operators()
+    side_effects: tuple[SideEffect, ...] = ()
+    versions: tuple[tuple[str, str], ...] = ()
+    collisions: tuple[Collision, ...] = ()
+    components: tuple[Component, ...] = ()
+    devices: tuple[Device, ...] = ()
+    used_gpu: bool = False
+    timings: tuple[Timing, ...] = ()
+
+    def setbacks_of(self, *attempts: Attempt) -> list[Setback]:
+        return [setback for setback in self.setbacks if setback.attempt in attempts]

@@ -1,0 +1,128 @@
+"""Running the probe in a clean process, and reading back its events."""
+
+import json
+import os
+import re
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.environments import bytecode
+from wheelaudit.environments.site import Site
+from wheelaudit.probe.transcript import Ending, Opening, Step, Transcript
+from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.process import Outcome, run
+from wheelaudit.support.text import last_lines
+
+SCRIPT = Path(__file__).with_name("script.py")
+
+_GENERAL_VARIABLES = (r"LANG|LC_\w+|TZ|USER|LOGNAME|SYSTEMROOT|WINDIR|OMP_NUM_THREADS|\w+_VISIBLE_DEVICES",)
+_DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
+_DLOPEN = re.compile(r" *(\d+):\tfile=(.+) \[\d+\];  dynamically loaded by (.+) \[\d+\]")
+# The probe times its own children, and must get the chance.
+_MARGIN_SECONDS = 1.0
+_KEPT_STANDARD_OUTPUT = 2000
+
+Event = dict[str, Any]
+
+
+def launch(site: Site, job: dict[str, Any], timeout: float) -> Transcript:
+    """`timeout` holds for each step. Raises Unavailable where the fault is the machine's."""
+    folder = Path(tempfile.mkdtemp(prefix="probe-", dir=site.scratch))
+    events_file, plan_file, empty = folder / "events", folder / "plan.json", folder / "empty"
+    empty.mkdir()
+    events_file.touch()
+    sys_path = [str(path) for path in site.site_packages]
+    plan_file.write_text(json.dumps({**job, "events": str(events_file), "timeout": timeout, "sys_path": sys_path}))
+    variables = _variables(site, folder)
+    command = [str(site.python), "-I", *bytecode.interpreter_flags(site), str(SCRIPT), str(plan_file)]
+    watchdog = _Watchdog(events_file, timeout + _MARGIN_SECONDS)
+    # glibc's loader logs each call of dlopen, and who made it.
+    logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
+    outcome = run(command, timeout=float("inf"), env=variables | logging, cwd=empty, give_up=watchdog)
+    events = list(_events(events_file))
+    if not events and "error while loading shared libraries" in outcome.stderr:
+        raise Unavailable(f"{site.python} does not start in a clean environment: {last_lines(outcome.stderr, 1)}")
+    steps = tuple(_steps(events, outcome))
+    if any(step.failed and _DISK_FULL.search(f"{step.errors}{step.output}") for step in steps):
+        raise Unavailable(f"the disk that holds {site.scratch.parent} filled up during the import")
+    requested = [event["path"] for event in events if event["event"] == "request" and event["step"] == "import"]
+    loads = [Step(event["step"], event["path"], event) for event in events if event["event"] == "loaded"]
+    return Transcript(steps, tuple(requested), tuple(loads), tuple(_openings(folder)))
+
+
+def _variables(site: Site, folder: Path) -> dict[str, str]:
+    patterns = [*_GENERAL_VARIABLES, *(pattern for vendor in VENDORS for pattern in vendor.passed_variables)]
+    passed_on = re.compile("|".join(patterns))
+    variables = {name: value for name, value in os.environ.items() if passed_on.fullmatch(name)}
+    variables["PATH"] = os.pathsep.join((str(site.python.parent), os.defpath))
+    variables["HOME"] = variables["TMPDIR"] = str(folder)
+    if any(site.stand_ins.iterdir()):
+        variables["LD_LIBRARY_PATH"] = str(site.stand_ins)
+    if site.is_conda:
+        variables["CONDA_PREFIX"] = str(site.prefix)
+    return variables
+
+
+def _events(file: Path) -> Iterator[Event]:
+    if not file.exists():  # imported code emptied its home folder
+        return
+    for line in file.read_text(errors="replace").splitlines():
+        try:
+            yield json.loads(line)
+        except ValueError:  # cut off by a crash
+            continue
+
+
+def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:
+    output = outcome.stdout[-_KEPT_STANDARD_OUTPUT:] + outcome.stderr
+    # Before any step, only a .pth file of the package can have run.
+    latest = Step("import", "at start-up")
+    for event in events:
+        if event["event"] == "begin":
+            latest = Step(event["step"], event["subject"])
+        elif event["event"] == "end":
+            # A step in a child has output of its own.
+            written = event.get("output", outcome.stderr) if "errors" in event or "status" in event else ""
+            yield Step(event["step"], event["subject"], event, _child_ending(event), written)
+    if latest.name != "exit" or not outcome.ok:
+        yield replace(latest, ending=Ending(None if outcome.timed_out else outcome.status), output=output, fatal=True)
+
+
+def _child_ending(event: Event) -> Ending | None:
+    if "status" not in event:
+        return None
+    return Ending(None if event["status"] == -signal.SIGALRM else event["status"])
+
+
+def _openings(folder: Path) -> Iterator[Opening]:
+    for log in folder.glob("loader.*"):
+        with log.open(errors="surrogateescape") as lines:
+            for line in lines:
+                if match := _DLOPEN.match(line):
+                    yield Opening(int(match[1]), match[2], os.path.realpath(match[3]))
+
+
+class _Watchdog:
+    """True once no step has begun for too long."""
+
+    def __init__(self, events: Path, seconds: float) -> None:
+        self._events, self._seconds = events, seconds
+        self._read, self._since = 0, time.monotonic()
+
+    def __call__(self) -> bool:
+        try:
+            with self._events.open("rb") as file:
+                file.seek(self._read)
+                news = file.read()
+        except OSError:
+            news = b""
+        self._read += len(news)
+        if b'"event": "begin"' in news:
+            self._since = time.monotonic()
+        return time.monotonic() - self._since > self._seconds

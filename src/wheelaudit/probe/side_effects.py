@@ -1,0 +1,53 @@
+"""What the import changed for the whole process."""
+
+import os
+from collections.abc import Iterator
+
+from wheelaudit.accelerators.ownership import is_bundled
+from wheelaudit.accelerators.vendor import Vendor
+from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.probe.facts import Effect, SideEffect
+from wheelaudit.probe.plan import Plan
+from wheelaudit.probe.transcript import Opening, Transcript
+
+_MODES = {
+    "flushes_to_zero": Effect.FLUSH_TO_ZERO,
+    "rounds_otherwise": Effect.ROUNDING_CHANGED,
+    "gil": Effect.GIL_ENABLED,
+}
+
+
+def side_effects(plan: Plan, transcript: Transcript) -> Iterator[SideEffect]:
+    before, after = transcript.data("start"), transcript.data("state")
+    for mode, effect in _MODES.items():
+        if after.get(mode) and not before.get(mode):
+            yield SideEffect(effect, _changed_by(mode, plan, transcript))
+    for vendor in VENDORS:
+        runtimes = [each.opener for each in transcript.openings_on_import if is_runtime_starting(each, vendor, plan)]
+        if runtimes:
+            yield SideEffect(Effect.DRIVER_INITIALISED, plan.shown(runtimes[0]), vendor.backend)
+        elif vendor.backend in after.get("initialised", ()):
+            yield SideEffect(Effect.DRIVER_INITIALISED, None, vendor.backend)
+
+
+def is_runtime_starting(opening: Opening, vendor: Vendor, plan: Plan) -> bool:
+    """A vendor's runtime opens the driver at its first call, and initialises it at once.
+
+    That shows on a machine with no driver too. Other libraries open the driver merely to look at it.
+    """
+    if os.path.basename(opening.name) not in vendor.driver_files[:1]:
+        return False
+    if plan.knowledge.library_of(opening.opener) == vendor.runtime:
+        return True
+    opener = plan.shipped.get(opening.opener)
+    if opener is None or is_bundled(opener, plan.knowledge):
+        return False
+    return any(signature.library == vendor.runtime for signature in opener.signatures)
+
+
+def _changed_by(mode: str, plan: Plan, transcript: Transcript) -> str | None:
+    """The first library after whose load the mode was set."""
+    for load in transcript.loads_on_import:
+        if load.data.get(mode):
+            return plan.shown(os.path.realpath(load.subject))
+    return None

@@ -1,0 +1,129 @@
+"""Is the environment that the package ran in the one that it claims?"""
+
+import re
+from collections.abc import Iterator
+
+from packaging.specifiers import SpecifierSet
+
+from wheelaudit.accelerators.projects import project_to_require
+from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.gpu import Variant
+from wheelaudit.model.metadata import applicable_requirements
+from wheelaudit.model.report import PackageReport
+from wheelaudit.model.run import Cause, Component, ImportRun
+from wheelaudit.probe.facts import InstalledTorch, Reached, Trial
+from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.run_report import collision_evidence, host_evidence
+from wheelaudit.support.text import listing
+from wheelaudit.support.units import major, version_key
+
+
+@rule("host-library", Severity.WARNING)
+def host_library(trial: Trial) -> Iterator[Fault]:
+    """The package loaded a library of this machine, which its users may not have.
+
+    That is one that a binary links, or one that the package's own code opens by name. What the platform tag
+    promises, the GPU driver and a system ROCm do not count.
+
+    Fix: require the project that ships the library, or bundle it. If a requirement ships it already, add the
+    RPATH entry that the finding names.
+    """
+    libraries = trial.host_libraries
+    if not libraries:
+        return
+    fix = "require the project that ships it, bundle it, or list it in external-libraries"
+    if entries := [library.search_entry for library in libraries if library.search_entry]:
+        fix = f"add {listing(dict.fromkeys(entries))} to the RPATH, so that the installed copy is found first"
+    is_linked = any(library.reached is Reached.LINKED for library in libraries)
+    message = "relies on a library of this machine" if is_linked else "opens a library of this machine"
+    yield Fault(message, map(host_evidence, libraries), fix)
+
+
+@rule("file-collision", Severity.WARNING)
+def file_collision(trial: Trial) -> Iterator[Fault]:
+    """Two distributions in the environment own one file with different contents, so the later install wins.
+
+    The cu12 and cu13 packages of one NVIDIA library do this, and so do the variants of one project. It is an
+    error when the file is a library that the package loads: whichever copy won here, some user gets the other.
+
+    Fix: require only one of the two.
+    """
+    fix = "require only one of them"
+    if loaded := [collision for collision in trial.collisions if collision.loaded]:
+        message = "two distributions own a library that the package loads, and the later install wins"
+        yield Fault(message, map(collision_evidence, loaded), fix, Severity.ERROR)
+    reported = {collision.owners for collision in loaded}
+    if others := [collision for collision in trial.collisions if collision.owners not in reported]:
+        yield Fault("two distributions own the same files", map(collision_evidence, others), fix)
+
+
+@rule("runtime-mismatch", Severity.ERROR)
+def runtime_mismatch(trial: Trial, run: ImportRun, summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]:
+    """The torch, CUDA, cuDNN or NCCL found at run time contradicts the target, the build or the requirements.
+
+    A CPU package beside a CUDA torch is fine, and so is a newer minor version than the build's.
+
+    Fix: install the torch of the package's variant, and pin the libraries that it was built against.
+    """
+    is_reported = any(failure.cause is Cause.WRONG_TORCH_VARIANT for failure in run.failures)
+    if trial.torch and not is_reported:
+        yield from _torch_against_target(trial.torch, summary)
+    for vendor in VENDORS:
+        for name in vendor.notable_libraries:
+            yield from _library_against_build(run.component(name), summary, knowledge)
+
+
+def _torch_against_target(torch: InstalledTorch, summary: PackageReport) -> Iterator[Fault]:
+    variants, target = summary.variant, summary.variant.target
+    uses_torch = TORCH in summary.frameworks or summary.name == TORCH
+    if not uses_torch or target.backend == "cpu" or target.backend not in variants.found:
+        return
+    built_for = [target] if target.version else [each for each in variants.toolkits if each.backend == target.backend]
+    if torch.variant.backend == target.backend:
+        contradicts = bool(built_for) and _major(torch.variant) not in map(_major, built_for)
+    else:
+        contradicts = bool(variants.claimed) or len(variants.found) == 1
+    if contradicts:
+        yield Fault(
+            f"the package is for {built_for[0] if built_for else target}, but {TORCH} is for {torch.variant}",
+            [Evidence(TORCH, torch.version)],
+            f"test with the matching {TORCH}: name it with --with, and its index with --extra-index-url",
+        )
+
+
+def _major(variant: Variant) -> str:
+    return major(variant.version or "")
+
+
+def _library_against_build(found: Component, summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]:
+    if not found.runtime:
+        return
+    expectation = _older_than_the_build(found) or _outside_the_requirements(found, summary, knowledge)
+    if expectation:
+        project = project_to_require(found.file or "", summary, knowledge) or found.name
+        yield Fault(
+            f"{found.name} is {found.runtime} at run time, but {expectation}",
+            [Evidence(found.file or found.name, f"reports {found.runtime}")],
+            f"pin {project} to the build's version, and remove other copies",
+        )
+
+
+def _older_than_the_build(found: Component) -> str | None:
+    runtime, build = version_key(found.runtime or ""), version_key(found.build or "")
+    # A bare major is that of a SONAME, which need not follow the library's own version.
+    if len(build) > 1 and (runtime[:1] != build[:1] or runtime[:2] < build[:2]):
+        return f"the build used {found.build}"
+    return None
+
+
+def _outside_the_requirements(found: Component, summary: PackageReport, knowledge: Knowledge) -> str | None:
+    for requirement in applicable_requirements(summary):
+        if knowledge.library[found.name].comes_with(requirement.name):
+            # The library does not report the fourth number of its package's version.
+            shortened = re.sub(r"(\d+\.\d+\.\d+)[\w.]+", r"\1", str(requirement.specifier))
+            if not SpecifierSet(shortened).contains(found.runtime or "0"):
+                return f"the package requires {requirement.name}{requirement.specifier}"
+    return None

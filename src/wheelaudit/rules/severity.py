@@ -1,0 +1,26 @@
+"""How grave a need is: one table for libraries and symbols."""
+
+from wheelaudit.linking.needs import Lack, Need, Source, Status, SymbolNeed, Use
+from wheelaudit.model.findings import Severity
+
+SEVERITY: dict[tuple[Status, Use], Severity | None] = {
+    (Status.MET, Use.ON_IMPORT): None,
+    (Status.MET, Use.ON_DEMAND): None,
+    (Status.UNKNOWN, Use.ON_IMPORT): Severity.WARNING,
+    (Status.UNKNOWN, Use.ON_DEMAND): Severity.WARNING,
+    (Status.UNMET, Use.ON_IMPORT): Severity.ERROR,
+    (Status.UNMET, Use.ON_DEMAND): Severity.WARNING,
+}
+
+# No user can mend these by installing something, so a part that has them is broken rather than optional.
+_BROKEN_FOR_ALL = (Source.VENDORED_BUT_ABSENT, Lack.OTHER_STRING_ABI, Lack.NOT_IN_FRAMEWORK)
+
+
+def library_severity(need: Need) -> Severity | None:
+    use = Use.ON_IMPORT if need.supply.source in _BROKEN_FOR_ALL else need.use
+    return SEVERITY[need.supply.status, use]
+
+
+def symbol_severity(need: SymbolNeed) -> Severity | None:
+    use = Use.ON_IMPORT if need.lack in _BROKEN_FOR_ALL else need.use
+    return SEVERITY[need.status, use]

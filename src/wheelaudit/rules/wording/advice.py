@@ -1,0 +1,94 @@
+"""Fixes that depend on the package: its ecosystem, its repair tool and its torch."""
+
+import re
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.accelerators.projects import project_to_require
+from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.knowledge.profiles import paired_torch
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.package import Package
+from wheelaudit.model.report import PackageReport
+from wheelaudit.probe.facts import InstalledTorch
+
+# Well-known modules whose project has another name.
+_PROJECT_OF_MODULE = {
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "google.protobuf": "protobuf",
+    "PIL": "pillow",
+    "pkg_resources": "setuptools",
+    "pynvml": "nvidia-ml-py",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    package: Package
+    summary: PackageReport
+    knowledge: Knowledge
+    torch: InstalledTorch | None = None
+
+    @property
+    def repair_command(self) -> str:
+        platform = self.package.tags.platform
+        if platform.startswith("win"):
+            return "`delvewheel repair`"
+        if platform.startswith("macosx"):
+            return "`delocate-wheel`"
+        return "`auditwheel repair`"
+
+    @property
+    def archive(self) -> str:
+        return "package" if self.package.ecosystem == "conda" else "wheel"
+
+    @property
+    def requirements(self) -> str:
+        return "the recipe's run requirements" if self.package.ecosystem == "conda" else "the requirements"
+
+    @property
+    def supply_a_library(self) -> str:
+        if self.package.ecosystem == "conda":
+            return f"add its package to {self.requirements}"
+        return f"bundle it ({self.repair_command}), require the project that ships it, or list it in external-libraries"
+
+    @property
+    def paired_torch(self) -> str | None:
+        return paired_torch(self.package, self.knowledge.profile_of(self.package.name))
+
+    @property
+    def use_the_right_torch(self) -> str:
+        is_for_cpu = self.summary.variant.target.backend == "cpu"
+        variant = "" if is_for_cpu else f", for {self.summary.variant.title}"
+        if paired := self.paired_torch:
+            return f"use the {TORCH} that it was built against{variant}: try --with '{TORCH}=={paired}.*'"
+        fix = f"require the {TORCH} that it was built against{variant}, or name it with --with"
+        return f"{fix}; `wheelaudit compat` lists the releases that it links against"
+
+    def project_for_library(self, file_name: str) -> str | None:
+        return self.knowledge.framework_of(file_name) or project_to_require(file_name, self.summary, self.knowledge)
+
+    def project_for_module(self, module: str) -> str:
+        """A guess: most projects are named after their module."""
+        return _PROJECT_OF_MODULE.get(module) or canonicalize_name(module)
+
+    def extra_project_for(self, module: str) -> str | None:
+        """The requirement of an extra that seems to bring the module."""
+        optional = required_projects(self.package, extras=True).keys() - required_projects(self.package).keys()
+        wanted = _squeezed(self.project_for_module(module))
+        for project in sorted(optional - {canonicalize_name(self.package.name)}, key=len):
+            if wanted in _squeezed(project):
+                return project
+        return None
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

@@ -1,0 +1,111 @@
+"""The words for libraries and symbols that are missing."""
+
+import posixpath
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wheelaudit.accelerators.torch import TORCH, suits
+from wheelaudit.binary.mangling import demangle
+from wheelaudit.linking.needs import Lack, Need, Source, SymbolNeed
+from wheelaudit.model.findings import Evidence
+from wheelaudit.model.run import Cause
+from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.support.text import count
+
+
+class Account(NamedTuple):
+    cause: Cause
+    message: str
+    fix: str
+
+
+def library_account(need: Need, advice: Advice) -> Account:
+    """The message follows the names of the libraries, and fits all that have this source."""
+    supply, broken, missing = need.supply, Cause.BROKEN_WHEEL, Cause.MISSING_REQUIREMENT
+    match supply.source:
+        case Source.OUT_OF_REACH:
+            entry = supply.search_entry
+            fix = (
+                f"add {entry} to the binary's RPATH (CMAKE_INSTALL_RPATH, or `patchelf --add-rpath`), or load it first"
+            )
+            if need.name.startswith("@"):
+                fix = f"add {entry} to the binary's RPATH (CMAKE_INSTALL_RPATH, or `install_name_tool -add_rpath`)"
+            return Account(Cause.LIBRARY_OUT_OF_REACH, "is there, but no search path leads to it", fix)
+        case Source.FRAMEWORK_NOT_IMPORTED:
+            fix = f"import {supply.holder} before loading the library"
+            return Account(Cause.LIBRARY_OUT_OF_REACH, f"is there, but {supply.holder} was not imported first", fix)
+        case Source.OTHER_FRAMEWORK_VARIANT if advice.torch:
+            message = f"is not in {TORCH} {advice.torch.version}, which is for {advice.torch.variant}"
+            return Account(Cause.WRONG_TORCH_VARIANT, message, advice.use_the_right_torch)
+        case Source.VENDORED_BUT_ABSENT:
+            fix = f"run {advice.repair_command} again, and remove nothing afterwards"
+            return Account(broken, "was bundled under this name by a repair tool, and is missing from the package", fix)
+        case Source.LIBPYTHON:
+            fix = "do not link libpython (in CMake, link Python::Module); the interpreter supplies its symbols"
+            return Account(broken, "does not exist where Python is linked statically, as it often is", fix)
+        case Source.BUILD_TOOL:
+            fix = f"bundle it ({advice.repair_command}), or build against the runtime that users have"
+            return Account(broken, "comes only with a compiler's installation, which users do not have", fix)
+        case Source.BUILD_MACHINE:
+            fix = f"bundle it ({advice.repair_command})"
+            return Account(broken, "is looked for only in folders of the build machine", fix)
+        case Source.REDISTRIBUTABLE:
+            fix = f"bundle it ({advice.repair_command}), or tell users to install the Visual C++ redistributable"
+            return Account(missing, "comes with the Visual C++ redistributable, not with Windows or Python", fix)
+        case Source.NO_CONDA_DEPENDENCY:
+            return Account(missing, "is provided by no run dependency", advice.supply_a_library)
+        case Source.DRIVER_ABSENT if advice.summary.variant.target.backend == "cpu":
+            fix = "build with the GPU back end off"
+            return Account(
+                broken, "is part of the GPU driver, and a CPU build needs the GPU driver only by mistake", fix
+            )
+        case Source.DRIVER_ABSENT:
+            fix = "load it only when it is needed, or audit on a machine with a GPU"
+            return Account(Cause.NEEDS_A_GPU, "is part of the GPU driver", fix)
+        case Source.NOT_INSTALLED if project := advice.project_for_library(need.name):
+            fix = f"add {project} to {advice.requirements}; to try it first, pass --with {project}"
+            return Account(missing, "is not in the environment", fix)
+    return Account(missing, "is in neither the package, its requirements nor the platform", advice.supply_a_library)
+
+
+def library_evidence(need: Need) -> Evidence:
+    supply, detail = need.supply, f"needs {need.name}"
+    if supply.file and posixpath.basename(supply.file) != posixpath.basename(need.name):
+        detail += f", which is shipped under the name {supply.file}"
+    elif supply.search_entry:
+        detail += f"; add {supply.search_entry}"
+    elif supply.source is Source.NO_CONDA_DEPENDENCY and supply.holder:
+        detail += f", which is here only because {supply.holder} is"
+    return Evidence(need.needer, detail)
+
+
+def symbol_account(symbols: Sequence[SymbolNeed], advice: Advice) -> Account:
+    """One account for several symbols: that of the most telling."""
+    lacks = list(Lack)
+    telling = max(symbols, key=lambda symbol: lacks.index(symbol.lack))
+    needers = count(len({symbol.needer for symbol in symbols}), "library needs", "libraries need")
+    lacking = f"{count(len({symbol.name for symbol in symbols}), 'symbol')} that {needers}"
+    framework, torch = telling.framework, advice.torch
+    match telling.lack:
+        case Lack.OTHER_STRING_ABI:
+            fix = "build every library with one value of -D_GLIBCXX_USE_CXX11_ABI, that of the libraries that it links"
+            if framework == TORCH:
+                fix += f", or {advice.use_the_right_torch}"
+            message = f"nothing defines {lacking}: the definition has the other std::string (C++11 ABI mismatch)"
+            return Account(Cause.CXX_ABI_MISMATCH, message, fix)
+        case Lack.FRAMEWORK_NOT_LOADED:
+            fix = f"link {framework} and require it, or load it with RTLD_GLOBAL first"
+            message = f"{framework} has {lacking}, and is neither linked nor loaded"
+            return Account(Cause.MISSING_REQUIREMENT, message, fix)
+        case Lack.NOT_IN_FRAMEWORK if torch and framework == TORCH:
+            cause = Cause.WRONG_TORCH_VERSION if suits(torch.variant, advice.summary) else Cause.WRONG_TORCH_VARIANT
+            return Account(cause, f"{TORCH} {torch.version} lacks {lacking}", advice.use_the_right_torch)
+        case Lack.NOT_IN_FRAMEWORK:
+            fix = f"require the {framework} that it was built against"
+            return Account(Cause.WRONG_REQUIREMENT_VERSION, f"this {framework} lacks {lacking}", fix)
+    fix = "compile and link the source file or library that defines it"
+    return Account(Cause.BROKEN_WHEEL, f"nothing defines {lacking}", fix)
+
+
+def symbol_evidence(symbol: SymbolNeed) -> Evidence:
+    return Evidence(symbol.needer, demangle(symbol.name))
