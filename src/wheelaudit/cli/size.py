@@ -1,25 +1,32 @@
-"""Show where the bytes are, from category to file, section and architecture, and what could be saved."""
+"""Show where the bytes are, from category to file, section and architecture, and measure what could be saved."""
 
 import argparse
 
-from wheelaudit.archive.finding import find_packages
 from wheelaudit.cli.common import JUDGING_KEYS, add_options, deliver, settings_from
+from wheelaudit.pipeline.inputs import packages_at
 from wheelaudit.pipeline.sizes import measure
 
 USAGE = "[options] PATH..."
 EXAMPLES = """
   wheelaudit size dist/*.whl
+  wheelaudit size --max-size 300MB --gpu-archs A100,H100 dist/*.whl
   wheelaudit size --kernels --output size.html dist/*.whl
 """
 
+_SIZE_KEYS = ["variant", "gpu-archs", "max-size", "max-unpacked-size"]
+_INDEX_KEYS = ["index-url", "extra-index-url", "find-links", "offline", "python"]
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="a package, a folder or a glob")
-    parser.add_argument("--kernels", action="store_true", help="go on to CUDA and HIP kernels, grouped by template")
-    add_options(parser, ["variant", "max-size", "max-unpacked-size", *JUDGING_KEYS])
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a wheel or conda package, a folder, a glob, NAME==VERSION or a URL"
+    )
+    parser.add_argument("--kernels", action="store_true", help="also list the GPU kernels, grouped by template")
+    add_options(parser, [*_SIZE_KEYS, *_INDEX_KEYS, *JUDGING_KEYS])
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments, static=True, require="static")
-    paths = find_packages(arguments.paths + arguments.after_dashes)
-    return deliver(measure(paths, settings, kernels=arguments.kernels), settings.options())
+    with packages_at(arguments.paths + arguments.after_dashes, settings) as paths:
+        report = measure(paths, settings, kernels=arguments.kernels)
+    return deliver(report, settings.options())

@@ -1,20 +1,28 @@
-"""How close a package is to the limits that were set."""
+"""How close a package is to the limits that were set. A download size of 0 is unknown, and has no headroom."""
 
 from wheelaudit.config.options import Options
 from wheelaudit.model.sizes import Headroom, Size
 
 
 def ceilings(size: Size, options: Options) -> list[Headroom]:
-    limits = (
-        ("download size", size.download, options.max_size if size.download else None),
-        ("unpacked size", size.unpacked, options.max_unpacked_size),
-    )
-    return [Headroom(what, used, limit) for what, used, limit in limits if limit is not None]
+    rooms = []
+    if options.max_size is not None and size.download:
+        rooms.append(Headroom("download size", size.download, options.max_size, "download", "--max-size"))
+    if options.max_unpacked_size is not None and size.files:
+        limit = options.max_unpacked_size
+        rooms.append(Headroom("unpacked size", size.unpacked, limit, "unpacked", "--max-unpacked-size"))
+    return rooms
 
 
 def growth_limits(old: Size, new: Size, options: Options) -> list[Headroom]:
-    limits = (
-        ("download growth", old.download, new.download, options.max_growth if old.download and new.download else None),
-        ("unpacked growth", old.unpacked, new.unpacked, options.max_unpacked_growth or options.max_growth),
-    )
-    return [Headroom(what, now - was, growth.allowance(was)) for what, was, now, growth in limits if growth]
+    rooms = []
+    if options.max_growth and old.download and new.download:
+        allowed = options.max_growth.allowance(old.download)
+        rooms.append(Headroom("download growth", new.download - old.download, allowed, "download", "--max-growth"))
+    growth, flag = options.max_growth, "--max-growth"
+    if options.max_unpacked_growth:
+        growth, flag = options.max_unpacked_growth, "--max-unpacked-growth"
+    if growth and old.unpacked and new.unpacked:
+        allowed = growth.allowance(old.unpacked)
+        rooms.append(Headroom("unpacked growth", new.unpacked - old.unpacked, allowed, "unpacked", flag))
+    return rooms

@@ -1,67 +1,234 @@
-"""What could be taken out of a package, and how many bytes each step would save."""
+"""What could be taken out of a package, how many bytes each change would save, and what it would cost."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+from statistics import fmean
+from typing import Any
 
-from wheelaudit.compare.tree import GPU_CODE, file_leaves
+from wheelaudit.accelerators.compression import SCHEMES, Scheme
+from wheelaudit.accelerators.projects import project_to_require
+from wheelaudit.binary.device_code import DEVICE_SECTIONS
+from wheelaudit.compare.copies import copies
+from wheelaudit.compare.dropped_targets import droppable_targets
+from wheelaudit.compare.measuring import BEST_ZIP_LEVEL, SYMBOL_TABLES, Measurements
+from wheelaudit.compare.parts import Bytes, Candidate, Kind, Part, parts_of, spread, total
+from wheelaudit.compare.recompression import Sample
+from wheelaudit.knowledge.file_names import without_hash
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import is_dwarf
-from wheelaudit.model.report import FileSize, PackageReport
+from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Saving
+from wheelaudit.support.units import version_key
 
-LARGE_BINARY = 500_000
-
-
-def savings(report: PackageReport, knowledge: Knowledge) -> tuple[Saving, ...]:
-    """Those worth a hundredth of the package, largest first. They overlap, so they do not add up."""
-    found = [
-        _sections("strip debug info (strip --strip-debug)", report, is_dwarf),
-        _sections("strip symbol tables (strip --strip-unneeded)", report, (".symtab", ".strtab").__contains__),
-        _sections("remove relocatable device code, if nothing links to it", report, "__nv_relfatbin".__eq__),
-        *(_files(f"remove the copies of {group[0].path}", group[1:]) for group in duplicates(report)),
-        *_unbundling(report, knowledge),
-        *_dropping_targets(report),
-    ]
-    worthwhile = (saving for saving in found if saving.unpacked * 100 >= max(report.size.unpacked, 1))
-    return tuple(sorted(worthwhile, key=lambda saving: (-saving.download, saving.action)))
+# A change pays if it takes this share off the download or off the unpacked size.
+_LEAST_SHARE = 0.01
+# A smaller gain on device code is within the error of its estimate: the code is as compressed as it can be.
+_LEAST_COMPRESSION_GAIN = 0.08
 
 
-def duplicates(report: PackageReport) -> list[list[FileSize]]:
-    """Groups of large binaries with the same bytes."""
-    digests = {binary.path: binary.sha256 for binary in report.binaries}
-    groups = defaultdict(list)
-    for file in report.contents:
-        if digests.get(file.path) and file.unpacked >= LARGE_BINARY:
-            groups[digests[file.path]].append(file)
-    return [group for group in groups.values() if len(group) > 1]
+class Advisor:
+    """The savings of one package. Without measurements, compression and the zip level are left out."""
+
+    def __init__(self, report: PackageReport, knowledge: Knowledge, measured: Measurements) -> None:
+        self._report = report
+        self._knowledge = knowledge
+        self._measured = measured
+        self.parts = parts_of(report)
+        self._sections: dict[tuple[str, str], dict[Part, Bytes]] = {}
+        for part, size in self.parts.items():
+            self._sections.setdefault((part.path, part.section), {})[part] = size
+
+    def candidates(self) -> list[Candidate]:
+        """Those that pay: harmless ones first, those that lose a GPU last, and otherwise the largest first."""
+        found = [
+            *self._stripping(),
+            *self._zip_level(),
+            *self._relocatable_code(),
+            *self._copies(),
+            *self._unbundling(),
+            *self._dropping_targets(),
+        ]
+        for scheme in SCHEMES:
+            found += self._compression(scheme)
+        paying = [candidate for candidate in found if self._pays(total(candidate.cuts))]
+        return sorted(paying, key=_least_harm_first)
+
+    def _pays(self, saved: Bytes) -> bool:
+        size = self._report.size
+        if saved.download < 0:
+            return False
+        return saved.download > _LEAST_SHARE * size.download or saved.unpacked > _LEAST_SHARE * size.unpacked
+
+    def _compression(self, scheme: Scheme) -> Iterator[Candidate]:
+        trials = [(place, trial) for place, trial in self._measured.trials if place.scheme is scheme]
+        pooled = Sample()
+        for _, trial in trials:
+            pooled.add(trial.sample)
+        if not pooled.quick:
+            return
+        cuts: dict[Part, Bytes] = {}
+        stored = 0
+        for place, trial in trials:
+            sample = trial.sample if trial.sample.quick else pooled
+            parts = self._section(place.path, place.section.name)
+            if not parts:  # its sections overlap, so that the file has no parts
+                continue
+            unpacked_saved = trial.stored - trial.unpacked_after(sample, scheme)
+            download_saved = 0
+            if self._has_zip_download:
+                download_now = total(parts).download * trial.stored // place.section.size
+                download_saved = download_now - trial.zipped_after(sample)
+            cuts.update(spread(Bytes(download_saved, unpacked_saved), parts))
+            stored += trial.stored
+        if total(cuts).unpacked > _LEAST_COMPRESSION_GAIN * stored:
+            action = f"compress the {scheme.vendor.title} device code"
+            yield _candidate(
+                action, cuts, Kind.COMPRESSION, unpacked_is_estimate=True, **self._compression_price(scheme)
+            )
+
+    def _compression_price(self, scheme: Scheme) -> dict[str, Any]:
+        vendor = scheme.vendor
+        assert vendor.compression is not None
+        needs = vendor.compression
+        toolkit = f"{vendor.title} {needs.least_toolkit}"
+        toolkit_now = self._report.floors.get(vendor.backend, "")
+        has_toolkit = version_key(toolkit_now) >= version_key(needs.least_toolkit)
+        driver_now = self._report.gpu_support.least_driver or 0
+        if needs.least_driver:
+            price = f"needs {toolkit} to build and driver {needs.least_driver} to run"
+            harmless = driver_now >= needs.least_driver
+        else:
+            price = f"needs {toolkit} to build and to run"
+            harmless = has_toolkit
+        if harmless and has_toolkit:
+            price += ", as it does already"
+        elif needs.least_driver and 0 < driver_now < needs.least_driver:
+            price += f" (now {driver_now})"
+        if self._report.ecosystem == "conda" and self._report.size.download:
+            price += "; the change in a conda download is not measured"
+        return {
+            "flag": needs.flag,
+            "toolkit_needed": toolkit,
+            "driver_needed": needs.least_driver,
+            "price": price,
+            "harmless": harmless,
+        }
+
+    @property
+    def _has_zip_download(self) -> bool:
+        return self._report.ecosystem == "wheel" and not self._report.installed
+
+    def _section(self, path: str, name: str) -> dict[Part, Bytes]:
+        """The parts of a section, with its measured download where there is one."""
+        parts = self._sections.get((path, name), {})
+        download = self._measured.section_downloads.get((path, name))
+        if download is None:
+            return parts
+        return spread(Bytes(download, total(parts).unpacked), parts)
+
+    def _loadable_sections(self) -> list[tuple[str, str]]:
+        """Objects and static archives need their symbols, and their relocatable code."""
+        loadable = {binary.path for binary in self._report.binaries if binary.kind != "object"}
+        return [(path, name) for path, name in self._sections if path in loadable]
+
+    def _stripping(self) -> Iterator[Candidate]:
+        debug_info: dict[Part, Bytes] = {}
+        symbols: dict[Part, Bytes] = {}
+        for path, name in self._loadable_sections():
+            if is_dwarf(name):
+                debug_info.update(self._section(path, name))
+            elif name in SYMBOL_TABLES:
+                symbols.update(self._section(path, name))
+        price = "a debugger shows no source lines"
+        yield _candidate("strip debug info", debug_info, flag="strip --strip-debug", price=price, harmless=True)
+        if self._pays(total(symbols)):
+            action = "strip symbol tables and debug info" if debug_info else "strip symbol tables"
+            price = "backtraces name only exported functions"
+            yield _candidate(action, debug_info | symbols, flag="strip --strip-unneeded", price=price, harmless=True)
+
+    def _zip_level(self) -> Iterator[Candidate]:
+        if self._measured.zip_ratios:
+            gain = 1 - fmean(self._measured.zip_ratios)
+            cuts = spread(Bytes(round(gain * total(self.parts).download), 0), self.parts)
+            flag = f"auditwheel repair --zip-compression-level {BEST_ZIP_LEVEL}"
+            price = "zipping takes longer"
+            yield _candidate("zip at the best level", cuts, Kind.ZIP_LEVEL, flag=flag, price=price, harmless=True)
+
+    def _relocatable_code(self) -> Iterator[Candidate]:
+        cuts: dict[Part, Bytes] = {}
+        names = set()
+        for path, name in self._loadable_sections():
+            if DEVICE_SECTIONS.get(name) == "relocatable":
+                cuts.update(self._section(path, name))
+                names.add(name)
+        flag = f"discard {', '.join(sorted(names))} in a linker script"
+        price = "only if nothing links its own device code against this library"
+        yield _candidate("remove relocatable device code", cuts, price=f"{flag}; {price}")
+
+    def _files(self, paths: set[str]) -> dict[Part, Bytes]:
+        return {part: size for part, size in self.parts.items() if part.path in paths}
+
+    def _copies(self) -> Iterator[Candidate]:
+        found = copies(self._report)
+        originals = sorted({copy.original for copy in found})
+        if len(originals) == 1:
+            action = f"remove the copies of {originals[0]}"
+        else:
+            action = f"remove the copies of {len(originals):,} binaries"
+        cuts = self._files({copy.file.path for copy in found})
+        price = "only if nothing opens a copy by its own name; `duplicate-binary` lists them"
+        yield _candidate(action, cuts, download_is_estimate=not self._has_zip_download, price=price, harmless=True)
+
+    def _unbundling(self) -> Iterator[Candidate]:
+        for library in self._report.gpu_libraries:
+            known = self._knowledge.library.get(library.name)
+            if library.linkage != "bundled" or known is None or known.comes_with(self._report.name):
+                continue
+            file_name = PurePosixPath(library.path).name
+            project = project_to_require(file_name, self._report, self._knowledge)
+            if project:
+                yield _candidate(
+                    f"depend on {project} instead of bundling {library.name}",
+                    self._files(set(library.files)),
+                    download_is_estimate=not self._has_zip_download,
+                    flag=self._exclusion(library.files),
+                    price="users download that project instead",
+                )
+
+    def _exclusion(self, paths: tuple[str, ...]) -> str:
+        """The repair tool's flag that leaves these libraries out."""
+        formats = {binary.format for binary in self._report.binaries if binary.path in paths}
+        if formats != {"elf"} or not self._has_zip_download:
+            return ""
+        stems = sorted({without_hash(PurePosixPath(path).name).partition(".so")[0] for path in paths})
+        return "auditwheel repair " + " ".join(f"--exclude '{stem}.so*'" for stem in stems)
+
+    def _dropping_targets(self) -> Iterator[Candidate]:
+        by_target: dict[str, dict[Part, Bytes]] = {}
+        for binary in self._report.binaries:
+            if binary.bundled:  # the project does not compile those
+                continue
+            for name in {code.section for code in binary.device_code}:
+                for part, size in self._section(binary.path, name).items():
+                    by_target.setdefault(part.target, {})[part] = size
+        for target in droppable_targets(self._report, self._knowledge):
+            yield _candidate(
+                f"drop the target {target.name}",
+                by_target.get(target.name, {}),
+                Kind.TARGET,
+                flag=target.flag,
+                gpus_lost=target.gpus_lost,
+                price=target.price,
+            )
 
 
-def _sections(action: str, report: PackageReport, wanted: Callable[[str], bool]) -> Saving:
-    sections = [s for b in report.binaries if b.kind != "object" for s in b.sections if wanted(s.name)]
-    return Saving(action, sum(s.download for s in sections), sum(s.unpacked for s in sections), True)
+def _candidate(action: str, cuts: dict[Part, Bytes], kind: Kind = Kind.REMOVAL, **fields: Any) -> Candidate:
+    saved = total(cuts)
+    saving = Saving(action, saved.download, saved.unpacked, download_is_estimate=True, harmless=False)
+    return Candidate(replace(saving, **fields), kind, cuts)
 
 
-def _files(action: str, files: list[FileSize]) -> Saving:
-    return Saving(action, sum(file.download for file in files), sum(file.unpacked for file in files), False)
-
-
-def _unbundling(report: PackageReport, knowledge: Knowledge) -> Iterator[Saving]:
-    for library in report.gpu_libraries:
-        known = knowledge.library.get(library.name)
-        if library.linkage == "bundled" and known and known.projects and not known.comes_with(report.name):
-            files = [file for file in report.contents if file.path in library.files]
-            yield _files(f"depend on {known.projects[0]} instead of bundling {library.name}", files)
-
-
-def _dropping_targets(report: PackageReport) -> Iterator[Saving]:
-    binaries = {binary.path: binary for binary in report.binaries if binary.device_code}
-    totals: dict[str, list[int]] = defaultdict(lambda: [0, 0])
-    for file in report.contents:
-        if file.path in binaries:
-            for key, (download, unpacked) in file_leaves(file, binaries[file.path]).items():
-                if key[0] == GPU_CODE and key[-1].startswith(("sm_", "PTX ", "gfx")):
-                    totals[key[-1]][0] += download
-                    totals[key[-1]][1] += unpacked
-    if len(totals) > 1:
-        for name, (download, unpacked) in totals.items():
-            yield Saving(f"drop the target {name}", download, unpacked, True)
+def _least_harm_first(candidate: Candidate) -> tuple[bool, bool, int, int, str]:
+    saving = candidate.saving
+    return (not saving.harmless, bool(saving.gpus_lost), -saving.download, -saving.unpacked, saving.action)

@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.archive.reader import read_package
-from wheelaudit.compare.kernel_sizes import kernel_groups
-from wheelaudit.compare.savings import savings
+from wheelaudit.compare.headroom import ceilings
 from wheelaudit.compare.tree import size_tree
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.findings import Skip
-from wheelaudit.model.report import PackageReport, Report
-from wheelaudit.model.sizes import Breakdown
+from wheelaudit.model.report import Report
+from wheelaudit.model.sizes import Breakdown, Headroom
 from wheelaudit.pipeline.audit import Audit, describe, validate_settings
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.policy import decide
+from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable
 
 SIZE_RULES = ("archive-invalid", "size-limit")
@@ -22,25 +22,67 @@ SIZE_RULES = ("archive-invalid", "size-limit")
 
 def measure(paths: Sequence[Path], settings: Settings, *, kernels: bool) -> Report:
     validate_settings(settings)
-    audits = (describe(read_package(path, settings.knowledge), settings) for path in paths)
-    return Report(tuple(_measure(audit, kernels) for audit in audits))
-
-
-def breakdown_of(audit: Audit) -> Breakdown:
-    return Breakdown(size_tree(audit.summary), savings(audit.summary, audit.knowledge))
+    reports = []
+    for path in paths:
+        audit = describe(read_package(path, settings.knowledge), settings)
+        if audit.package.readable:
+            audit = _with_savings(audit)
+            audit = audit.reporting(breakdown=audit.facts.breakdown)
+        if audit.package.readable and kernels:
+            audit = _with_kernels(audit)
+        findings, skips = evaluate(audit.facts, SIZE_RULES)
+        reports.append(decide(audit.summary, findings, (*skips, *audit.skips), audit.options))
+    return Report(tuple(reports))
 
 
 def with_advice_if_too_large(audit: Audit) -> Audit:
+    """Measuring reads the package again, so it is done only for a limit that is broken."""
+    if _broken_limits(audit):
+        return _with_savings(audit)
     return audit
 
 
-def _measure(audit: Audit, kernels: bool) -> PackageReport:
-    if audit.package.readable:
-        breakdown = breakdown_of(audit)
+def breakdown_of(audit: Audit) -> Breakdown:
+    """For a command that shows the size tree. Its savings are measured only if a limit is broken."""
+    breakdown = _with_savings(audit, measure=bool(_broken_limits(audit))).facts.breakdown
+    assert isinstance(breakdown, Breakdown)
+    return breakdown
+
+
+def _broken_limits(audit: Audit) -> list[Headroom]:
+    return [room for room in ceilings(audit.summary.size, audit.options) if room.left < 0]
+
+
+def _with_savings(audit: Audit, *, measure: bool = True) -> Audit:
+    # Most audits never get here, and start-up counts.
+    from wheelaudit.compare.measuring import Measurements, measure_package
+    from wheelaudit.compare.plans import plan
+    from wheelaudit.compare.savings import Advisor
+
+    bundled = {binary.path for binary in audit.summary.binaries if binary.bundled}
+    own = [binary for binary in audit.package.loadables if binary.path not in bundled]
+    measured = Measurements()
+    if measure:
         try:
-            breakdown = replace(breakdown, kernels=kernel_groups(audit.package)) if kernels else breakdown
+            with progress.step(f"measuring possible savings in {audit.package.file}"):
+                measured = measure_package(audit.package, own)
         except Unavailable as error:
-            audit = audit.skipping(Skip("kernels", str(error), blocking=True))
-        audit = audit.reporting(breakdown=breakdown).knowing(breakdown=breakdown)
-    findings, skips = evaluate(audit.facts, SIZE_RULES)
-    return decide(audit.summary, findings, (*skips, *audit.skips), audit.options)
+            audit = audit.skipping(Skip("savings", str(error)))
+    advisor = Advisor(audit.summary, audit.knowledge, measured)
+    candidates = advisor.candidates()
+    plans = []
+    for room in _broken_limits(audit):
+        assert room.measure is not None
+        plans.append(plan(candidates, advisor.parts, room.measure, room.used, room.limit, audit.options.gpu_archs))
+    savings = tuple(candidate.saving for candidate in candidates)
+    return audit.knowing(breakdown=Breakdown(size_tree(audit.summary), savings, plans=tuple(plans)))
+
+
+def _with_kernels(audit: Audit) -> Audit:
+    from wheelaudit.compare.kernel_sizes import kernel_groups
+
+    assert audit.summary.breakdown is not None
+    try:
+        return audit.reporting(breakdown=replace(audit.summary.breakdown, kernels=kernel_groups(audit.package)))
+    except Unavailable as error:
+        return audit.skipping(Skip("kernels", str(error), blocking=True))

@@ -7,7 +7,8 @@ from wheelaudit.compare.tree import code_name, largest
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
-from wheelaudit.model.sizes import Breakdown, Change, Comparison, KernelGroup, Node, Saving
+from wheelaudit.model.sizes import Change, Comparison, KernelGroup, Node, Saving
+from wheelaudit.render.range_lines import range_tables
 from wheelaudit.render.table import Cell, Row, Table
 from wheelaudit.support.text import count
 from wheelaudit.support.units import format_size
@@ -33,8 +34,8 @@ def tables(report: PackageReport, *, verbose: bool) -> list[Table]:
         found += change_tables(report.comparison, verbose)
     elif report.breakdown:
         found.append(tree_table("Where the bytes are", report.breakdown.tree, verbose, signed=False))
-    if report.breakdown:
-        found += breakdown_tables(report.breakdown, verbose)
+    found += breakdown_tables(report, verbose)
+    found += range_tables(report, verbose=verbose)
     if verbose:
         found.append(gpu_library_table(report))
         found.append(_coverage_table(report))
@@ -94,7 +95,11 @@ def _moved_files(comparison: Comparison, verbose: bool) -> Table:
     return Table("Files", ("", ""), rows)
 
 
-def breakdown_tables(breakdown: Breakdown, verbose: bool) -> Iterator[Table]:
+def breakdown_tables(report: PackageReport, verbose: bool) -> Iterator[Table]:
+    breakdown = report.breakdown
+    # A diff measures savings only for a limit that is broken.
+    if breakdown is None or (report.comparison and not breakdown.plans):
+        return
     if breakdown.kernels is not None:
         yield _kernel_table("Kernels by template", breakdown.kernels, verbose, signed=False)
     rows = [_saving_row(saving) for saving in breakdown.savings]

@@ -9,6 +9,7 @@ from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.render import charts, details, history, overview, release, unchecked
 from wheelaudit.render.causes import Cause, causes
 from wheelaudit.render.markup import Html, prose_as_html, tag
+from wheelaudit.render.range_lines import range_tables
 from wheelaudit.render.table import Row, Table, cells_of
 
 _EVIDENCE_SHOWN = 50
@@ -61,8 +62,8 @@ def _package(wheel: PackageReport) -> Iterator[Html]:
         terms += [tag("dt", label), tag("dd", text)]
     yield tag("section", tag("dl", *terms), *map(charts.meter, wheel.headroom))
     yield from _findings([wheel])
-    if wheel.breakdown:
-        yield from _table_sections(list(details.breakdown_tables(wheel.breakdown, verbose=False)))
+    yield from _table_sections(range_tables(wheel, verbose=False))
+    yield from _table_sections(list(details.breakdown_tables(wheel, verbose=False)))
     if wheel.comparison:
         yield charts.tree(f"What changed since {wheel.comparison.version}", wheel.comparison.tree, signed=True)
         yield from _table_sections(list(details.change_tables(wheel.comparison, verbose=False)))
@@ -144,6 +145,8 @@ def _table_sections(tables: Sequence[Table]) -> list[Html]:
 
 
 def _table_section(table: Table) -> Html:
+    if not table.title:
+        return tag("section", _table(table))
     return tag("section", tag("h2", table.title), _table(table))
 
 

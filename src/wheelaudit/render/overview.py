@@ -7,6 +7,7 @@ from wheelaudit.model.findings import Severity, Verdict
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Headroom, Size
 from wheelaudit.render.gpu_lines import gpu_lines
+from wheelaudit.render.range_lines import range_lines
 from wheelaudit.render.run_lines import run_lines
 from wheelaudit.support.text import count, listing
 from wheelaudit.support.units import format_size
@@ -76,6 +77,7 @@ def _facts(report: PackageReport, headroom: bool) -> Iterator[tuple[str, str]]:
     yield from gpu_lines(report)
     if report.run:
         yield from run_lines(report.run)
+    yield from range_lines(report)
 
 
 def _size(size: Size) -> str:

@@ -51,10 +51,6 @@ def render(report: Report, *, verbose: bool = False, colour: bool = False) -> st
     return text
 
 
-def colourise(text: str) -> str:
-    return text
-
-
 def _draw(report: Report, style: _Style) -> str:
     blocks = ["\n".join(lines) for lines in _blocks(report, style) if lines]
     return "\n\n".join(blocks) + "\n"
@@ -70,7 +66,9 @@ def _blocks(report: Report, style: _Style) -> Iterator[list[str]]:
     for series in history.all_series(wheels):
         yield as_text(history.table(series), colour=style.colour)
     for wheel in wheels:
-        if not wheel.listed and (len(wheels) <= _MOST_IN_FULL or style.verbose or wheel.breakdown):
+        if wheel.listed:
+            continue
+        if len(wheels) <= _MOST_IN_FULL or style.verbose or _tables_are_the_answer(wheel):
             yield from _package(wheel, style, alone=len(wheels) == 1)
     lines = []
     for cause in causes(wheels, notes=style.verbose):
@@ -84,15 +82,20 @@ def _package(wheel: PackageReport, style: _Style, *, alone: bool) -> Iterator[li
     heading = printable("   ".join(overview.heading(wheel)))
     yield [f"{heading:68}   {style.paint(overview.outcome(wheel), wheel.verdict)}"]
     yield as_text(Table("", (), overview.facts(wheel)))
-    if alone and style.largest_files and _has_file_downloads(wheel):
+    if alone and style.largest_files and _shows_largest_files(wheel):
         yield as_text(_largest_files(wheel))
     for table in details.tables(wheel, verbose=style.verbose):
         yield as_text(table)
 
 
-def _has_file_downloads(wheel: PackageReport) -> bool:
-    """Only a zip tells them exactly, and `size` and `repro` have more to say."""
-    if wheel.breakdown or wheel.reproducibility or wheel.ecosystem == "conda":
+def _tables_are_the_answer(wheel: PackageReport) -> bool:
+    """As for `size`, `diff` and `compat`."""
+    return bool(wheel.breakdown or wheel.compatibility)
+
+
+def _shows_largest_files(wheel: PackageReport) -> bool:
+    """Only a zip tells each file's download, and the other commands have more to say."""
+    if _tables_are_the_answer(wheel) or wheel.reproducibility or wheel.ecosystem == "conda":
         return False
     return bool(wheel.size.download and wheel.variant.found)
 

@@ -18,11 +18,12 @@ _TOPICS = {
     "arch-missing": "required GPUs",
     "smoke-failed": "smoke test",
     "library-not-loaded": "libraries",
+    "requirement-too-loose": "the admitted range",
     "driver-too-old": "oldest driver",
     "release-incomplete": "expected wheels",
 }
 # The flags that turn checks off. Any other flag of a skip would turn its check on.
-_TURNS_OFF = ("--static",)
+_TURNS_OFF = ("--static", "--offline")
 
 
 @dataclass

@@ -2,44 +2,113 @@
 
 from collections.abc import Iterator
 
+from wheelaudit.compare.copies import copies
 from wheelaudit.compare.headroom import ceilings, growth_limits
-from wheelaudit.compare.savings import duplicates
 from wheelaudit.config.options import Options
 from wheelaudit.model.binary import is_dwarf
 from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.sizes import Comparison, FileChange
+from wheelaudit.model.sizes import Breakdown, Comparison, FileChange, Headroom, Measure, Plan, Saving
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.units import format_size
 
 _FILES_SHOWN = 5
+# Start-up objects of some toolchains bring a little debug info with them.
 _TRIVIAL_DEBUG_INFO = 100_000
+_TRIVIAL_DEBUG_SHARE = 0.001
+
+_INSTALLED = "an installed package has no download size"
+_NOT_STATED = "the index does not give the file's size"
+_ONLY_LISTED = "an index's listing gives no unpacked size"
 
 
 @rule("size-limit", Severity.ERROR, asked_by=("max-size", "max-unpacked-size"))
-def size_limit(summary: PackageReport, options: Options) -> Iterator[Outcome]:
+def size_limit(summary: PackageReport, options: Options, breakdown: Breakdown | None = None) -> Iterator[Outcome]:
     """The package is larger than `--max-size` or `--max-unpacked-size`.
 
-    Fix: `wheelaudit size` shows where the bytes are, and what each possible saving is worth.
+    The package is then read a second time, to measure what could be saved.
+
+    Fix: make the savings that the finding names, or raise the limit. `wheelaudit size` lists every saving with
+    its price.
     """
     if options.max_size is None and options.max_unpacked_size is None:
         yield Absent("no size limit given (--max-size)", flag="--max-size")
-    elif options.max_size is not None and not summary.size.download:
-        yield Absent("an installed package has no download size", Blocks.IF_FLAGGED, "max-size")
-    else:
-        yield Checked("max-size")
-    yield Checked("max-unpacked-size")
+        return
+    if options.max_size is not None:
+        yield _download_limit_outcome(summary, "max-size")
+    if options.max_unpacked_size is not None:
+        yield _unpacked_limit_outcome(summary, "max-unpacked-size")
+    breakdown = breakdown or summary.breakdown
     for ceiling in ceilings(summary.size, options):
         if ceiling.left < 0:
-            measure = ceiling.what.split()[0]
-            files = sorted(summary.contents, key=lambda file: -getattr(file, measure))[:_FILES_SHOWN]
+            over = f"{format_size(-ceiling.left)} over the limit of {format_size(ceiling.limit)}"
             yield Fault(
-                f"the {ceiling.what} is {format_size(ceiling.used)}, "
-                f"{format_size(-ceiling.left)} over the limit of {format_size(ceiling.limit)}",
-                (Evidence(file.path, format_size(getattr(file, measure))) for file in files),
-                "run `wheelaudit size` on it for savings, or raise the limit",
+                f"the {ceiling.what} is {format_size(ceiling.used)}, {over}",
+                _largest_files(summary, _measure_of(ceiling)),
+                _how_to_fit(ceiling, breakdown),
+                summary=f"the {ceiling.what} is over its limit",
             )
+
+
+def _download_limit_outcome(summary: PackageReport, option: str) -> Checked | Absent:
+    if summary.size.download:
+        return Checked(option)
+    if summary.installed:
+        # The same configuration file may serve the audit of the built package, where the limit is checked.
+        return Absent(_INSTALLED, Blocks.IF_FLAGGED, option)
+    return Absent(_NOT_STATED, Blocks.IF_ASKED, option)
+
+
+def _unpacked_limit_outcome(summary: PackageReport, option: str) -> Checked | Absent:
+    if summary.listed:
+        return Absent(_ONLY_LISTED, Blocks.IF_FLAGGED, option)
+    return Checked(option)
+
+
+def _measure_of(room: Headroom) -> Measure:
+    assert room.measure is not None
+    return room.measure
+
+
+def _largest_files(summary: PackageReport, measure: Measure) -> list[Evidence]:
+    sizes = {file.path: getattr(file, measure) for file in summary.contents}
+    largest = sorted(sizes, key=lambda path: -sizes[path])[:_FILES_SHOWN]
+    return [Evidence(path, format_size(sizes[path])) for path in largest]
+
+
+def _how_to_fit(ceiling: Headroom, breakdown: Breakdown | None) -> str:
+    otherwise = f"or raise {ceiling.flag}"
+    plan = _plan_for(ceiling, breakdown)
+    if plan is None:
+        return f"`wheelaudit size` on the file measures what could be saved; {otherwise}"
+    if not plan.savings:
+        return f"no known saving is enough; `wheelaudit size --kernels` shows where the bytes are; {otherwise}"
+    steps = ", and ".join(map(_step, plan.savings))
+    if plan.size <= ceiling.limit:
+        return f"to get to about {format_size(plan.size)}, {steps}; {otherwise}"
+    rest = "`wheelaudit size --kernels` shows what else could go"
+    return f"{steps}; that still leaves about {format_size(plan.size)}, so {rest}; {otherwise}"
+
+
+def _plan_for(ceiling: Headroom, breakdown: Breakdown | None) -> Plan | None:
+    if breakdown is not None:
+        for plan in breakdown.plans:
+            if plan.measure == ceiling.measure:
+                return plan
+    return None
+
+
+def _step(saving: Saving) -> str:
+    remarks = []
+    if saving.flag:
+        remarks.append(f"`{saving.flag}`")
+    if not saving.harmless:
+        remarks.append(saving.price)
+    if not remarks:
+        return saving.action
+    return f"{saving.action} ({'; '.join(remarks)})"
 
 
 @rule("size-regression", Severity.ERROR, asked_by=("max-growth", "max-unpacked-growth"))
@@ -51,65 +120,120 @@ def size_regression(comparison: Comparison, summary: PackageReport, options: Opt
 
     Fix: `wheelaudit diff --kernels OLD NEW` traces the growth to sections, architectures and kernels.
     """
-    limits = growth_limits(comparison.size, summary.size, options)
-    if not limits:
+    if not options.max_growth and not options.max_unpacked_growth:
         yield Absent("no growth limit given (--max-growth)", flag="--max-growth")
-    elif options.max_growth and not (comparison.size.download and summary.size.download):
-        yield Absent("an installed package has no download size", Blocks.NEVER, "max-growth")
-    else:
-        yield Checked("max-growth")
-    yield Checked("max-unpacked-growth")
-    if broken := [limit for limit in limits if limit.left < 0]:
-        measures = [limit.what.split()[0] for limit in broken]
-        clauses = (
-            f"{measure} {format_size(limit.used, signed=True)} "
-            f"({limit.used / (getattr(comparison.size, measure) or 1):+.1%}; {format_size(limit.limit)} allowed)"
-            for measure, limit in zip(measures, broken, strict=True)
-        )
-        grown = sorted(comparison.files, key=lambda file: -getattr(file, measures[0]))[:_FILES_SHOWN]
+        return
+    if options.max_growth:
+        yield _download_growth_outcome(comparison, summary)
+    if options.max_unpacked_growth:
+        yield _unpacked_limit_outcome(summary, "max-unpacked-growth")
+    broken = [limit for limit in growth_limits(comparison.size, summary.size, options) if limit.left < 0]
+    if broken:
+        growth = ", ".join(_growth_against(limit, comparison) for limit in broken)
+        flags = " and ".join(dict.fromkeys(limit.flag for limit in broken))
         yield Fault(
-            f"grew since {comparison.version}: {', '.join(clauses)}",
-            (Evidence(file.path, _growth(file)) for file in grown if getattr(file, measures[0]) > 0),
-            "trace it with `wheelaudit diff --kernels OLD NEW`; if it is intended, raise --max-growth",
+            f"grew since {comparison.version}: {growth}",
+            _grown_files(comparison, _measure_of(broken[0])),
+            f"trace it with `wheelaudit diff --kernels OLD NEW`; if it is intended, raise {flags}",
+            summary="grew more than is allowed",
         )
 
 
-def _growth(file: FileChange) -> str:
+def _download_growth_outcome(comparison: Comparison, summary: PackageReport) -> Checked | Absent:
+    if summary.size.download and not comparison.size.download:
+        return Absent("the baseline has no download size", Blocks.IF_ASKED, "max-growth")
+    return _download_limit_outcome(summary, "max-growth")
+
+
+def _growth_against(limit: Headroom, comparison: Comparison) -> str:
+    measure = _measure_of(limit)
+    share = limit.used / comparison.size.of(measure)
+    allowed = f"{limit.flag} allows {format_size(limit.limit)}"
+    return f"{measure} {format_size(limit.used, signed=True)} ({share:+.1%}; {allowed})"
+
+
+def _grown_files(comparison: Comparison, measure: Measure) -> list[Evidence]:
+    grown = [file for file in comparison.files if getattr(file, measure) > 0]
+    grown.sort(key=lambda file: -getattr(file, measure))
+    return [Evidence(file.path, _growth_of(file)) for file in grown[:_FILES_SHOWN]]
+
+
+def _growth_of(file: FileChange) -> str:
     sizes = f"{format_size(file.download, signed=True)} download, {format_size(file.unpacked, signed=True)} unpacked"
-    return f"{sizes}; {file.where or 'new'}" if file.where or file.status == "added" else sizes
+    if file.where:
+        return f"{sizes}; {file.where}"
+    if file.status == "added":
+        return f"{sizes}; new"
+    return sizes
 
 
 @rule("debug-info", Severity.WARNING)
-def debug_info(summary: PackageReport) -> Iterator[Fault]:
-    """A binary carries DWARF debug information. A symbol table does not count.
+def debug_info(package: Package, summary: PackageReport) -> Iterator[Fault]:
+    """A binary carries DWARF debug information, or GPU code that was built for a debugger.
 
-    Fix: build without `-g`, or run `strip --strip-debug` before `auditwheel repair`.
+    A symbol table does not count. `nvcc -G` also turns off the optimisation of kernels, which no stripping undoes.
+
+    Fix: build without `-g` and `-G`. Host code can instead go through `strip --strip-debug` before
+    `auditwheel repair`.
     """
-    loadable = (binary for binary in summary.binaries if binary.kind != "object")
-    dwarf = {binary.path: [s for s in binary.sections if is_dwarf(s.name)] for binary in loadable}
-    sizes = {path: sum(section.unpacked for section in sections) for path, sections in dwarf.items() if sections}
-    if total := sum(sizes.values()):
-        download = sum(section.download for sections in dwarf.values() for section in sections)
-        # Start-up objects of some toolchains bring a little with them.
-        trivial = total < _TRIVIAL_DEBUG_INFO and total * 1000 < summary.size.unpacked
+    yield from _host_debug_info(summary)
+    debug_builds = [Evidence(binary.path) for binary in package.binaries if binary.device_debug]
+    if debug_builds:
         yield Fault(
-            f"debug info takes {format_size(total)} unpacked, and an estimated {format_size(download)} of the download",
-            (Evidence(path, format_size(size)) for path, size in sorted(sizes.items(), key=lambda item: -item[1])),
-            "build without -g, or run `strip --strip-debug` before the wheel is repaired",
-            Severity.NOTE if trivial else None,
+            "GPU code was built with -G, so its kernels are not optimised",
+            debug_builds,
+            "build without `-G` (`--device-debug`); `-lineinfo` keeps line numbers and optimisation",
         )
+
+
+def _host_debug_info(summary: PackageReport) -> Iterator[Fault]:
+    sizes: dict[str, int] = {}
+    download = 0
+    for binary in summary.binaries:
+        for section in binary.sections:
+            if binary.kind != "object" and is_dwarf(section.name):
+                sizes[binary.path] = sizes.get(binary.path, 0) + section.unpacked
+                download += section.download
+    unpacked = sum(sizes.values())
+    if not unpacked:
+        return
+    message = f"debug info takes {format_size(unpacked)} unpacked"
+    if download:
+        message += f", and an estimated {format_size(download)} of the download"
+    is_trivial = unpacked < _TRIVIAL_DEBUG_INFO and unpacked < _TRIVIAL_DEBUG_SHARE * summary.size.unpacked
+    largest_first = sorted(sizes, key=lambda path: -sizes[path])
+    yield Fault(
+        message,
+        [Evidence(path, format_size(sizes[path])) for path in largest_first],
+        "build without `-g`, or run `strip --strip-debug` before the wheel is repaired",
+        Severity.NOTE if is_trivial else Severity.WARNING,
+        summary="binaries carry debug info",
+    )
 
 
 @rule("duplicate-binary", Severity.WARNING)
 def duplicate_binary(summary: PackageReport) -> Iterator[Fault]:
-    """The same binary of 500 kB or more is shipped twice, usually because a symlink became a copy.
+    """The same binary is shipped more than once, usually because a symlink became a copy.
+
+    A library with a SONAME counts at any size, since a process that opens two copies gets two sets of its state.
+    Any other binary counts from 500 kB.
 
     Fix: keep only the name that others link against, which for a library is its SONAME.
     """
-    if copies := [(copy, group[0]) for group in duplicates(summary) for copy in group[1:]]:
-        download, unpacked = (sum(copy.download for copy, _ in copies), sum(copy.unpacked for copy, _ in copies))
-        yield Fault(
-            f"identical binaries waste {format_size(download)} of the download and {format_size(unpacked)} unpacked",
-            (Evidence(copy.path, f"same as {first.path}") for copy, first in copies),
-            "ship one file under the name that is used; a wheel cannot hold symlinks",
-        )
+    found = copies(summary)
+    if not found:
+        return
+    evidence = []
+    for copy in found:
+        likeness = "same as" if copy.same_bytes else "same SONAME as"
+        evidence.append(Evidence(copy.file.path, f"{likeness} {copy.original}"))
+    waste = f"{format_size(sum(copy.file.unpacked for copy in found))} unpacked"
+    download = sum(copy.file.download for copy in found)
+    if download:
+        waste = f"{format_size(download)} of the download and {waste}"
+    yield Fault(
+        f"copies of binaries waste {waste}",
+        evidence,
+        "ship one file under the name that is used; a wheel cannot hold symlinks",
+        summary="binaries are shipped more than once",
+    )
