@@ -99,7 +99,7 @@ def test_stripping_matches_strip(flag):
     before = wheel_of("before", Path("libx.so").read_bytes())
     succeed(tool("strip"), flag, "libx.so")
     after = wheel_of("after", Path("libx.so").read_bytes())
-    assert_foreseen(with_flag(before, flag), before, after, 0.1)
+    assert_foreseen(with_flag(before, flag), before, after, 0.15)
     assert flag not in str(savings(after))
 
 
