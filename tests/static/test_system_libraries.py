@@ -10,10 +10,10 @@ ELF = Binary("lib/libdemo.so", 0, "elf")
 SUPPLIED_BY = {
     "windows": "kernel32 webservices shcore d2d1 mpr odbc32 urlmon d3dcompiler_47 api-ms-win-crt-heap-l1-1-0"
     " python311 python313t vcruntime140 vcruntime140_1",
-    "redistributable": "msvcp140 msvcp140_atomic_wait vcomp140 concrt140 mfc140u msvcr120",
+    "redistributable": "msvcp140 msvcp140_atomic_wait vcomp140 concrt140 msvcr120",
     "build tools": "libomp140.x86_64 libomp140d.aarch64 ucrtbased vcruntime140_1d msvcp140d python311_d libstdc++-6"
     " libgcc_s_seh-1 libwinpthread-1 libgfortran-5 libmmd",
-    "nobody": f"zlib1 d3dx9_43 log vulkan-1 vcruntime140_1-{'0a' * 16} msvcp140-{'0a' * 16}",
+    "nobody": f"mfc140u zlib1 d3dx9_43 log vulkan-1 vcruntime140_1-{'0a' * 16} msvcp140-{'0a' * 16}",
 }
 
 

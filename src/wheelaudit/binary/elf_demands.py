@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from wheelaudit.binary import search
 from wheelaudit.binary.elf import PT_GNU_PROPERTY, PT_NOTE, PT_TLS, Elf
@@ -19,6 +20,7 @@ _LONGEST_NOTES = 4096
 _CPUID, _XGETBV, _VZEROUPPER = b"\x0f\xa2", b"\x0f\x01\xd0", b"\xc5\xf8\x77"
 # ret, leave, pop %rbx, pop %rbp, add to %rsp, and call.
 _RETURNS_AND_CALLS = (b"\xc3", b"\xc9", b"\x5b", b"\x5d", b"\x48\x83\xc4", b"\xe8")
+_MOST_TRIES = 256
 # The zip reader holds a member of this size whole, so that searching its code inflates nothing twice.
 _HELD_IN_MEMORY = 12 << 20
 
@@ -66,7 +68,8 @@ def _cpu_use(binary: Binary, elf: Elf) -> CpuUse:
 
 def _leaves_avx_code(elf: Elf, code: Section) -> bool:
     """Compilers put VZEROUPPER before a return or a call, in each function that uses the wide registers."""
-    for offset in search.occurrences(elf.source, _VZEROUPPER, code.offset, code.end):
+    offsets = search.occurrences(elf.source, _VZEROUPPER, code.offset, code.end)
+    for offset in islice(offsets, _MOST_TRIES):
         if elf.source.peek(offset + len(_VZEROUPPER), 3).startswith(_RETURNS_AND_CALLS):
             return True
     return False

@@ -19,8 +19,10 @@ _SEGMENT_64 = struct.Struct("<64xI4x")
 _SECTION_64 = struct.Struct("<16s24xQI28x")
 _MACHINES = {7: "i686", 0x1000007: "x86_64", 0x100000C: "aarch64"}
 _KINDS: dict[int, BinaryKind] = {2: "executable", 6: "library", 8: "library"}
+# LC_LOAD_DYLIB, LC_REEXPORT_DYLIB and LC_LOAD_UPWARD_DYLIB.
 _NEEDS = (0xC, 0x8000001F, 0x80000023)
 _WEAK_NEED, _IDENTITY, _RPATH, _SEGMENT, _MIN_MACOS, _BUILD_VERSION = (0x80000018, 0xD, 0x8000001C, 0x19, 0x24, 0x32)
+_PLATFORM_MACOS = 1
 
 
 def is_macho(head: bytes) -> bool:
@@ -48,27 +50,46 @@ def _slice_starts(source: Source) -> list[int]:
 def _with_slice(binary: Binary, source: Source, start: int, header_size: int) -> Binary:
     cpu, file_type, count, length = source.unpack(_HEADER, start)
     machine = _MACHINES.get(cpu, f"machine {cpu:#x}")
-    commands = list(_commands(Source(source.table("the load commands", start + header_size, length)), count))
-
-    def names(*kinds: int) -> tuple[str, ...]:
-        return tuple(c_string(body, _word(body, 8)) for kind, body in commands if kind in kinds)
-
-    versions = [_word(body, 8) for kind, body in commands if kind == _MIN_MACOS]
-    versions += [_word(body, 12) for kind, body in commands if kind == _BUILD_VERSION and _word(body, 8) == 1]
-    sections = [s for kind, body in commands if kind == _SEGMENT for s in _sections(Source(body), start)]
+    table = Source(source.table("the load commands", start + header_size, length))
+    identity = binary.soname
+    needs, weak_needs, rpath = list(binary.needs), list(binary.optional_needs), list(binary.rpath)
+    min_macos, sections = list(binary.min_macos), list(binary.sections)
+    for kind, body in _commands(table, count):
+        if kind in _NEEDS:
+            needs.append(_name(body))
+        elif kind == _WEAK_NEED:
+            weak_needs.append(_name(body))
+        elif kind == _IDENTITY:
+            identity = _name(body)
+        elif kind == _RPATH:
+            rpath.append(_name(body))
+        elif kind == _MIN_MACOS:
+            min_macos.append((machine, _version(_word(body, 8))))
+        elif kind == _BUILD_VERSION and _word(body, 8) == _PLATFORM_MACOS:
+            min_macos.append((machine, _version(_word(body, 12))))
+        elif kind == _SEGMENT:
+            sections.extend(_sections(Source(body), start))
     for section in sections:
         source.require(section.offset, section.size)
     return replace(
         binary,
         kind=_KINDS.get(file_type, "object"),
         machines=(*binary.machines, machine),
-        soname=next(iter(names(_IDENTITY)), binary.soname),
-        needs=tuple(dict.fromkeys(binary.needs + names(*_NEEDS))),
-        optional_needs=tuple(dict.fromkeys(binary.optional_needs + names(_WEAK_NEED))),
-        rpath=tuple(dict.fromkeys(binary.rpath + names(_RPATH))),
-        min_macos=(*binary.min_macos, *((machine, f"{v >> 16}.{v >> 8 & 0xFF}") for v in versions)),
-        sections=(*binary.sections, *sections),
+        soname=identity,
+        needs=tuple(dict.fromkeys(needs)),
+        optional_needs=tuple(dict.fromkeys(weak_needs)),
+        rpath=tuple(dict.fromkeys(rpath)),
+        min_macos=tuple(min_macos),
+        sections=tuple(sections),
     )
+
+
+def _name(command: bytes) -> str:
+    return c_string(command, _word(command, 8))
+
+
+def _version(packed: int) -> str:
+    return f"{packed >> 16}.{packed >> 8 & 0xFF}"
 
 
 def _commands(table: Source, count: int) -> Iterator[tuple[int, bytes]]:

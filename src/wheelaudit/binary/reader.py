@@ -70,14 +70,18 @@ def _elf(binary: Binary, source: Source) -> Binary:
         binary = replace(binary, sections=image.sections())
     except Malformed as error:
         binary = replace(binary, damage=(f"cut off or overwritten: the section table is unusable ({error})",))
-    stamps = (_ROCM_STAMP.findall(source.peek(s.offset, min(s.size, 1 << 16))) for s in _comments(binary))
-    rocm = sorted({version.decode() for versions in stamps for version in versions}, key=version_key)
-    binary = with_linking(replace(binary, rocm_toolkits=tuple(rocm)), image)
+    binary = with_linking(replace(binary, rocm_toolkits=_compiler_stamps(binary, source)), image)
     return with_gpu_facts(with_demands(binary, image), source, found)
 
 
-def _comments(binary: Binary) -> list[Section]:
-    return [section for section in binary.sections if section.name == ".comment"][:1]
+def _compiler_stamps(binary: Binary, source: Source) -> tuple[str, ...]:
+    """The ROCm versions that the compilers left in .comment."""
+    for section in binary.sections:
+        if section.name == ".comment":
+            text = source.peek(section.offset, min(section.size, 1 << 16))
+            versions = {version.decode() for version in _ROCM_STAMP.findall(text)}
+            return tuple(sorted(versions, key=version_key))
+    return ()
 
 
 def _pe(binary: Binary, source: Source) -> Binary:

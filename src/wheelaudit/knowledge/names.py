@@ -1,4 +1,4 @@
-"""Lists of library names, from data/platforms.toml."""
+"""Lists of patterns for names, from data/platforms.toml."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ class Names:
     windows_libraries: tuple[str, ...] = ()
     redistributable_libraries: tuple[str, ...] = ()
     build_tool_libraries: tuple[str, ...] = ()
+    conventional_folders: tuple[str, ...] = ()
     pypi_platform_tags: tuple[str, ...] = ()
     pypi_metadata_versions: tuple[str, ...] = ()
     projects_without_libraries: tuple[str, ...] = ()

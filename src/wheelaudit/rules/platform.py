@@ -17,7 +17,6 @@ from wheelaudit.rules.suffixes import suffix_faults
 from wheelaudit.support.text import listing
 
 _EXTENSION_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
-_CONVENTIONAL_FOLDER = re.compile(r"(?:/usr|/opt/rocm)?/lib(?:64)?/?|/usr/local/lib/python[\d.]+/dist-packages/.*")
 
 
 @rule("platform-tag", Severity.ERROR)
@@ -139,7 +138,7 @@ def build_path(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     stray_kinds = set()
     severity = Severity.NOTE
     for binary in package.loadables:
-        for kind, entries in _search_folders(binary, package).items():
+        for kind, entries in _search_folders(binary, package, knowledge).items():
             detail = f"{'RUNPATH' if binary.runpath else 'RPATH'} {listing(entries, 2)}"
             if kind is Folder.SYSTEM:
                 conventional.append(Evidence(binary.path, detail))
@@ -156,14 +155,14 @@ def build_path(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
         yield Fault(message, conventional, "none, if users install there", Severity.NOTE)
 
 
-def _search_folders(binary: Binary, package: Package) -> dict[Folder, list[str]]:
+def _search_folders(binary: Binary, package: Package, knowledge: Knowledge) -> dict[Folder, list[str]]:
     folders: dict[Folder, list[str]] = {}
     for entry in dict.fromkeys(binary.search_path):
-        folders.setdefault(_folder_of(entry, package), []).append(entry or "(empty)")
+        folders.setdefault(_folder_of(entry, package, knowledge), []).append(entry or "(empty)")
     return folders
 
 
-def _folder_of(entry: str, package: Package) -> Folder:
+def _folder_of(entry: str, package: Package, knowledge: Knowledge) -> Folder:
     if ORIGIN.match(entry):
         return Folder.INSTALLATION
     if package.installed and entry.startswith(f"{package.path}/"):
@@ -173,6 +172,6 @@ def _folder_of(entry: str, package: Package) -> Folder:
         return Folder.INSTALLATION
     if not entry.startswith("/"):
         return Folder.WORKING_FOLDER
-    if _CONVENTIONAL_FOLDER.fullmatch(entry):
+    if any(re.fullmatch(folder, entry) for folder in knowledge.names.conventional_folders):
         return Folder.SYSTEM
     return Folder.BUILD_MACHINE

@@ -57,7 +57,8 @@ def cpu_baseline(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     first: the CPUID and XGETBV instructions, or a symbol that names AVX or a CPU check. Files and packages
     that are named for a processor, such as `_avx2`, are left alone. Windows and macOS binaries are not judged.
 
-    Fix: build without `-march=native`, and choose faster code at run time.
+    Fix: build without `-march=native`, and choose faster code at run time. A project that means to require
+    such a processor should say so in its documentation, and ignore this rule.
     """
     if _NAMES_A_PROCESSOR.search(package.file):
         return
@@ -74,8 +75,8 @@ def cpu_baseline(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     if not culprits:
         return
     level = max(map(_level, culprits))
-    message = f"a binary is built for x86-64-v{level}, which {package.tags.platform} does not promise"
-    fix = "build with -march=x86-64, not -march=native, and choose faster code at run time"
+    message = f"a binary uses x86-64-v{level} instructions, which {package.tags.platform} does not promise"
+    fix = "build without -march=native or -mavx; if you mean to require that processor, ignore this rule"
     severity = Severity.ERROR if refused else _warning_if_own(risky, knowledge)
     yield Fault(message, map(_describe_level, culprits), fix, severity)
 
@@ -107,7 +108,7 @@ def _always_uses_avx(binary: Binary, knowledge: Knowledge) -> bool:
 def _describe_level(binary: Binary) -> Evidence:
     if binary.cpu.needed > 1:
         return Evidence(binary.path, f"the loader refuses it below x86-64-v{binary.cpu.needed}")
-    return Evidence(binary.path, f"uses x86-64-v{binary.cpu.used}, with no sign of a check")
+    return Evidence(binary.path, "with no sign that it asks the processor first")
 
 
 @rule("runtime-exported", Severity.WARNING)
