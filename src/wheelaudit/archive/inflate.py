@@ -38,12 +38,16 @@ class _Cursor(NamedTuple):
 class MemberSource(Source):
     """Hashes every block the first time that it goes by, so parsing and verifying are one pass."""
 
-    def __init__(self, file: BinaryIO, entry: ZipEntry, start: int, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, file: BinaryIO, entry: ZipEntry, start: int, stop: threading.Event | None = None, *, hashed: bool = True
+    ) -> None:
+        """Without `hashed` the size and the CRC are still checked, and `finish` returns an empty string."""
         super().__init__()
         self.size = entry.size
         self._file, self._entry, self._start, self._stop = file, entry, start, stop
         self._end = start + entry.compressed
-        self._crc, self._digest = 0, hashlib.sha256()
+        self._crc = 0
+        self._digest = hashlib.sha256() if hashed else None
         self._front = self._behind = _Cursor(0, start, _decoder(entry.method))
         # Where each block starts, unpacked and in the archive.
         self._starts, self._positions = [0], [start]
@@ -78,7 +82,7 @@ class MemberSource(Source):
             raise Corrupt("its compressed data is cut off")
         if self._crc != self._entry.crc:
             raise Corrupt(f"bad CRC: the directory says {self._entry.crc:08x}, the data gives {self._crc:08x}")
-        return self._digest.hexdigest()
+        return self._digest.hexdigest() if self._digest else ""
 
     def stored_before(self, offset: int) -> int:
         """After `finish`: how far into the compressed data an offset lies, exact at the edges of blocks."""
@@ -103,7 +107,8 @@ class MemberSource(Source):
         if self._starts[-1] + len(data) > self.size:
             raise Corrupt(f"it unpacks to more than the {self.size:,} bytes that the directory states")
         self._crc = zlib_ng.crc32(data, self._crc)
-        self._digest.update(data)
+        if self._digest is not None:
+            self._digest.update(data)
         self._starts.append(self._starts[-1] + len(data))
         self._positions.append(self._front.position)
         self._remember(index, data)
@@ -142,6 +147,25 @@ class MemberSource(Source):
             if not data:
                 break
         return output, _Cursor(index + 1, position, decoder)
+
+
+def inflate_whole(entry: ZipEntry, stored: bytes) -> bytes | None:
+    """A small member in one call. None if anything is unusual: MemberSource then reads it, and names any fault."""
+    if entry.method == STORED:
+        data = stored
+    elif entry.method == DEFLATED:
+        decoder = zlib_ng.decompressobj(-15)
+        try:
+            data = decoder.decompress(stored, entry.size + 1)
+        except ZlibError:
+            return None
+        if not decoder.eof:
+            return None
+    else:
+        return None
+    if len(data) != entry.size or zlib_ng.crc32(data) != entry.crc:
+        return None
+    return data
 
 
 def _decoder(method: int) -> Any:

@@ -10,14 +10,17 @@ from wheelaudit.archive.wheel import read_wheel
 from wheelaudit.archive.zip_directory import read_directory, read_local_header
 from wheelaudit.binary.source import FileSource, Source
 from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.metadata import parse_wheel_name
 from wheelaudit.model.package import Package
+from wheelaudit.source.oldest_python import oldest_tagged
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
 
 
 def read_package(path: Path, knowledge: Knowledge) -> Package:
     """Faults of the package are recorded in it. Raises UsageError if the file itself cannot be read."""
-    examine = examiner(knowledge.profile_files)
+    named = parse_wheel_name(path.name)
+    examine = examiner(knowledge.profile_files, oldest_tagged(named.tags.python) if named else 0)
     try:
         with progress.step(f"inspecting {path.name}"):
             if path.name.endswith(".whl"):

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from wheelaudit.archive.contents import Contents, Examiner
-from wheelaudit.archive.inflate import Cancelled, Corrupt, MemberSource
+from wheelaudit.archive.contents import Contents, Examiner, may_be_read_again
+from wheelaudit.archive.inflate import Cancelled, Corrupt, MemberSource, inflate_whole
 from wheelaudit.archive.zip_directory import (
     LOCAL_HEADER,
     METHOD_NAMES,
@@ -19,7 +20,8 @@ from wheelaudit.archive.zip_directory import (
     read_directory,
     read_local_header,
 )
-from wheelaudit.binary.source import BLOCK_BYTES, FileSource
+from wheelaudit.binary.reader import may_be_binary
+from wheelaudit.binary.source import BLOCK_BYTES, FileSource, Source
 from wheelaudit.model.findings import Evidence
 from wheelaudit.model.package import Member, ZipLayout
 from wheelaudit.support.errors import Malformed
@@ -27,7 +29,7 @@ from wheelaudit.support.process import usable_cores
 
 # Each thread holds up to 25 MB, and past this many the largest member sets the pace anyway.
 _MOST_THREADS = 16
-_HEADER_BLOCK = 1 << 12
+_READ_AHEAD = 1 << 16
 _SMALL = BLOCK_BYTES // 4
 # Rough costs against inflating, only to order the work.
 _COST_OF_A_MEMBER, _HASHING_SPEED_UP = 20_000, 3
@@ -97,51 +99,101 @@ def _refuse_overlaps(directory: ZipDirectory) -> None:
             raise Malformed(f"the data of {entry.name} runs into the zip's directory")
 
 
+class _Batch(NamedTuple):
+    """Members for one thread, by their places in the directory."""
+
+    # In bytes to inflate.
+    cost: int
+    places: list[int]
+
+
 def _read_all(path: Path, size: int, entries: Sequence[ZipEntry], examine: Examiner) -> tuple[str, tuple[Reading, ...]]:
     stop = threading.Event()
+    readings: dict[int, Reading] = {}
 
-    def read_batch(batch: list[int]) -> list[tuple[int, Reading]]:
+    def read_batch(batch: _Batch) -> None:
         with path.open("rb", buffering=0) as file:
-            headers = FileSource(file, size, block_bytes=_HEADER_BLOCK)
-            return [(index, _read_member(file, headers, entries[index], examine, stop)) for index in batch]
+            reader = _MemberReader(path, file, size, examine, stop)
+            for place in batch.places:
+                readings[place] = reader.read(entries[place])
 
-    batches = sorted(_batches(entries), reverse=True)
     # Longest first, so that no core is left with a long job at the end.
-    longer = sum(cost > size // _HASHING_SPEED_UP for cost, _ in batches)
+    batches = sorted(_batches(entries), reverse=True)
+    longer_than_hashing = sum(batch.cost > size // _HASHING_SPEED_UP for batch in batches)
     with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
         try:
-            work = [pool.submit(read_batch, batch) for _, batch in batches[:longer]]
+            work = [pool.submit(read_batch, batch) for batch in batches[:longer_than_hashing]]
             digest = pool.submit(file_sha256, path, stop)
-            work += [pool.submit(read_batch, batch) for _, batch in batches[longer:]]
-            readings = dict(pair for future in work for pair in future.result())
-            return digest.result(), tuple(readings[index] for index in range(len(entries)))
+            work += [pool.submit(read_batch, batch) for batch in batches[longer_than_hashing:]]
+            for future in work:
+                future.result()
+            return digest.result(), tuple(readings[place] for place in range(len(entries)))
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
 
 
-def _batches(entries: Sequence[ZipEntry]) -> Iterator[tuple[int, list[int]]]:
-    """Members for one thread, with their cost in bytes to inflate.
+def _batches(entries: Sequence[ZipEntry]) -> Iterator[_Batch]:
+    """All small members go to one thread: they are bound by the GIL, and two threads would fight over it."""
+    small, cost = [], 0
+    for place, entry in enumerate(entries):
+        if entry.size >= _SMALL:
+            yield _Batch(entry.size, [place])
+        else:
+            small.append(place)
+            cost += entry.size + _COST_OF_A_MEMBER
+    yield _Batch(cost, small)
 
-    All small members go to one thread: they are bound by the GIL, and two threads would fight over it.
-    """
-    small = [index for index, entry in enumerate(entries) if entry.size < _SMALL]
-    yield sum(entries[index].size + _COST_OF_A_MEMBER for index in small), small
-    yield from ((entry.size, [index]) for index, entry in enumerate(entries) if entry.size >= _SMALL)
+
+class _MemberReader:
+    """For one thread."""
+
+    def __init__(self, path: Path, file: BinaryIO, size: int, examine: Examiner, stop: threading.Event) -> None:
+        self._path, self._file, self._examine, self._stop = path, file, examine, stop
+        self._archive = FileSource(file, size, block_bytes=_READ_AHEAD)
+
+    def read(self, entry: ZipEntry) -> Reading:
+        if self._stop.is_set():
+            raise Cancelled
+        try:
+            start, disagreement = read_local_header(self._archive, entry)
+            data = self._whole(entry, start)
+            if data is None:
+                digest, contents = self._stream(entry, start)
+            else:
+                digest, contents = hashlib.sha256(data).hexdigest(), self._examine(entry.name, Source(data))
+        except (Corrupt, Malformed) as error:
+            return Reading(listed_member(entry), Contents(), str(error))
+        if may_be_read_again(entry.name, contents):
+            contents = contents._replace(second_look=partial(_read_again, self._path, entry, start))
+        return Reading(listed_member(entry, digest), contents, disagreement)
+
+    def _whole(self, entry: ZipEntry, start: int) -> bytes | None:
+        """The bytes of a small member. A binary is streamed, to learn each section's share of the download."""
+        if max(entry.size, entry.compressed) >= _SMALL:
+            return None
+        data = inflate_whole(entry, self._archive.peek(start, entry.compressed))
+        if data is None or may_be_binary(data[:32]):
+            return None
+        return data
+
+    def _stream(self, entry: ZipEntry, start: int) -> tuple[str, Contents]:
+        source = MemberSource(self._file, entry, start, self._stop)
+        contents = self._examine(entry.name, source)
+        digest = source.finish()
+        if contents.binary is None:
+            return digest, contents
+        sections = []
+        for section in contents.binary.sections:
+            download = source.stored_before(section.end) - source.stored_before(section.offset)
+            sections.append(section._replace(download=download))
+        return digest, Contents(replace(contents.binary, sections=tuple(sections)))
 
 
-def _read_member(
-    file: BinaryIO, headers: FileSource, entry: ZipEntry, examine: Examiner, stop: threading.Event
-) -> Reading:
+def _read_again(path: Path, entry: ZipEntry, start: int) -> bytes | None:
     try:
-        start, disagreement = read_local_header(headers, entry)
-        source = MemberSource(file, entry, start, stop)
-        contents = examine(entry.name, source)
-        member = listed_member(entry, source.finish())
-        if binary := contents.binary:
-            stored = source.stored_before
-            sections = tuple(s._replace(download=stored(s.end) - stored(s.offset)) for s in binary.sections)
-            contents = Contents(replace(binary, sections=sections))
-        return Reading(member, contents, disagreement)
-    except (Corrupt, Malformed) as error:
-        return Reading(listed_member(entry), Contents(), str(error))
+        with path.open("rb", buffering=0) as file:
+            source = MemberSource(file, entry, start, hashed=False)
+            return source.read(0, source.size)
+    except (OSError, Corrupt, Malformed):
+        return None

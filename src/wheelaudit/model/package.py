@@ -1,7 +1,7 @@
 """What one wheel, conda package or installed distribution holds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +9,11 @@ from typing import Literal, NamedTuple
 
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence
+from wheelaudit.model.skim import Skim
 
 Ecosystem = Literal["wheel", "conda"]
+# Gives a member's bytes again, or None if the archive has changed since.
+SecondLook = Callable[[], bytes | None]
 
 _IN_SITE_PACKAGES = re.compile(
     r"[^/]+\.data/(?:purelib|platlib)/|lib(?:64)?/python[\d.]+t?/site-packages/|(?:Lib/)?site-packages/"
@@ -93,6 +96,10 @@ class Package:
     binaries: tuple[Binary, ...] = ()
     # The few files that rules read: metadata, version stamps, and Python that loads libraries.
     texts: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # By path, for Python and for native sources.
+    skims: Mapping[str, Skim] = field(default_factory=dict, repr=False)
+    # By path, for Python and for extension modules. Rules do not use them.
+    second_looks: Mapping[str, SecondLook] = field(default_factory=dict, repr=False, compare=False)
     # Members that are Git LFS pointers, in place of the files that they stand for.
     lfs_pointers: tuple[str, ...] = ()
     dist_info: str | None = None

@@ -2,11 +2,37 @@
 
 from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
+
+from wheelaudit.model.metadata import conda_name, valid_requirements
 from wheelaudit.model.package import Package
 from wheelaudit.source.entry_points import Declaration, EntryPoint, read_entry_points
+from wheelaudit.source.guards import Target
+from wheelaudit.source.headers import find_missing_headers
+from wheelaudit.source.imports import ImportGraph
+from wheelaudit.source.layout import AbsentPackage, StrayPath, find_absent_package, find_stray_paths
+from wheelaudit.source.missing_files import MissingFile, find_missing_files
+from wheelaudit.source.missing_modules import MissingImport, ModuleFinder
 from wheelaudit.source.modules import Modules, find_modules
+from wheelaudit.source.names import Names
+from wheelaudit.source.oldest_python import OldestPython, oldest_python
+from wheelaudit.source.reader import Reader
+from wheelaudit.source.skim import LARGEST_SOURCE
+from wheelaudit.source.syntax import NewSyntax, find_new_syntax
+from wheelaudit.source.targets import AbsentTarget, TargetFinder
+from wheelaudit.source.tree import Tree
 
 __all__ = ["EntryPoint", "PythonSource", "analyse_source"]
+
+# How a wheel's tag or a conda subdir starts, and sys.platform there.
+_PLATFORMS = {
+    "manylinux": "linux",
+    "musllinux": "linux",
+    "linux": "linux",
+    "macosx": "darwin",
+    "osx": "darwin",
+    "win": "win32",
+}
 
 
 @dataclass(frozen=True)
@@ -14,8 +40,72 @@ class PythonSource:
     modules: Modules
     entry_points: tuple[EntryPoint, ...] = ()
     malformed_entry_points: tuple[Declaration, ...] = ()
+    absent_targets: tuple[AbsentTarget, ...] = ()
+    absent_package: AbsentPackage | None = None
+    stray_paths: tuple[StrayPath, ...] = ()
+    missing_imports: tuple[MissingImport, ...] = ()
+    missing_files: tuple[MissingFile, ...] = ()
+    missing_headers: tuple[MissingFile, ...] = ()
+    oldest_python: OldestPython | None = None
+    new_syntax: tuple[NewSyntax, ...] = ()
+    # Modules that were too large to check, or past the bound on a package's whole code.
+    unread: tuple[str, ...] = ()
 
 
 def analyse_source(package: Package) -> PythonSource:
-    entry_points = read_entry_points(package)
-    return PythonSource(find_modules(package), entry_points.valid, entry_points.malformed)
+    modules, entry_points, tree = find_modules(package), read_entry_points(package), Tree(package)
+    oldest, platform = oldest_python(package), _platform(package)
+    reader = Reader(package, Target(oldest.minor if oldest else None, platform))
+    names = Names(package, tree, reader)
+    finder = ModuleFinder(tree, names, _required_projects(package))
+    graph = ImportGraph(package, tree, reader, _roots(package, modules, entry_points.valid))
+    targets = TargetFinder(package, tree, names, finder)
+    new_syntax: tuple[NewSyntax, ...] = ()
+    if oldest is not None:
+        new_syntax = tuple(find_new_syntax(package, tree, reader, graph, oldest.minor))
+    return PythonSource(
+        modules,
+        entry_points.valid,
+        entry_points.malformed,
+        absent_targets=tuple(targets.absent_among(entry_points.valid)),
+        absent_package=find_absent_package(package, tree),
+        stray_paths=tuple(find_stray_paths(package)),
+        missing_imports=tuple(finder.missing_imports(graph)),
+        missing_files=tuple(find_missing_files(package, tree, reader, platform)),
+        missing_headers=tuple(find_missing_headers(package)),
+        oldest_python=oldest,
+        new_syntax=new_syntax,
+        # Last, when the reader has done its work.
+        unread=tuple(sorted(reader.unread | _too_large(package, tree))),
+    )
+
+
+def _roots(package: Package, modules: Modules, entry_points: tuple[EntryPoint, ...]) -> list[str]:
+    """The modules that every user may start from."""
+    roots, beside = modules.split(package.name, [])
+    roots += [module for module in beside if modules.all[module].endswith(f"{module}/__init__.py")]
+    for entry_point in entry_points:
+        if not entry_point.extras:
+            roots.append(entry_point.module)
+    return roots
+
+
+def _required_projects(package: Package) -> set[str]:
+    if package.ecosystem == "conda":
+        names = [conda_name(spec) for spec in package.requirements]
+    else:
+        names = [requirement.name for requirement in valid_requirements(package.requirements)]
+    projects: set[str] = set(map(canonicalize_name, names))
+    return projects - {canonicalize_name(package.name), "python", "python-abi"}
+
+
+def _platform(package: Package) -> str | None:
+    for prefix, platform in _PLATFORMS.items():
+        if package.tags.platforms and all(tag.startswith(prefix) for tag in package.tags.platforms):
+            return platform
+    return None
+
+
+def _too_large(package: Package, tree: Tree) -> set[str]:
+    large = {member.path for member in package.members if member.size > LARGEST_SOURCE}
+    return large.intersection(tree.sources.values())

@@ -1,0 +1,230 @@
+"""Which of the package's modules import which, and what its users reach."""
+
+import heapq
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from wheelaudit.model.package import Package
+from wheelaudit.source.guards import Runs
+from wheelaudit.source.reader import Code, Reader
+from wheelaudit.source.tree import Tree, lineage
+
+_FROM_IMPORT = re.compile(r"from\b\s*(\.*)\s*([\w.]*)\s*\bimport\b(.*)", re.DOTALL)
+_IMPORTED_NAME = re.compile(r"(?:\A|,)[\s(\\]*([\w.]+|\*)")
+_IMPORT_CALL = re.compile(r"""import_module\(\s*["'](\.*)([\w.]+)["']\s*(?:\)|,\s*(?:package=)?(__\w+__)\s*\))""")
+_IMPORT_WORD = re.compile("import")
+_COMMENT = re.compile(r"#[^\n]*")
+_QUOTED_NAME = re.compile(r"""["']\.?([A-Za-z_][\w.]{0,200})["']""")
+_LOADS_ON_DEMAND = ("\ndef __getattr__(", "LazyModule(", "lazy.attach(", "lazy_loader.attach(")
+_LONGEST_NAME = 300
+
+
+class Import(NamedTuple):
+    # Absolute.
+    module: str
+    # What follows `import` in a `from` statement.
+    names: tuple[str, ...] = ()
+
+
+class PlacedImport(NamedTuple):
+    imported: Import
+    line: int
+    runs: Runs
+    # The outermost function or class that holds it.
+    definition: str | None
+
+
+class Route(NamedTuple):
+    """How a module comes to be imported: from a top-level package or an entry point's module, to itself."""
+
+    modules: tuple[str, ...]
+    runs: Runs
+
+
+def parse_import(statement: str, package: str) -> list[Import]:
+    """`package` is where relative names start."""
+    if statement.startswith("from"):
+        match = _FROM_IMPORT.match(statement)
+        if match is None:
+            return []
+        names = _IMPORTED_NAME.findall(_COMMENT.sub("", match[3]))
+        imports = [Import(_absolute(match[1], match[2], package), tuple(names))]
+    elif call := _IMPORT_CALL.match(statement):
+        imports = [Import(_absolute(call[1], call[2], package))]
+    else:
+        imports = [Import(name) for name in _IMPORTED_NAME.findall(statement.removeprefix("import"))]
+    return [found for found in imports if 0 < len(found.module) < _LONGEST_NAME]
+
+
+def _absolute(dots: str, name: str, package: str) -> str:
+    if not dots:
+        return name
+    parts = package.split(".")
+    if not package or len(dots) > len(parts):
+        return ""
+    return ".".join([*parts[: len(parts) - len(dots) + 1], name]).rstrip(".")
+
+
+class ImportGraph:
+    """Built from the skim, which errs towards too many imports. Each one that matters is then confirmed."""
+
+    def __init__(self, package: Package, tree: Tree, reader: Reader, roots: Iterable[str]) -> None:
+        self._tree, self._reader = tree, reader
+        self._roots: set[str] = set()
+        for root in roots:
+            self._roots.update(name for name in lineage(root) if name in tree.sources)
+        self._confirmed: dict[str, list[PlacedImport]] = {}
+        self._out_of_reach: set[str] = set()
+        # For each module, what it seems to import from the package.
+        self.skimmed: dict[str, list[Import]] = {}
+        for module, path in tree.sources.items():
+            if path in package.skims:
+                self.skimmed[module] = list(self._own_imports(module, package.skims[path].imports))
+
+    def confirmed(self, module: str) -> list[PlacedImport]:
+        """What the module really imports from the package, and when."""
+        if module not in self._confirmed:
+            path = self._tree.sources[module]
+            self._confirmed[module] = self._reader.study(path, lambda code: self._placed_imports(module, code), [])
+        return self._confirmed[module]
+
+    def may_reach(self, module: str) -> bool:
+        """False is certain, and reads no file."""
+        return module in self._distances
+
+    def route_to(self, module: str) -> Route | None:
+        """Searches back from the module, nearest to a root first, so that few files are read."""
+        if not self.may_reach(module):
+            return None
+        pending = [(self._distances[module], Route((module,), Runs.ON_IMPORT))]
+        seen = {module}
+        while pending:
+            _, route = heapq.heappop(pending)
+            first = route.modules[0]
+            if len(route.modules) > 1:
+                runs = min(route.runs, self._link(first, route.modules[1]))
+                if runs is Runs.GUARDED or first in seen:
+                    continue
+                seen.add(first)
+                route = Route(route.modules, runs)
+            if first in self._roots:
+                return route
+            for importer in self._importers[first] - seen - self._out_of_reach:
+                if importer in self._distances:
+                    heapq.heappush(pending, (self._distances[importer], Route((importer, *route.modules), route.runs)))
+        self._out_of_reach |= seen
+        return None
+
+    def is_behind_a_guard(self, module: str) -> bool:
+        """Whether the package imports it, and only under guards: itself, or a package that holds it."""
+        for name in lineage(module):
+            outside = [importer for importer in self._importers[name] if not f"{importer}.".startswith(f"{name}.")]
+            importers = [importer for importer in sorted(outside) if self._names(importer, name)]
+            if importers and all(self._link(importer, name) is Runs.GUARDED for importer in importers):
+                return name not in self._roots
+        return False
+
+    def offers(self, module: str, definition: str) -> bool:
+        """Whether a root holds the function or class of this module, or imports it by name."""
+        if module in self._roots:
+            return True
+        for root in self._roots:
+            for imported in self.skimmed.get(root, ()):
+                takes_all = imported.module == module and "*" in imported.names and not definition.startswith("_")
+                if takes_all or (definition in imported.names and imported.module in lineage(module)):
+                    return True
+        return False
+
+    def loaded_by(self, imported: Import) -> Iterator[str]:
+        """The package's source modules that an import runs."""
+        for name in lineage(imported.module):
+            if name in self._tree.sources:
+                yield name
+        for name in imported.names:
+            if f"{imported.module}.{name}" in self._tree.sources:
+                yield f"{imported.module}.{name}"
+
+    def _own_imports(self, module: str, statements: Iterable[str]) -> Iterator[Import]:
+        package = self._tree.package_of(module)
+        for statement in statements:
+            for imported in parse_import(statement, package):
+                top = imported.module.partition(".")[0]
+                if top in self._tree.folders or top in self._tree.sources:
+                    yield imported
+
+    def _placed_imports(self, module: str, code: Code) -> list[PlacedImport]:
+        placed = []
+        for statement in code.outline.statements_with(_IMPORT_WORD):
+            if statement.keyword in ("import", "from"):
+                texts = [statement.text]
+            elif "import_module(" in statement.text:
+                texts = [call[0] for call in _IMPORT_CALL.finditer(code.outline.written(statement))]
+            else:
+                continue
+            for imported in self._own_imports(module, texts):
+                runs = code.guards.runs(statement)
+                if runs is not Runs.NEVER:
+                    placed.append(
+                        PlacedImport(imported, code.outline.line_of(statement.start), runs, statement.definition)
+                    )
+        return placed
+
+    def _names(self, importer: str, module: str) -> bool:
+        return any(module in self.loaded_by(placed.imported) for placed in self.confirmed(importer))
+
+    def _link(self, importer: str, module: str) -> Runs:
+        runs = Runs.GUARDED
+        if module in self._offered.get(importer, ()):
+            runs = Runs.ON_CALL
+        for placed in self.confirmed(importer):
+            if placed.runs > runs and module in self.loaded_by(placed.imported):
+                runs = placed.runs
+        return runs
+
+    @cached_property
+    def _offered(self) -> dict[str, set[str]]:
+        """For each root that loads its submodules when they are first used, those that it names in strings."""
+        offered = {}
+        for root in sorted(self._roots & self._tree.packages):
+            names: list[str] = self._reader.study(self._tree.sources[root], _names_loaded_on_demand, [])
+            offered[root] = {f"{root}.{name}" for name in names} & self._tree.sources.keys()
+        return offered
+
+    @cached_property
+    def _edges(self) -> dict[str, set[str]]:
+        edges = {}
+        for module, imports in self.skimmed.items():
+            edges[module] = set(self._offered.get(module, ()))
+            for imported in imports:
+                edges[module].update(self.loaded_by(imported))
+            edges[module].discard(module)
+        return edges
+
+    @cached_property
+    def _importers(self) -> dict[str, set[str]]:
+        importers: dict[str, set[str]] = defaultdict(set)
+        for importer, modules in self._edges.items():
+            for module in modules:
+                importers[module].add(importer)
+        return importers
+
+    @cached_property
+    def _distances(self) -> dict[str, int]:
+        distances = dict.fromkeys(self._roots, 0)
+        pending = deque(self._roots)
+        while pending:
+            importer = pending.popleft()
+            for module in self._edges.get(importer, ()):
+                if module not in distances:
+                    distances[module] = distances[importer] + 1
+                    pending.append(module)
+        return distances
+
+
+def _names_loaded_on_demand(code: Code) -> list[str]:
+    if any(sign in f"\n{code.outline.code}" for sign in _LOADS_ON_DEMAND):
+        return _QUOTED_NAME.findall(code.outline.original)
+    return []

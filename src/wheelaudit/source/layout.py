@@ -1,0 +1,79 @@
+"""Wheels whose package is not where Python will look for it."""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.model.package import Package
+from wheelaudit.source.tree import Tree
+
+_SOURCE_ROOTS = ("src", "lib", "python", "source", "build.lib")
+_ONLY_FOR_DEVELOPERS = {"tests", "test", "docs", "doc", "examples", "benchmarks", "setup", "conftest"}
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:[\\/]|\\\\")
+
+
+class Absence(Enum):
+    # It is shipped below a folder of the source tree, such as src/.
+    NESTED = auto()
+    ONLY_TESTS = auto()
+    EMPTY = auto()
+
+
+class AbsentPackage(NamedTuple):
+    why: Absence
+    # What is shipped instead.
+    shipped: tuple[str, ...] = ()
+
+
+class StrayPath(NamedTuple):
+    """A line of a .pth file that leads out of the environment."""
+
+    path: str
+    folder: str
+
+
+def find_absent_package(package: Package, tree: Tree) -> AbsentPackage | None:
+    tops = {module.partition(".")[0] for module in (*tree.sources, *tree.compiled)}
+    project = canonicalize_name(package.name)
+    if any(path.endswith(".pth") for path in package.texts) or project in map(canonicalize_name, tops):
+        return None
+    for module in sorted(tree.sources):
+        root, _, name = module.rpartition(".")
+        is_all_there_is = tops <= {root.partition(".")[0], *_ONLY_FOR_DEVELOPERS}
+        if root in _SOURCE_ROOTS and is_all_there_is and f"{project}-".startswith(f"{canonicalize_name(name)}-"):
+            return AbsentPackage(Absence.NESTED, (tree.sources[module],))
+    payload = []
+    for member in package.members:
+        top = (package.site_path(member.path) or member.path).partition("/")[0]
+        if top.removesuffix(".py") not in _ONLY_FOR_DEVELOPERS and not top.endswith((".dist-info", ".egg-info")):
+            payload.append(member.path)
+    if payload:
+        return None
+    if tops:
+        return AbsentPackage(Absence.ONLY_TESTS, tuple(sorted(tops)))
+    # A package with requirements and no files is a metapackage, and conda also has empty ones that act as locks.
+    if not package.requirements and package.ecosystem == "wheel":
+        return AbsentPackage(Absence.EMPTY)
+    return None
+
+
+def find_stray_paths(package: Package) -> Iterator[StrayPath]:
+    for path, text in package.texts.items():
+        if not path.endswith(".pth"):
+            continue
+        for line in text.splitlines():
+            folder = line.strip()
+            if _ABSOLUTE.match(folder) and not _is_in_the_prefix(folder, package):
+                yield StrayPath(path, folder)
+
+
+def _is_in_the_prefix(folder: str, package: Package) -> bool:
+    """conda rewrites the build's prefix to the user's when it installs a package."""
+    if package.ecosystem != "conda":
+        return False
+    if package.installed:
+        return folder.startswith(str(package.path))
+    return "placehold" in folder or "anaconda1anaconda2" in folder or "site-packages" in folder

@@ -1,0 +1,177 @@
+"""Files that the package's code names beside itself, and that were left out."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelaudit.model.package import Package, is_library_name
+from wheelaudit.source.guards import Runs
+from wheelaudit.source.outline import Statement
+from wheelaudit.source.paths import SITE, Paths
+from wheelaudit.source.reader import Code, Reader
+from wheelaudit.source.tree import Tree, is_for_developers, lineage
+
+_STARTS_A_PATH = {"__file__", "files", "get_data", "resources", "pkg_resources", "importlib_resources"}
+_WORD = re.compile(r"[^\W\d]\w*")
+# Code that looks whether the file is there, makes it, or only uses its name.
+_DOES_NOT_NEED_IT = re.compile(
+    r"exists|is_?file|is_?dir|access\(|mkdir|makedirs|write|save|dump|touch|unlink|remove|rmtree|retrieve|download|glob\("
+    r"""|\bout|_out|cache|sys\.path|startswith|["'][wax][bt+]?["']""",
+    re.IGNORECASE,
+)
+_READS = re.compile(r"open\(|read|load|listdir|iterdir|scandir")
+_PLAIN_PATH = re.compile(r"[\w./+@ -]+")
+_LONGEST_PATH = 1000
+_MOST_PARSED = 300
+_LIBRARY_SUFFIXES = {"linux": ".so", "darwin": ".dylib", "win32": ".dll"}
+
+
+class MissingFile(NamedTuple):
+    name: str
+    # The file that names it.
+    path: str
+    line: int | None = None
+
+
+class _Mention(NamedTuple):
+    # Below site-packages.
+    target: str
+    statement: Statement
+    variable: str | None
+
+
+def find_missing_files(package: Package, tree: Tree, reader: Reader, platform: str | None) -> Iterator[MissingFile]:
+    for module, path in tree.sources.items():
+        if path in package.skims and package.skims[path].names_files and not is_for_developers(module):
+            search = _Search(tree, module, package.site_path(path) or path, platform)
+            found: list[MissingFile] = reader.study(path, search.missing_in, [])
+            for missing in found:
+                yield missing._replace(path=path)
+
+
+class _Search:
+    def __init__(self, tree: Tree, module: str, file: str, platform: str | None) -> None:
+        self._tree, self._platform = tree, platform
+        self._variables: dict[str, str] = {}
+        self._paths = Paths(file, tree.package_of(module), self._variables)
+
+    def missing_in(self, code: Code) -> list[MissingFile]:
+        mentions = list(self._mentions(code))
+        excused = set()
+        absent = [mention for mention in mentions if self._is_absent(mention.target)]
+        for mention in absent:
+            if _is_optional(mention, code):
+                excused.add(mention.target)
+        missing: dict[str, MissingFile] = {}
+        for mention in absent:
+            if excused.isdisjoint(_folders_and_self(mention.target)):
+                line = code.outline.line_of(mention.statement.start)
+                missing.setdefault(mention.target, MissingFile(mention.target, "", line))
+        return list(missing.values())
+
+    def _mentions(self, code: Code) -> Iterator[_Mention]:
+        parsed = 0
+        for statement in code.outline.statements:
+            text = statement.text
+            if '"' not in text and "__file__" not in text and not self._variables:
+                continue
+            words = set(_WORD.findall(text))
+            if 'f"' in text:
+                words.update(_WORD.findall(code.outline.written(statement)))
+            if words.isdisjoint(_STARTS_A_PATH) and words.isdisjoint(self._variables):
+                continue
+            parsed += 1
+            if parsed > _MOST_PARSED:
+                return
+            node = code.outline.parse(statement)
+            if node is not None:
+                yield from self._mentions_in(node, statement)
+
+    def _mentions_in(self, node: ast.stmt, statement: Statement) -> Iterator[_Mention]:
+        variable = _assigned_name(node)
+        try:
+            values = list(self._outermost_paths(node))
+            assigned = (
+                self._paths.value(node.value) if isinstance(node, ast.Assign | ast.AnnAssign) and node.value else None
+            )
+        except RecursionError:
+            return
+        if variable is not None:
+            self._variables.pop(variable, None)
+            if assigned and assigned.startswith(SITE) and len(assigned) < _LONGEST_PATH:
+                self._variables[variable] = assigned
+        for value in values:
+            target = posixpath.normpath(value)
+            if target.startswith(f"{SITE}/") and len(target) < _LONGEST_PATH:
+                yield _Mention(target.removeprefix(f"{SITE}/"), statement, variable)
+
+    def _outermost_paths(self, node: ast.AST) -> Iterator[str]:
+        value = self._paths.value(node)
+        if value is not None:
+            yield value
+        elif not _extends_a_name(node):
+            for child in ast.iter_child_nodes(node):
+                if not isinstance(getattr(child, "ctx", None), ast.Store):
+                    yield from self._outermost_paths(child)
+
+    def _is_absent(self, target: str) -> bool:
+        tree = self._tree
+        if target in tree.files or target in tree.folders or not _PLAIN_PATH.fullmatch(target):
+            return False
+        folders = list(_folders_and_self(posixpath.dirname(target)))
+        if not any(folder.replace("/", ".") in tree.packages for folder in folders):
+            return False
+        if not tree.links.isdisjoint(folders) or any(
+            tree.has_file(name) and name not in tree.packages for name in lineage(target.replace("/", "."))
+        ):
+            return False
+        if is_for_developers(target.replace("/", ".")):
+            return False
+        if is_library_name(target):
+            return _LIBRARY_SUFFIXES.get(self._platform or "", "\0") in target
+        # The start of a name, which the code completes.
+        return not any(file.startswith(target) for file in tree.files)
+
+
+def _folders_and_self(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _assigned_name(node: ast.stmt) -> str | None:
+    match node:
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name
+        case ast.AugAssign(target=ast.Name(id=name)):
+            return name
+    return None
+
+
+def _extends_a_name(node: ast.AST) -> bool:
+    """As `path + suffix` does, or gives a choice of places: a known part of it need not exist."""
+    if isinstance(node, ast.BinOp):
+        return not isinstance(node.op, ast.Div)
+    return isinstance(node, ast.JoinedStr | ast.IfExp | ast.BoolOp)
+
+
+def _is_optional(mention: _Mention, code: Code) -> bool:
+    if code.guards.runs(mention.statement) <= Runs.GUARDED:
+        return True
+    if _DOES_NOT_NEED_IT.search(code.outline.written(mention.statement)):
+        return True
+    is_folder = "." not in posixpath.basename(mention.target)
+    if mention.variable is None:
+        return is_folder and not _READS.search(mention.statement.text)
+    variable = re.escape(mention.variable)
+    uses = list(code.outline.statements_with(re.compile(rf"{variable}\b(?<![\w.]{variable})")))
+    if is_folder and len(uses) == 1:
+        return True
+    for statement in uses:
+        if _DOES_NOT_NEED_IT.search(code.outline.written(statement)[:_LONGEST_PATH]):
+            return True
+        if any(header.keyword == "try" for header in statement.ancestors()):
+            return True
+    return False

@@ -1,0 +1,112 @@
+"""The value of an expression that builds a path from `__file__` or a package's resources."""
+
+import ast
+import posixpath
+from collections.abc import Mapping
+
+# Stands for site-packages at the start of a path. No real path holds it.
+SITE = "\0site"
+
+_UNCHANGING = {"abspath", "realpath", "normpath", "resolve", "absolute", "as_posix", "str", "fspath", "as_file"}
+_JOINING = {"join", "Path", "PurePath", "joinpath"}
+# Their arguments are a package, then a path within it.
+_RESOURCE_CALLS = {"files", "get_data", "resource_filename", "resource_string", "resource_stream"}
+_OLD_RESOURCE_CALLS = {"read_text", "read_binary", "open_text", "open_binary", "path"}
+
+
+class Paths:
+    """`variables` holds the names whose values are known."""
+
+    def __init__(self, file: str, package: str, variables: Mapping[str, str]) -> None:
+        self._file, self._package, self._variables = file, package, variables
+
+    def value(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Constant(value=str(text)):
+                return text
+            case ast.Name(id="__file__"):
+                return f"{SITE}/{self._file}"
+            case ast.Name(id=name):
+                return self._variables.get(name)
+            case ast.Attribute(attr="pardir"):
+                return ".."
+            case ast.Attribute(value=inner, attr="parent"):
+                return _parent(self.value(inner), 1)
+            case ast.Subscript(value=ast.Attribute(value=inner, attr="parents"), slice=ast.Constant(value=int(index))):
+                return _parent(self.value(inner), index + 1)
+            case ast.BinOp(left=left, op=ast.Div(), right=right):
+                return self._joined([left, right])
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                return self._concatenated([left, right])
+            case ast.JoinedStr(values=parts):
+                return self._concatenated(parts)
+            case ast.FormattedValue(value=inner):
+                return self.value(inner)
+            case ast.Call(func=ast.Name(id=name), args=arguments):
+                return self._call(name, None, arguments)
+            case ast.Call(func=ast.Attribute(value=owner, attr=name), args=arguments):
+                return self._call(name, owner, arguments)
+        return None
+
+    def _call(self, name: str, owner: ast.expr | None, arguments: list[ast.expr]) -> str | None:
+        owner_name = _last_name(owner)
+        if name in _RESOURCE_CALLS or (name in _OLD_RESOURCE_CALLS and owner_name.endswith("resources")):
+            return self._resource(arguments[:2])
+        # A method of a path takes it as its first argument; a function of a module does not.
+        if owner is not None and owner_name not in ("os", "path", "osp", "op", "pathlib", "posixpath", "resources"):
+            arguments = [owner, *arguments]
+        if not arguments:
+            return None
+        if name in _UNCHANGING:
+            return self.value(arguments[0])
+        if name == "dirname":
+            return _parent(self.value(arguments[0]), 1)
+        if name in _JOINING:
+            return self._joined(arguments)
+        if name == "with_name" and len(arguments) == 2:
+            folder, file = _parent(self.value(arguments[0]), 1), self.value(arguments[1])
+            return f"{folder}/{file}" if folder and file else None
+        return None
+
+    def _resource(self, arguments: list[ast.expr]) -> str | None:
+        if not arguments:
+            return None
+        if _last_name(arguments[0]) in ("__name__", "__package__"):
+            package: str | None = self._package
+        else:
+            package = self.value(arguments[0])
+        inside = self._values(arguments[1:])
+        if not package or package.startswith(SITE) or inside is None:
+            return None
+        return "/".join([SITE, *package.split("."), *inside])
+
+    def _values(self, nodes: list[ast.expr]) -> list[str] | None:
+        values = []
+        for node in nodes:
+            value = self.value(node)
+            if value is None:
+                return None
+            values.append(value)
+        return values
+
+    def _joined(self, nodes: list[ast.expr]) -> str | None:
+        values = self._values(nodes)
+        return posixpath.join(*values) if values else None
+
+    def _concatenated(self, nodes: list[ast.expr]) -> str | None:
+        values = self._values(nodes)
+        return "".join(values) if values else None
+
+
+def _last_name(node: ast.expr | None) -> str:
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name):
+            return name
+    return ""
+
+
+def _parent(path: str | None, levels: int) -> str | None:
+    if path is None or not path.startswith(SITE):
+        return None
+    parts = posixpath.normpath(path).split("/")
+    return "/".join(parts[:-levels]) or None

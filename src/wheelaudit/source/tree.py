@@ -1,0 +1,95 @@
+"""The package's files as Python's import system sees them."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from wheelaudit.model.package import Package
+
+_MODULE_SUFFIX = re.compile(r"py|pyc|(?:[^.]+\.)?(?:so|pyd|dylib)")
+# Folders and files that a project's users do not import.
+_FOR_DEVELOPERS = re.compile(
+    r"(?:^|[._])(?:tests?|testing|testdata|examples?|samples?|demos?|docs?|bench|benchmarks?|conftest|setup|scripts"
+    r"|sandbox|vendor|vendored|third_party|__main__)(?:$|[._])"
+)
+
+
+class Tree:
+    def __init__(self, package: Package) -> None:
+        # Paths below site-packages, each with the member's own path.
+        self.files: dict[str, str] = {}
+        self.folders: set[str] = set()
+        # Module names, each with its member's path. A package stands for its __init__.
+        self.sources: dict[str, str] = {}
+        self.compiled: dict[str, str] = {}
+        self.stubs: set[str] = set()
+        self.packages: set[str] = set()
+        # Symbolic links, which may be folders.
+        self.links: set[str] = set()
+        for member in package.members:
+            path = package.site_path(member.path)
+            if path:
+                self._add(path, member.path)
+                if member.link is not None:
+                    self.links.add(path)
+
+    def _add(self, path: str, member: str) -> None:
+        self.files[path] = member
+        folder, _, file = path.rpartition("/")
+        parent = folder
+        while parent and parent not in self.folders:
+            self.folders.add(parent)
+            parent = parent.rpartition("/")[0]
+        stem, _, suffix = file.partition(".")
+        if suffix != "pyi" and not _MODULE_SUFFIX.fullmatch(suffix):
+            return
+        if "." in folder or "-" in folder:
+            return
+        name = posixpath.join(folder, stem).removesuffix("/__init__").replace("/", ".")
+        if suffix == "pyi":
+            self.stubs.add(name)
+            return
+        if suffix == "py":
+            self.sources[name] = member
+        else:
+            self.compiled[name] = member
+        if stem == "__init__":
+            self.packages.add(name)
+
+    def has_file(self, module: str) -> bool:
+        return module in self.sources or module in self.compiled
+
+    def is_folder(self, module: str) -> bool:
+        return module.replace(".", "/") in self.folders
+
+    def exists(self, module: str) -> bool:
+        return self.has_file(module) or self.is_folder(module) or module.replace(".", "/") in self.links
+
+    def first_absent(self, module: str) -> str | None:
+        """The outermost part of a dotted name that the package has nothing for."""
+        for name in lineage(module):
+            if not self.exists(name):
+                return name
+        return None
+
+    def owns_folder(self, module: str) -> bool:
+        """A folder without an __init__.py in or above it is a namespace, which other distributions add to."""
+        return self.is_folder(module) and any(name in self.packages for name in lineage(module))
+
+    def package_of(self, module: str) -> str:
+        if module in self.packages:
+            return module
+        return module.rpartition(".")[0]
+
+
+def lineage(module: str) -> Iterator[str]:
+    """`a`, `a.b` and `a.b.c`."""
+    end = module.find(".")
+    while end >= 0:
+        yield module[:end]
+        end = module.find(".", end + 1)
+    yield module
+
+
+def is_for_developers(module: str) -> bool:
+    return _FOR_DEVELOPERS.search(module) is not None
