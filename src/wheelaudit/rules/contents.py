@@ -170,7 +170,7 @@ def _scripts_explained_statically(source: PythonSource) -> set[str]:
     for target in source.absent_targets:
         if target.lack is not Lack.UNKNOWN and target.entry_point.is_script:
             names.add(target.entry_point.name)
-    broken_modules = set()
+    broken_modules: set[str] = set()
     for missing in source.missing_imports:
         if missing.fails_on_import and missing.route is not None:
             broken_modules.update(missing.route.modules)

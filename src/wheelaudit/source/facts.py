@@ -72,7 +72,7 @@ def analyse_source(package: Package) -> PythonSource:
         stray_paths=tuple(find_stray_paths(package)),
         missing_imports=tuple(finder.missing_imports(graph)),
         missing_files=tuple(find_missing_files(package, tree, reader, platform)),
-        missing_headers=tuple(find_missing_headers(package)),
+        missing_headers=tuple(find_missing_headers(package, tree)),
         oldest_python=oldest,
         new_syntax=new_syntax,
         # Last, when the reader has done its work.

@@ -3,21 +3,22 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from wheelaudit.knowledge.headers import is_foreign_header
 from wheelaudit.model.package import Package
 from wheelaudit.source.missing_files import MissingFile
 from wheelaudit.source.skim import DEVICE_SOURCES, NATIVE_SOURCES
-from wheelaudit.source.tree import is_for_developers
+from wheelaudit.source.tree import Tree
 
 
-def find_missing_headers(package: Package) -> Iterator[MissingFile]:
+def find_missing_headers(package: Package, tree: Tree) -> Iterator[MissingFile]:
     """Follows the includes from each source."""
     pending = []
     suffixes = DEVICE_SOURCES if _host_sources_are_left_over(package) else NATIVE_SOURCES
     for path in package.skims:
         inside = package.site_path(path)
-        if inside and path.endswith(suffixes) and not is_for_developers(inside.replace("/", ".")):
+        if inside and path.endswith(suffixes) and not tree.is_for_developers(inside.replace("/", ".")):
             pending.append(path)
     if not pending:
         return
@@ -41,10 +42,8 @@ def _host_sources_are_left_over(package: Package) -> bool:
     """Builds often ship the C and C++ of their extension modules, which no user compiles."""
     if not any(binary.is_extension for binary in package.libraries):
         return False
-    for skim in package.skims.values():
-        if any("cpp_extension" in statement for statement in skim.imports):
-            return False
-    return True
+    statements = chain.from_iterable(skim.imports for skim in package.skims.values())
+    return not any("cpp_extension" in statement for statement in statements)
 
 
 def _is_own(header: str) -> bool:

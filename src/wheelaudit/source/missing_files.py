@@ -11,7 +11,7 @@ from wheelaudit.source.guards import Runs
 from wheelaudit.source.outline import Statement
 from wheelaudit.source.paths import SITE, Paths
 from wheelaudit.source.reader import Code, Reader
-from wheelaudit.source.tree import Tree, is_for_developers, lineage
+from wheelaudit.source.tree import Tree, lineage
 
 _STARTS_A_PATH = {"__file__", "files", "get_data", "resources", "pkg_resources", "importlib_resources"}
 _WORD = re.compile(r"[^\W\d]\w*")
@@ -44,7 +44,7 @@ class _Mention(NamedTuple):
 
 def find_missing_files(package: Package, tree: Tree, reader: Reader, platform: str | None) -> Iterator[MissingFile]:
     for module, path in tree.sources.items():
-        if path in package.skims and package.skims[path].names_files and not is_for_developers(module):
+        if path in package.skims and package.skims[path].names_files and not tree.is_for_developers(module):
             search = _Search(tree, module, package.site_path(path) or path, platform)
             found: list[MissingFile] = reader.study(path, search.missing_in, [])
             for missing in found:
@@ -127,7 +127,7 @@ class _Search:
             tree.has_file(name) and name not in tree.packages for name in lineage(target.replace("/", "."))
         ):
             return False
-        if is_for_developers(target.replace("/", ".")):
+        if tree.is_for_developers(target.replace("/", ".")):
             return False
         if is_library_name(target):
             return _LIBRARY_SUFFIXES.get(self._platform or "", "\0") in target

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from wheelaudit.source.guards import Runs
 from wheelaudit.source.imports import Import, ImportGraph, PlacedImport, Route
 from wheelaudit.source.names import Names
-from wheelaudit.source.tree import Tree, is_for_developers
+from wheelaudit.source.tree import Tree
 
 
 class MissingImport(NamedTuple):
@@ -41,7 +41,7 @@ class ModuleFinder:
 
     def missing_imports(self, graph: ImportGraph) -> Iterator[MissingImport]:
         for importer, imports in graph.skimmed.items():
-            if is_for_developers(importer) and not graph.may_reach(importer):
+            if self._tree.is_for_developers(importer) and not graph.may_reach(importer):
                 continue
             if any(self._absent(imported, importer) for imported in set(imports)):
                 yield from self._missing_in(importer, graph)
@@ -55,7 +55,7 @@ class ModuleFinder:
         if not found:
             return
         route = graph.route_to(importer)
-        if route is None and (is_for_developers(importer) or graph.is_behind_a_guard(importer)):
+        if route is None and (self._tree.is_for_developers(importer) or graph.is_behind_a_guard(importer)):
             return
         for module, placed in found.items():
             if route is not None and self._names.may_be_made_by_an_extension(module):

@@ -14,7 +14,11 @@ LARGEST_SOURCE = 4 << 20
 
 _MOST_IMPORTS = 5000
 _IMPORT = re.compile(
-    rb"import(?:[ \t]*\([^()]{0,20000}\)|_module\([^()\n]{0,200}\)|[ \t*][^\n#;]{0,2000}(?:(?<=\\)\n[^\n#;]{0,2000}){0,50})"
+    rb"import(?:"
+    rb"[ \t]*\((?:[^()#]{0,20000}#[^\n]{0,300}\n){0,300}[^()#]{0,20000}\)"  # names in parentheses
+    rb"|_module\([^()\n]{0,200}\)"
+    rb"|[ \t*][^\n#;]{0,2000}(?:(?<=\\)\n[^\n#;]{0,2000}){0,50}"  # the line, and any that continue it
+    rb")"
 )
 _FROM = re.compile(rb"from[ \t.][\w. \t]*\Z")
 _LONGEST_FROM = 200
@@ -24,9 +28,8 @@ _LONGEST_FROM = 200
 _TYPE_NAME = rb"(?:None|int|float|complex|str|bytes|bytearray|bool|object|list|dict|tuple|set|frozenset|type)\b"
 _SYNTAX_HINTS = {
     14: (rb"except [\w.]{1,80}, ?[A-Za-z]", rb'"(?<=[ (=\[]t")', rb"'(?<=[ (=\[]t')"),
+    13: (rb"def \w{1,200}\[", rb"class \w{1,200}\["),
     12: (
-        rb"def \w{1,200}\[",
-        rb"class \w{1,200}\[",
         rb"type (?<=\stype )(?<!\w type )\w{1,200}(?: ?=|\[)",
         # A replacement field that is still open at a quote, a backslash or the end of the line.
         rb'"(?:(?<=f")|(?<=fr"))(?:[^"{\n]{0,500}\{[^}"\\\n]{0,200}\}){0,20}[^"{\n]{0,500}\{[^}"\\\n]{0,200}["\\\n]',
@@ -36,10 +39,10 @@ _SYNTAX_HINTS = {
     ),
     11: (rb"except ?\*", rb"\*(?:(?<=\w\[\*)|(?<=\w: \*))\w", rb"\*(?<=, \*)\w{1,80}\]"),
     10: (
-        rb"match (?<![\w.,]match )(?<![\w.,] match )[^\n]{1,300}:[^\n]{0,200}\s{1,200}(?:case|#)",
-        rb"match\((?<=\smatch\()",
+        rb"case(?<=[ \t]case)(?<![\w,.#] case)[ (\[][^\n]{0,300}(?::|[(\[{]\r?\n)",
         rb"\|\s{0,200}" + _TYPE_NAME,
-        rb"\|(?:(?<=None \|)|(?<=int \|)|(?<=str \|)|(?<=float \|)|(?<=bool \|)|(?<=bytes \|)|(?<=[\w\]]\|)(?=[A-Z])|(?<=\] \|))",
+        rb"\|(?:(?<=None \|)|(?<=int \|)|(?<=str \|)|(?<=float \|)|(?<=bool \|)|(?<=bytes \|))",
+        rb"\|(?:(?<=\] \|)|(?<=[\w\]]\|)[A-Z])",
     ),
     9: (
         rb"\[(?:(?<=list\[)|(?<=dict\[)|(?<=tuple\[)|(?<=set\[)|(?<=type\[))(?<![\w.]list\[)(?<![\w.]dict\[)",

@@ -12,7 +12,7 @@ from wheelaudit.source.imports import ImportGraph, Route
 from wheelaudit.source.outline import Outline, Statement
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.strings import Feature, Use
-from wheelaudit.source.tree import Tree, is_for_developers
+from wheelaudit.source.tree import Tree
 
 _MATCH = Feature(10, "a match statement")
 _UNION = Feature(10, "X | Y between types, evaluated on import")
@@ -62,13 +62,13 @@ def find_new_syntax(
     for module, path in tree.sources.items():
         if path not in package.skims or package.skims[path].may_need_python <= oldest:
             continue
-        if is_for_developers(module) and not graph.may_reach(module):
+        if tree.is_for_developers(module) and not graph.may_reach(module):
             continue
         found = reader.study(path, lambda code: _newest(code, oldest), None)
         if found is None:
             continue
         route = graph.route_to(module)
-        if route is None and (is_for_developers(module) or graph.is_behind_a_guard(module)):
+        if route is None and (tree.is_for_developers(module) or graph.is_behind_a_guard(module)):
             continue
         yield found._replace(path=path, route=route)
 

@@ -4,6 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from packaging.utils import canonicalize_name
+
 from wheelaudit.model.package import Package
 
 _MODULE_SUFFIX = re.compile(r"py|pyc|(?:[^.]+\.)?(?:so|pyd|dylib)")
@@ -16,6 +18,7 @@ _FOR_DEVELOPERS = re.compile(
 
 class Tree:
     def __init__(self, package: Package) -> None:
+        self._project = canonicalize_name(package.name)
         # Paths below site-packages, each with the member's own path.
         self.files: dict[str, str] = {}
         self.folders: set[str] = set()
@@ -76,6 +79,13 @@ class Tree:
         """A folder without an __init__.py in or above it is a namespace, which other distributions add to."""
         return self.is_folder(module) and any(name in self.packages for name in lineage(module))
 
+    def is_for_developers(self, module: str) -> bool:
+        """Tests, examples and the like, or a copy of another project. The project's own name does not count."""
+        top, _, rest = module.partition(".")
+        if self._project.startswith(canonicalize_name(top)):
+            return _FOR_DEVELOPERS.search(rest) is not None
+        return _FOR_DEVELOPERS.search(module) is not None
+
     def package_of(self, module: str) -> str:
         if module in self.packages:
             return module
@@ -89,7 +99,3 @@ def lineage(module: str) -> Iterator[str]:
         yield module[:end]
         end = module.find(".", end + 1)
     yield module
-
-
-def is_for_developers(module: str) -> bool:
-    return _FOR_DEVELOPERS.search(module) is not None
