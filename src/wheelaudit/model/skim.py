@@ -14,3 +14,5 @@ class Skim(NamedTuple):
     makes_modules: bool = False
     # For C, C++ and GPU sources: the headers that it includes in quotes, outside any #if.
     includes: tuple[str, ...] = ()
+    # For Python that `names_files`: the native sources in its strings, such as `kernel.cu` or `*.cu`.
+    named_sources: tuple[str, ...] = ()

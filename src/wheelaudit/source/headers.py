@@ -3,23 +3,17 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 
 from wheelaudit.knowledge.headers import is_foreign_header
 from wheelaudit.model.package import Package
 from wheelaudit.source.missing_files import MissingFile
-from wheelaudit.source.skim import DEVICE_SOURCES, NATIVE_SOURCES
+from wheelaudit.source.skim import NATIVE_SOURCES
 from wheelaudit.source.tree import Tree
 
 
 def find_missing_headers(package: Package, tree: Tree) -> Iterator[MissingFile]:
     """Follows the includes from each source."""
-    pending = []
-    suffixes = DEVICE_SOURCES if _host_sources_are_left_over(package) else NATIVE_SOURCES
-    for path in package.skims:
-        inside = package.site_path(path)
-        if inside and path.endswith(suffixes) and not tree.is_for_developers(inside.replace("/", ".")):
-            pending.append(path)
+    pending = _compiled_by_users(package, tree)
     if not pending:
         return
     by_name: dict[str, list[str]] = defaultdict(list)
@@ -38,12 +32,20 @@ def find_missing_headers(package: Package, tree: Tree) -> Iterator[MissingFile]:
                 pending.append(beside)
 
 
-def _host_sources_are_left_over(package: Package) -> bool:
-    """Builds often ship the C and C++ of their extension modules, which no user compiles."""
-    if not any(binary.is_extension for binary in package.libraries):
-        return False
-    statements = chain.from_iterable(skim.imports for skim in package.skims.values())
-    return not any("cpp_extension" in statement for statement in statements)
+def _compiled_by_users(package: Package, tree: Tree) -> list[str]:
+    """Beside libraries, sources are usually left over from the build. Then only those count that Python names."""
+    named: set[str] = set()
+    for skim in package.skims.values():
+        named.update(skim.named_sources)
+    sources = []
+    for inside, path in tree.files.items():
+        if not path.endswith(NATIVE_SOURCES) or path not in package.skims:
+            continue
+        file = posixpath.basename(path)
+        is_named = file in named or f"*{posixpath.splitext(file)[1]}" in named
+        if (is_named or not package.libraries) and not tree.is_for_developers(inside.replace("/", ".")):
+            sources.append(path)
+    return sources
 
 
 def _is_own(header: str) -> bool:

@@ -78,6 +78,7 @@ class ImportGraph:
             self._roots.update(name for name in lineage(root) if name in tree.sources)
         self._confirmed: dict[str, list[PlacedImport]] = {}
         self._out_of_reach: set[str] = set()
+        self._parsed: dict[tuple[str, str], list[Import]] = {}
         # For each module, what it seems to import from the package.
         self.skimmed: dict[str, list[Import]] = {}
         for module, path in tree.sources.items():
@@ -150,10 +151,16 @@ class ImportGraph:
     def _own_imports(self, module: str, statements: Iterable[str]) -> Iterator[Import]:
         package = self._tree.package_of(module)
         for statement in statements:
-            for imported in parse_import(statement, package):
-                top = imported.module.partition(".")[0]
-                if top in self._tree.folders or top in self._tree.sources:
-                    yield imported
+            # Most statements recur in many modules.
+            is_relative = statement.startswith(("from .", "from.", "from\t", "from  ", "import_module"))
+            key = (statement, package if is_relative else "")
+            if key not in self._parsed:
+                self._parsed[key] = list(filter(self._is_own, parse_import(*key)))
+            yield from self._parsed[key]
+
+    def _is_own(self, imported: Import) -> bool:
+        top = imported.module.partition(".")[0]
+        return top in self._tree.folders or top in self._tree.sources
 
     def _placed_imports(self, module: str, code: Code) -> list[PlacedImport]:
         placed = []

@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from wheelaudit.model.package import Package, is_library_name
@@ -13,7 +14,7 @@ from wheelaudit.source.paths import SITE, Paths
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.tree import Tree, lineage
 
-_STARTS_A_PATH = {"__file__", "files", "get_data", "resources", "pkg_resources", "importlib_resources"}
+_STARTS_A_PATH = ("__file__", "files", "get_data", "resources", "pkg_resources", "importlib_resources")
 _WORD = re.compile(r"[^\W\d]\w*")
 # Code that looks whether the file is there, makes it, or only uses its name.
 _DOES_NOT_NEED_IT = re.compile(
@@ -24,6 +25,7 @@ _DOES_NOT_NEED_IT = re.compile(
 _READS = re.compile(r"open\(|read|load|listdir|iterdir|scandir")
 _PLAIN_PATH = re.compile(r"[\w./+@ -]+")
 _LONGEST_PATH = 1000
+_LONGEST_STATEMENT = 8000
 _MOST_PARSED = 300
 _LIBRARY_SUFFIXES = {"linux": ".so", "darwin": ".dylib", "win32": ".dll"}
 
@@ -72,22 +74,19 @@ class _Search:
         return list(missing.values())
 
     def _mentions(self, code: Code) -> Iterator[_Mention]:
-        parsed = 0
-        for statement in code.outline.statements:
-            text = statement.text
-            if '"' not in text and "__file__" not in text and not self._variables:
-                continue
-            words = set(_WORD.findall(text))
-            if 'f"' in text:
-                words.update(_WORD.findall(code.outline.written(statement)))
-            if words.isdisjoint(_STARTS_A_PATH) and words.isdisjoint(self._variables):
-                continue
-            parsed += 1
-            if parsed > _MOST_PARSED:
-                return
+        for statement in islice(self._statements_with_paths(code), _MOST_PARSED):
             node = code.outline.parse(statement)
             if node is not None:
                 yield from self._mentions_in(node, statement)
+
+    def _statements_with_paths(self, code: Code) -> Iterator[Statement]:
+        """Lazily, since each may set a variable that a later one uses."""
+        for statement in code.outline.statements:
+            written = code.outline.written(statement)
+            for name in (*_STARTS_A_PATH, *self._variables):
+                if name in written and name in _WORD.findall(written[:_LONGEST_STATEMENT]):
+                    yield statement
+                    break
 
     def _mentions_in(self, node: ast.stmt, statement: Statement) -> Iterator[_Mention]:
         variable = _assigned_name(node)
@@ -132,7 +131,7 @@ class _Search:
         if is_library_name(target):
             return _LIBRARY_SUFFIXES.get(self._platform or "", "\0") in target
         # The start of a name, which the code completes.
-        return not any(file.startswith(target) for file in tree.files)
+        return not tree.has_path_starting(target)
 
 
 def _folders_and_self(path: str) -> Iterator[str]:
@@ -151,10 +150,10 @@ def _assigned_name(node: ast.stmt) -> str | None:
 
 
 def _extends_a_name(node: ast.AST) -> bool:
-    """As `path + suffix` does, or gives a choice of places: a known part of it need not exist."""
+    """As `path + suffix` does, or only compares it, or gives a choice of places: a known part of it need not exist."""
     if isinstance(node, ast.BinOp):
         return not isinstance(node.op, ast.Div)
-    return isinstance(node, ast.JoinedStr | ast.IfExp | ast.BoolOp)
+    return isinstance(node, ast.JoinedStr | ast.Set | ast.Compare | ast.IfExp | ast.BoolOp)
 
 
 def _is_optional(mention: _Mention, code: Code) -> bool:

@@ -73,7 +73,7 @@ class ModuleFinder:
 
     def _is_left_out(self, module: str) -> bool:
         parent = module.rpartition(".")[0]
-        if not self._tree.owns_folder(parent) or parent in self._tree.compiled:
+        if not self._tree.owns_folder(parent):
             return False
         if module.endswith(".__init__") or self._is_named_like_a_requirement(module):
             return False
@@ -96,7 +96,7 @@ class ModuleFinder:
         absent = self._tree.first_absent(imported.module)
         if absent is not None:
             return [absent] if self.is_left_out(absent) else []
-        if not self._tree.owns_folder(imported.module):
+        if not imported.names or not self._tree.owns_folder(imported.module):
             return []
         modules = []
         for name in imported.names:

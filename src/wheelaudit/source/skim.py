@@ -6,8 +6,7 @@ from itertools import islice
 
 from wheelaudit.model.skim import Skim
 
-DEVICE_SOURCES = (".cu", ".hip", ".cl", ".metal")
-NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", *DEVICE_SOURCES)
+NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".cl", ".metal")
 NATIVE_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc")
 # Generated modules reach a few megabytes. A larger file is listed as not checked.
 LARGEST_SOURCE = 4 << 20
@@ -22,6 +21,11 @@ _IMPORT = re.compile(
 )
 _FROM = re.compile(rb"from[ \t.][\w. \t]*\Z")
 _LONGEST_FROM = 200
+_OWN_PATH = re.compile(rb"__file__(?:(?<=[Pp]ath\(__file__)|(?<=dirname\(__file__)|(?<=[\s=]__file__))")
+_RESOURCE_CALL = re.compile(rb"files\(|get_data\(|resource_[fs]|resources\.(?:read|open|path)")
+_CHANGES_THE_IMPORT_SYSTEM = re.compile(
+    rb"sys\.m(?:eta_path|odules(?:\[[^\n=]{1,200}\]\s{0,9}=|\.setdefault|\.update))"
+)
 
 # For each minor version, newest first: patterns of which any file in its syntax matches one.
 # A pattern that starts with plain text is searched for many times faster, hence the look-behinds.
@@ -54,6 +58,7 @@ _SYNTAX_HINTS = {
 }
 _DIRECTIVE = re.compile(rb'^[ \t]*#[ \t]*(if\w*|endif|define|include)\b[ \t]*("[^"\n]{1,300}"|\w*)', re.MULTILINE)
 _C_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_SOURCE_SUFFIX = re.compile(rf"\.(?:{'|'.join(suffix[1:] for suffix in NATIVE_SOURCES)})(?=[\"'])".encode())
 _QUOTED_INCLUDE = re.compile(rb'include ?"')
 
 
@@ -69,12 +74,13 @@ class PythonSkimmer:
     def skim(self, data: bytes) -> Skim:
         data = b"\n" + data.removeprefix(BOM_UTF8)
         imports = _import_statements(data)
-        joined = "\n".join(imports)
+        names_files = _names_files(data, imports)
         return Skim(
             imports,
             may_need_python=self._newest_hinted(data),
-            names_files=b"__file__" in data or "resources" in joined or "pkgutil" in joined,
-            makes_modules="sys" in joined and (b"sys.modules" in data or b"meta_path" in data),
+            names_files=names_files,
+            named_sources=_named_sources(data) if names_files else (),
+            makes_modules=_CHANGES_THE_IMPORT_SYSTEM.search(data) is not None,
         )
 
     def _newest_hinted(self, data: bytes) -> int:
@@ -93,6 +99,22 @@ def _import_statements(data: bytes) -> tuple[str, ...]:
             start -= len(source[0])
         statements.append(data[start : match.end()].decode(errors="replace"))
     return tuple(dict.fromkeys(statements))
+
+
+def _names_files(data: bytes, imports: tuple[str, ...]) -> bool:
+    if b"__file__" in data and _OWN_PATH.search(data):
+        return True
+    statements = "\n".join(imports)
+    uses_resources = "resources" in statements or "pkgutil" in statements
+    return uses_resources and _RESOURCE_CALL.search(data) is not None
+
+
+def _named_sources(data: bytes) -> tuple[str, ...]:
+    names = []
+    for suffix in islice(_SOURCE_SUFFIX.finditer(data), _MOST_IMPORTS):
+        before = data[max(0, suffix.start() - _LONGEST_FROM) : suffix.end()]
+        names.append(re.split(rb"[\"'/]", before)[-1].decode(errors="replace"))
+    return tuple(names)
 
 
 def is_cython(extension: bytes) -> bool:

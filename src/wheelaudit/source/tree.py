@@ -1,8 +1,10 @@
 """The package's files as Python's import system sees them."""
 
+import bisect
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
@@ -68,16 +70,37 @@ class Tree:
     def exists(self, module: str) -> bool:
         return self.has_file(module) or self.is_folder(module) or module.replace(".", "/") in self.links
 
+    def has_path_starting(self, start: str) -> bool:
+        index = bisect.bisect_left(self._sorted_files, start)
+        return index < len(self.files) and self._sorted_files[index].startswith(start)
+
+    @cached_property
+    def _sorted_files(self) -> list[str]:
+        return sorted(self.files)
+
     def first_absent(self, module: str) -> str | None:
         """The outermost part of a dotted name that the package has nothing for."""
+        if module in self.sources:
+            return None
         for name in lineage(module):
             if not self.exists(name):
                 return name
         return None
 
     def owns_folder(self, module: str) -> bool:
-        """A folder without an __init__.py in or above it is a namespace, which other distributions add to."""
-        return self.is_folder(module) and any(name in self.packages for name in lineage(module))
+        """Whether the files in the folder are all the submodules that it can have.
+
+        A folder without an __init__.py in or above it is a namespace, which other distributions add to.
+        An extension module makes its own submodules; a folder of its name only holds their type stubs.
+        """
+        if not self.is_folder(module):
+            return False
+        names = list(lineage(module))
+        for name in names:
+            is_shadowed = name in self.sources and name not in self.packages
+            if name in self.compiled or is_shadowed:
+                return False
+        return not self.packages.isdisjoint(names)
 
     def is_for_developers(self, module: str) -> bool:
         """Tests, examples and the like, or a copy of another project. The project's own name does not count."""
