@@ -23,7 +23,7 @@ TORCH = "torch"
 DISPATCH_KEYS = {"cpu": "CPU", "cuda": "CUDA", "rocm": "CUDA", "xpu": "XPU"}
 
 # The stable ABI is a set of C functions. Whatever lies in these C++ namespaces may change with each minor series.
-_UNSTABLE_NAMESPACES = ("at", "c10", "c10d", "caffe2", "torch", "pybind11")
+UNSTABLE_NAMESPACES = ("at", "c10", "c10d", "caffe2", "torch", "pybind11")
 # The C names of torch's Python bindings, which are no part of the stable ABI either.
 _BINDINGS_PREFIX = "THP"
 # These hold nothing of the stable ABI, and a Windows binary names only the DLLs that it takes symbols from.
@@ -107,7 +107,7 @@ def _is_unstable(symbol: str) -> bool:
     parts = scope(symbol)
     if not parts:
         return symbol.startswith(_BINDINGS_PREFIX)
-    return parts[0] in _UNSTABLE_NAMESPACES or parts[0].startswith(_BINDINGS_PREFIX)
+    return parts[0] in UNSTABLE_NAMESPACES or parts[0].startswith(_BINDINGS_PREFIX)
 
 
 def built_for(package: Package, knowledge: Knowledge) -> str | None:

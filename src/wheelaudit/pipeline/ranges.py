@@ -1,8 +1,76 @@
 """Checking the ends of the range that a package claims."""
 
+import contextlib
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from wheelaudit.model.ranges import Ranges, Unproved
 from wheelaudit.pipeline.audit import Audit
 from wheelaudit.pipeline.imports import SiteOpener
+from wheelaudit.ranges.abi import framework_abi
+
+# What reads indexes or makes environments is imported only when used: a static audit is mostly start-up.
+if TYPE_CHECKING:
+    from wheelaudit.ranges.survey import Scope
 
 
 def with_ranges(audit: Audit, open_site: SiteOpener) -> Audit:
-    return audit
+    """Sets the fact `ranges`. Without --bounds, it holds only what the package itself shows."""
+    audit = with_framework_abi(audit)
+    if not audit.options.bounds:
+        return audit
+    from wheelaudit.pipeline.lowest import import_at_the_lower_end
+    from wheelaudit.ranges.survey import Scope
+
+    audit = with_linking(audit, Scope(admitted_only=True))
+    return _having(audit, import_at_the_lower_end(audit, open_site, _ranges_of(audit)))
+
+
+def with_framework_abi(audit: Audit) -> Audit:
+    return _having(audit, Ranges(framework_abi(audit.package, audit.summary, audit.knowledge)))
+
+
+def with_linking(audit: Audit, scope: "Scope") -> Audit:
+    """Link the package against releases of its requirements, as the indexes offer them."""
+    from wheelaudit.ranges.demand import Wants
+
+    ranges = replace(_ranges_of(audit), link_ranges=())
+    wants = Wants(audit.package, audit.summary.variant.target.backend, audit.knowledge)
+    may_have_suppliers = audit.package.requirements or audit.summary.frameworks or scope.against
+    if not scope.against and not (wants.libraries and may_have_suppliers):
+        return _having(audit, ranges)
+    if obstacle := _obstacle_to_linking(audit):
+        return _having(audit, replace(ranges, unproved=(Unproved(obstacle),)))
+
+    from wheelaudit.config.pip import pip_settings
+    from wheelaudit.environments.cache import cache_folder
+    from wheelaudit.ranges.shelf import Shelf
+    from wheelaudit.ranges.store import Store
+    from wheelaudit.ranges.survey import Surveyor
+
+    pip = pip_settings(audit.options)
+    store = Store(cache_folder(audit.options) / "exports" if audit.options.cache_size else None)
+    with contextlib.closing(Shelf(audit.summary, pip, store)) as shelf:
+        scope = replace(scope, pre=scope.pre or pip.pre)
+        surveyor = Surveyor(audit.package, audit.summary, ranges.framework_abi, audit.knowledge, shelf, scope)
+        survey = surveyor.survey(wants)
+    if pip.offline and survey.rows:
+        survey.unproved.append(Unproved("releases that are only on remote indexes", blocking=False, flag="--offline"))
+    ranges = replace(ranges, link_ranges=tuple(survey.link_ranges), unproved=tuple(survey.unproved))
+    return _having(audit.reporting(compatibility=tuple(survey.rows)), ranges)
+
+
+def _obstacle_to_linking(audit: Audit) -> str | None:
+    if audit.package.ecosystem == "conda":
+        return "conda channels are not searched for releases to link against"
+    if not any(binary.format == "elf" for binary in audit.package.loadables):
+        return "linking against other releases is checked only for Linux binaries"
+    return None
+
+
+def _ranges_of(audit: Audit) -> Ranges:
+    return audit.summary.ranges or Ranges()
+
+
+def _having(audit: Audit, ranges: Ranges) -> Audit:
+    return audit.reporting(ranges=ranges).knowing(ranges=ranges)

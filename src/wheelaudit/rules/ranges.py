@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from wheelaudit.linking.needs import Links, Use
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.ranges import Abi, Compatibility, EndFailure, FrameworkAbi, LinkRange, Pinned, Ranges
 from wheelaudit.model.report import PackageReport
@@ -14,13 +15,16 @@ _ASK_COMPAT = "`wheelaudit compat` on the wheel prints the line"
 
 
 @rule("requirement-too-loose", Severity.WARNING, asked_by=("bounds",))
-def requirement_too_loose(summary: PackageReport, ranges: Ranges, run: ImportRun | None = None) -> Iterator[Outcome]:
+def requirement_too_loose(
+    summary: PackageReport, ranges: Ranges, links: Links, run: ImportRun | None = None
+) -> Iterator[Outcome]:
     """A requirement admits versions that the package cannot work with.
 
     By default this is a warning, for a package that uses torch's unstable C++ ABI and admits more than one minor
     series of torch. It is an error once it is proved. `compat` and `--bounds` prove it when an admitted release
     lacks a library or a symbol that the package needs. `--bounds` also proves it when the import fails with the
-    lowest admitted version and passes with a newer one, all else being equal.
+    lowest admitted version and passes with a newer one, all else being equal. It stays a warning
+    where only a library that the import does not load is at fault, and that library links against no release at all.
 
     Fix: narrow the requirement. `wheelaudit compat` prints the line to write.
     """
@@ -28,7 +32,7 @@ def requirement_too_loose(summary: PackageReport, ranges: Ranges, run: ImportRun
     for link_range in ranges.link_ranges or ():
         rows = [row for row in summary.compatibility if row.project == link_range.project]
         yield from _unread(rows)
-        if fault := _link_fault(link_range, rows):
+        if fault := _link_fault(link_range, rows, links):
             reported.add(link_range.project)
             yield fault
     for failure in ranges.requirement_failures:
@@ -88,7 +92,7 @@ def _unread(rows: Sequence[Compatibility]) -> Iterator[Absent]:
         yield Absent(f"{rows[0].project} {listing(unread)}: {reason}", blocks)
 
 
-def _link_fault(link_range: LinkRange, rows: Sequence[Compatibility]) -> Fault | None:
+def _link_fault(link_range: LinkRange, rows: Sequence[Compatibility], links: Links) -> Fault | None:
     project = link_range.project
     if link_range.suggested:
         fix = f"require {link_range.suggested}"
@@ -98,10 +102,22 @@ def _link_fault(link_range: LinkRange, rows: Sequence[Compatibility]) -> Fault |
     if failing:
         versions = _versions(failing)
         message = f"{listing(link_range.declared, 1)} admits {versions}, which the package cannot link against"
+        if _may_be_unused(rows, links):
+            return Fault(message, _what_is_lacking(failing), fix)
         return Fault(message, _what_is_lacking(failing), fix, Severity.ERROR)
     if all(row.links is False and row.admitted is None for row in rows):
         return Fault(f"links against no release of {project} that was read", _what_is_lacking(rows), fix)
     return None
+
+
+def _may_be_unused(rows: Sequence[Compatibility], links: Links) -> bool:
+    """A file that the import does not load, and that links against no release, may be a plug-in for something else."""
+    if any(row.links for row in rows):
+        return False
+    failing_files: set[str] = set()
+    for row in rows:
+        failing_files.update(row.needed_by)
+    return all(links.use_of(path) is Use.ON_DEMAND for path in failing_files)
 
 
 def _versions(rows: Sequence[Compatibility]) -> str:

@@ -1,0 +1,209 @@
+"""What a package asks of one other project: which libraries, and which symbols."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from functools import cached_property
+
+from wheelaudit.accelerators.torch import UNSTABLE_NAMESPACES
+from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.binary.mangling import scope
+from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.knowledge.platforms import native_binaries, provided_by_platform
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.exports import unresolved
+from wheelaudit.linking.owners import SymbolOwners, namespace_of
+from wheelaudit.linking.uses import unnumbered
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.gpu import Backend
+from wheelaudit.model.package import Package
+from wheelaudit.model.symbols import Import
+
+# glibc and its companions give a version to all that they define, so an unversioned symbol is none of theirs.
+_VERSIONS_ALL_SYMBOLS = re.compile(r"lib(?:c|m|dl|rt|pthread|util|gcc_s|gomp|stdc\+\+)\.so\.\d|ld(?:-linux|64).*")
+_SHORTEST_TELLING_WORD = 3
+
+
+@dataclass(frozen=True)
+class User:
+    """One binary of the package, with what it asks of the project."""
+
+    path: str
+    libraries: frozenset[str]
+    # Symbols that only the project can be meant to supply.
+    certain: frozenset[Import]
+    # Symbols whose name and links tell nothing. They are the project's if some release of it exports them.
+    possible: frozenset[Import]
+
+
+@dataclass(frozen=True)
+class Demand:
+    # Each group holds numbered builds of one file, such as those for CUDA 12 and 13. A user needs only one of them.
+    groups: tuple[tuple[User, ...], ...]
+
+    @cached_property
+    def users(self) -> list[User]:
+        users: list[User] = []
+        for group in self.groups:
+            users += group
+        return users
+
+    @cached_property
+    def libraries(self) -> frozenset[str]:
+        return frozenset().union(*(user.libraries for user in self.users))
+
+    @cached_property
+    def certain(self) -> frozenset[Import]:
+        return frozenset().union(*(user.certain for user in self.users))
+
+    @cached_property
+    def symbols(self) -> frozenset[Import]:
+        return self.certain.union(*(user.possible for user in self.users))
+
+
+class Wants:
+    """The libraries and symbols that a package takes from outside itself and the platform."""
+
+    def __init__(self, package: Package, backend: Backend, knowledge: Knowledge) -> None:
+        self._package = package
+        self._knowledge = knowledge
+        self._owners = SymbolOwners(knowledge)
+        self._is_musl = package.tags.platform.startswith("musllinux")
+        self._own_names = package.file_names | {library.soname for library in package.libraries}
+        self._own_namespaces: dict[str, bool] = {}
+        self._binaries = []
+        for binary in native_binaries(package):
+            if not binary.damage and not self._is_for_another_backend(binary, backend):
+                self._binaries.append(binary)
+
+    @cached_property
+    def libraries(self) -> frozenset[str]:
+        return frozenset().union(*map(self._outside_needs, self._binaries))
+
+    def demand_on(self, project: str, libraries: Set[str]) -> Demand:
+        """`libraries` are those of `self.libraries` that the project is meant to ship."""
+        groups = defaultdict(list)
+        for binary in self._binaries:
+            user = self._user(binary, project, libraries)
+            if user.libraries or user.certain:
+                groups[unnumbered(binary.path)].append(user)
+        return Demand(tuple(map(tuple, groups.values())))
+
+    def _is_for_another_backend(self, binary: Binary, backend: Backend) -> bool:
+        """A package may hold a build for each vendor. A release of the framework serves only one."""
+        for need in binary.needs:
+            if self._knowledge.framework_of(need) and self._knowledge.backend_of(need) not in (None, backend):
+                return backend != "cpu"
+        return False
+
+    def _outside_needs(self, binary: Binary) -> set[str]:
+        needs = set()
+        for need in binary.needs:
+            name = posixpath.basename(need)
+            if name not in self._own_names and not provided_by_platform(
+                need, binary, self._knowledge, musl=self._is_musl
+            ):
+                needs.add(name)
+        return needs
+
+    @cached_property
+    def _open_symbols(self) -> set[Import]:
+        """Those that the package does not define itself."""
+        imports: set[Import] = set()
+        for binary in self._binaries:
+            imports.update(binary.symbols.imports)
+        bound_outside = {symbol for symbol in imports if symbol.library in self.libraries}
+        unbound = {symbol for symbol in imports if symbol.library is None}
+        return bound_outside | unresolved(unbound, (library.symbols for library in self._package.libraries))
+
+    def _user(self, binary: Binary, project: str, libraries: Set[str]) -> User:
+        linked = self._outside_needs(binary) & libraries
+        frameworks = {self._knowledge.framework_of(name) for name in libraries} - {None}
+        # The tables know a framework's names. Those of another project are guessed from its own and its libraries'.
+        is_guessed = bool(linked) and not frameworks
+        project_words = _words([project, *map(_stem, libraries)])
+        is_only_source = is_guessed and self._has_no_other_source(binary, libraries)
+        certain, possible = set(), set()
+        for symbol in self._open_symbols.intersection(binary.symbols.imports):
+            if symbol.library is not None:
+                is_certain = symbol.library in libraries
+            elif self._owners.framework_of(symbol.name) in frameworks:
+                # A framework shares the namespaces of what is compiled into it, such as fbgemm, with others.
+                is_certain = self._is_surely_a_frameworks(symbol.name) or not self._looks_like_our_own(symbol.name)
+                if not is_certain:
+                    possible.add(symbol)
+            elif is_guessed and _is_named_after(symbol.name, project_words):
+                is_certain = True
+            elif self._owners.is_of_the_process(symbol) or self._is_of_another_library(symbol.name, libraries):
+                is_certain = False
+            else:
+                is_certain = is_only_source and not self._looks_like_our_own(symbol.name)
+                if linked and not is_certain:
+                    possible.add(symbol)
+            if is_certain:
+                certain.add(symbol)
+        return User(binary.path, frozenset(linked), frozenset(certain), frozenset(possible))
+
+    def _has_no_other_source(self, binary: Binary, libraries: Set[str]) -> bool:
+        """Whether the binary links nothing else that might define an unversioned symbol of no telling name."""
+        if self._is_musl:
+            return False
+        with_versions = {library for library, _ in binary.version_needs}
+        for need in binary.needs:
+            is_accounted_for = need in libraries or need in with_versions or self._knowledge.library_of(need)
+            if is_accounted_for or _VERSIONS_ALL_SYMBOLS.fullmatch(need):
+                continue
+            # One of the package's own libraries passes on whatever it links.
+            if need not in self._own_names or not self.libraries <= libraries:
+                return False
+        return True
+
+    def _is_of_another_library(self, symbol: str, libraries: Set[str]) -> bool:
+        if self._is_surely_a_frameworks(symbol):
+            return True
+        ours = {self._knowledge.library_of(name) for name in libraries}
+        if owners := self._owners.gpu_libraries_of(symbol):
+            return ours.isdisjoint(owners)
+        others = [entry for entry in self._knowledge.library if entry not in ours]
+        others += [vendor.backend for vendor in VENDORS]
+        others += map(_stem, self.libraries - libraries)
+        return _is_named_after(symbol, _words(others))
+
+    def _is_surely_a_frameworks(self, symbol: str) -> bool:
+        return namespace_of(symbol) in UNSTABLE_NAMESPACES or self._owners.is_surely_of_a_framework(symbol)
+
+    def _looks_like_our_own(self, symbol: str) -> bool:
+        """Then a source file was left out of the build, which is no fault of a requirement."""
+        if _is_named_after(symbol, _words([self._package.name])):
+            return True
+        namespace = namespace_of(symbol)
+        if namespace is None:
+            return False
+        if namespace not in self._own_namespaces:
+            self._own_namespaces[namespace] = self._defines_in(namespace)
+        return self._own_namespaces[namespace]
+
+    def _defines_in(self, namespace: str) -> bool:
+        """Weak definitions do not count: any user of a header has those."""
+        for library in self._package.libraries:
+            for name in library.symbols.exports_containing(f"{len(namespace)}{namespace}", weak=False):
+                if namespace_of(name) == namespace:
+                    return True
+        return False
+
+
+def _stem(library: str) -> str:
+    return parse_library_name(library).stem
+
+
+def _words(names: Iterable[str]) -> tuple[str, ...]:
+    words = [re.sub(r"[\W_]", "", name.lower()) for name in names]
+    return tuple(word for word in words if len(word) >= _SHORTEST_TELLING_WORD)
+
+
+def _is_named_after(symbol: str, words: tuple[str, ...]) -> bool:
+    """As `ncclSend` is after libnccl, and `arrow::Table::Make` after libarrow."""
+    parts = scope(symbol) or (symbol,)
+    return parts[0].lower().replace("_", "").startswith(words)

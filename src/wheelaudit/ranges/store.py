@@ -1,0 +1,69 @@
+"""What has been read of published wheels, kept by the hash of each wheel."""
+
+import contextlib
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import TypeVar
+
+from zlib_ng import zlib_ng
+
+from wheelaudit.binary.compression import ZlibError
+from wheelaudit.model.codec import decode, encode
+
+T = TypeVar("T")
+
+# Part of each file's name, so that a record of another layout is never misread.
+_FORMAT = 1
+
+
+class Store:
+    """Records are held compressed in memory, and also in `folder` where there is one that can be written."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._held: dict[Path, bytes] = {}
+        self.has_grown = False
+
+    def get(self, wheel_hash: str, name: str, kind: type[T]) -> T | None:
+        """A damaged record counts as absent, and is replaced."""
+        place = _place(wheel_hash, name)
+        try:
+            packed = self._held.get(place) or self._load(place)
+            return decode(kind, json.loads(zlib_ng.decompress(packed)))
+        except (OSError, ValueError, ZlibError):
+            return None
+
+    def put(self, wheel_hash: str, name: str, record: object) -> None:
+        place = _place(wheel_hash, name)
+        self._held[place] = zlib_ng.compress(json.dumps(encode(record)).encode())
+        if self._folder is None:
+            return
+        path = self._folder / place
+        partial = path.with_suffix(f".{os.getpid()}.{id(record)}")
+        # A full or read-only cache costs the next run time, and nothing else.
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(self._held[place])
+            partial.replace(path)
+            self.has_grown = True
+
+    def _load(self, place: Path) -> bytes:
+        if self._folder is None:
+            raise FileNotFoundError(place)
+        path = self._folder / place
+        packed = path.read_bytes()
+        # The cache drops what was used longest ago.
+        with contextlib.suppress(OSError):
+            os.utime(path.parent)
+        return packed
+
+
+def _place(wheel_hash: str, name: str) -> Path:
+    """Both come from an index, so neither goes into a path as it is."""
+    return Path(_digest(wheel_hash), f"{_digest(name)}-v{_FORMAT}.z")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
