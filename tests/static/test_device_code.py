@@ -122,7 +122,7 @@ def test_arch_missing_and_users_words():
         dict(facts(report))["Runs on"] == "A100, A10, L4, B200; not on V100, T4, H100, B300, RTX 5090; needs driver 580"
     )
     assert fired(report, "note") == {"no-ptx"}
-    assert audit({"demo/a.so": cuda("sm_80", "compute_80")}, gpu_archs="B300").findings == ()
+    assert fired(audit({"demo/a.so": cuda("sm_80", "compute_80")}, gpu_archs="B300")) == {"arch-ptx-only"}
 
 
 def test_each_library_is_judged_unless_it_is_meant_for_one_generation():

@@ -40,6 +40,7 @@ class Amd(Vendor):
     section_prefixes = (".hip_fat", ".rocm_kpack_ref")
     variant_namespace = "amd"
     metapackage = "rocm"
+    portable_code = "SPIR-V"
 
     def library_folders(self) -> list[str]:
         return [f"{os.environ.get('ROCM_PATH') or _USUAL_ROOT}/lib"]
@@ -89,7 +90,7 @@ class Amd(Vendor):
         if numbers:
             clauses.append("gfx" + " ".join(numbers))
         if SPIRV in targets:
-            clauses.append("SPIR-V")
+            clauses.append(self.portable_code)
         return clauses
 
     def how_to_add(self, gpus: Sequence[str]) -> str:

@@ -3,65 +3,126 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from wheelaudit.accelerators import architectures
-from wheelaudit.accelerators.architectures import generation, is_architecture_specific, is_ptx, runs_on
+from wheelaudit.accelerators.architectures import backend_of
+from wheelaudit.accelerators.drivers import driver_floor, driver_for_ptx
 from wheelaudit.accelerators.ownership import family, gpu_library_in, is_bundled
+from wheelaudit.accelerators.units import NAMES_A_GENERATION, fit
+from wheelaudit.accelerators.vendor import Vendor
+from wheelaudit.accelerators.vendors import VENDORS, vendors_of
 from wheelaudit.knowledge.tables import Device, Knowledge
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.device_code import arch_key
-from wheelaudit.model.gpu import Backend, Coverage, DeviceSupport, GpuSupport, Variants
+from wheelaudit.model.gpu import Coverage, DeviceSupport, GpuSupport, Variants
 from wheelaudit.model.package import Package
-from wheelaudit.support.units import major, version_key
+from wheelaudit.support.units import version_key
 
-_NAMES_A_GENERATION = re.compile(
-    r"(?<![a-z])(?:sm_?\d\d|gfx\d|volta|turing|ampere|ada(?![a-z])|hopper|blackwell|[rc]dna\d)", re.IGNORECASE
-)
 _DATA_FILE_TARGET = re.compile(r"(?<![a-z])(gfx\d{1,2}[0-9a-f]{2})(?![0-9a-z])")
-
-Unit = tuple[str, ...]
+# LTO code is only an input to a later link.
+_RUNNABLE = ("sass", "ptx", "gfx")
+_SMALL_PART = 0.25
 
 
 def gpu_support(package: Package, variants: Variants, knowledge: Knowledge) -> GpuSupport:
     coverage = tuple(sorted((*_of_binaries(package, knowledge), *_of_data(package, knowledge)), key=_order))
-    backends = {library.backend for library in coverage}
-    gpus = {gpu for gpu in knowledge.device if architectures.backend_of(gpu) in backends}
-    gpus |= {architectures.gpu_of(t, knowledge) for c in coverage for t in c.targets if "generic" not in t}
-    devices = tuple(judge(coverage, gpu, knowledge) for gpu in sorted(gpus, key=arch_key))
-    toolkits = sorted((t.version or "" for t in variants.toolkits if t.backend == "cuda"), key=version_key)
-    if not toolkits:
-        return GpuSupport(coverage, devices)
-    by_ptx = any(device.status == "ptx" for device in devices) and "." in toolkits[-1]
-    for_ptx = knowledge.driver.get(toolkits[-1]) if by_ptx else None
-    return GpuSupport(coverage, devices, knowledge.driver.get(major(toolkits[0])), for_ptx)
+    devices = tuple(judge(coverage, gpu, knowledge) for gpu in _gpus_to_judge(coverage, knowledge))
+    support = GpuSupport(coverage, devices, limited_to=_small_part(package, coverage, devices, knowledge))
+    floor = driver_floor(package, variants, knowledge)
+    if floor is None:
+        return support
+    return replace(
+        support,
+        least_driver=floor.version,
+        least_driver_for_ptx=_driver_for_ptx(coverage, devices, floor.version, knowledge),
+        driver_cause=floor.cause,
+        driver_raised_by=floor.files,
+    )
+
+
+def deciding(coverage: Sequence[Coverage], gpu: str) -> list[Coverage]:
+    """The libraries that say whether a GPU is served. Bundled code does only when the project has none of its own."""
+    backend = backend_of(gpu)
+    libraries = [library for library in coverage if library.backend == backend]
+    return [library for library in libraries if library.own] or libraries
 
 
 def judge(coverage: Sequence[Coverage], gpu: str, knowledge: Knowledge) -> DeviceSupport:
-    """Bundled code decides only when the project has no kernels of its own."""
-    libraries = [library for library in coverage if library.backend == architectures.backend_of(gpu)]
-    libraries = [library for library in libraries if library.own] or libraries
-    serving = [library for library in libraries if serves(library, gpu, knowledge)]
-    general = [library for library in libraries if not library.specialised]
-    lacking = tuple(library.name for library in general if library not in serving)
-    products = knowledge.device.get(gpu, Device()).products
-    if not serving:
-        return DeviceSupport(gpu, products, "no")
+    device = knowledge.device.get(gpu, Device())
+    support = DeviceSupport(gpu, device.products, "no", headline=device.headline)
+    lacking = []
+    anything_runs = False
+    for library in deciding(coverage, gpu):
+        how = fit(library, gpu, knowledge)
+        # A few kernels for a GPU do not make it supported.
+        anything_runs |= bool(how.serving) and not how.is_mostly_lacking
+        if not how.is_whole and not library.specialised:
+            lacking.append(library.name)
+    if not anything_runs:
+        return support
     if lacking:
-        return DeviceSupport(gpu, products, "partly", lacking)
-    compiled = (serves(library, gpu, knowledge, ptx=False) for library in general or serving)
-    return DeviceSupport(gpu, products, "yes" if all(compiled) else "ptx")
+        return replace(support, status="partly", lacking=tuple(lacking))
+    if compiled_at_load(coverage, gpu, knowledge):
+        return replace(support, status="ptx")
+    return replace(support, status="yes")
 
 
-def serves(library: Coverage, gpu: str, knowledge: Knowledge, *, ptx: bool = True) -> bool:
-    """Whether the bulk of the library runs there: a few kernels for a GPU do not make it supported."""
-    fitting = {t for t in library.targets if (ptx or not is_ptx(t)) and runs_on(t, gpu, knowledge)}
-    portable = [(unit, n) for unit, n in library.units if not _is_for_one_design(unit)]
-    broad = [(unit, n) for unit, n in portable if len(set(map(generation, unit))) > 1]
-    total = sum(n for _, n in broad)
-    if 2 * total <= sum(n for _, n in portable):  # built as one unit per generation, as vendors do
-        return bool(fitting)
-    return 2 * sum(n for unit, n in broad if fitting.intersection(unit)) >= total
+def compiled_at_load(coverage: Sequence[Coverage], gpu: str, knowledge: Knowledge) -> list[Coverage]:
+    """The libraries that serve a GPU only if its driver compiles some of their code."""
+    serving = [library for library in deciding(coverage, gpu) if fit(library, gpu, knowledge).serving]
+    general = [library for library in serving if not library.specialised]
+    needing = [library for library in general or serving if _needs_compiling(library, gpu, knowledge)]
+    # Of libraries that are each for one generation, one with compiled code is enough.
+    return needing if general or len(needing) == len(serving) else []
+
+
+def _needs_compiling(library: Coverage, gpu: str, knowledge: Knowledge) -> bool:
+    compiled = fit(library, gpu, knowledge, compiled_only=True)
+    if not compiled.serving:
+        return True
+    return not set(fit(library, gpu, knowledge).serving).isdisjoint((*compiled.lacking, *compiled.doubtful))
+
+
+def _gpus_to_judge(coverage: Sequence[Coverage], knowledge: Knowledge) -> list[str]:
+    """The known GPUs of each vendor that has code here, and any other that the code was built for."""
+    gpus: set[str] = set()
+    for vendor in vendors_of(library.backend for library in coverage):
+        gpus.update(filter(vendor.owns, knowledge.device))
+        for library in coverage:
+            if library.backend == vendor.backend:
+                gpus.update(filter(None, (vendor.gpu_of(target, knowledge) for target in library.targets)))
+    return sorted(gpus, key=arch_key)
+
+
+def _driver_for_ptx(
+    coverage: Sequence[Coverage], devices: Sequence[DeviceSupport], floor: int, knowledge: Knowledge
+) -> int | None:
+    drivers = set()
+    for device in devices:
+        if device.status == "ptx":
+            for library in compiled_at_load(coverage, device.arch, knowledge):
+                if library.ptx_isa:
+                    drivers.add(driver_for_ptx(library, knowledge))
+    if not drivers or None in drivers:
+        return None
+    return max(floor, *filter(None, drivers))
+
+
+def _small_part(
+    package: Package, coverage: Sequence[Coverage], devices: Sequence[DeviceSupport], knowledge: Knowledge
+) -> tuple[str, ...]:
+    """The libraries that lack a well-known GPU, if the package is mostly others, which run anywhere."""
+    unserved = [device.arch for device in devices if device.headline and device.status == "no"]
+    files: set[str] = set()
+    for library in coverage:
+        gpus = [gpu for gpu in unserved if backend_of(gpu) == library.backend]
+        if not library.specialised and not all(fit(library, gpu, knowledge).serving for gpu in gpus):
+            files.update(library.files)
+    size = sum(binary.size for binary in package.libraries if binary.path in files)
+    is_few = len(files) < _SMALL_PART * len(package.libraries)
+    is_small = size < _SMALL_PART * sum(binary.size for binary in package.libraries)
+    return tuple(sorted(files)) if is_few and is_small else ()
 
 
 def _order(library: Coverage) -> tuple[bool, str, str]:
@@ -69,33 +130,14 @@ def _order(library: Coverage) -> tuple[bool, str, str]:
 
 
 def _of_binaries(package: Package, knowledge: Knowledge) -> Iterator[Coverage]:
-    groups: dict[tuple[str, Backend], list[Binary]] = defaultdict(list)
-    for binary in package.binaries:
-        for backend in {architectures.backend_of(arch) for unit, _, _ in binary.units for _, arch in unit}:
-            groups[_group_name(binary, knowledge), backend].append(binary)
-    for (name, backend), binaries in groups.items():
-        units: Counter[Unit] = Counter()
-        for binary in binaries:
-            units.update(_units(binary, backend))
-        targets = {target for unit in units for target in unit}
-        if not targets:
-            continue
-        if len(binaries) > 1:  # alternatives or parts: whichever serves the GPU is the one loaded
-            units = Counter((target,) for target in targets)
-        own = not any(is_bundled(binary, knowledge) for binary in binaries)
-        # Loose kernels, programs and objects are opened on demand, if ever.
-        specialised = (
-            all(binary.kind != "library" for binary in binaries)
-            or bool(_NAMES_A_GENERATION.search(name))
-            or _is_for_one_design(targets)
-        )
-        name = binaries[0].path if len(binaries) == 1 and own else name
-        files = tuple(binary.path for binary in binaries)
-        yield Coverage(name, files, backend, own, specialised, tuple(sorted(units.items())))
-
-
-def _is_for_one_design(targets: Iterable[str]) -> bool:
-    return all(map(is_architecture_specific, targets))
+    with_code = [binary for binary in package.binaries if binary.units]
+    for vendor in VENDORS:
+        groups: dict[str, list[Binary]] = defaultdict(list)
+        for binary in with_code:
+            if _of_file(binary, vendor).units:
+                groups[_group_name(binary, knowledge)].append(binary)
+        for name, binaries in groups.items():
+            yield _of_group(name, binaries, vendor, knowledge)
 
 
 def _group_name(binary: Binary, knowledge: Knowledge) -> str:
@@ -104,22 +146,74 @@ def _group_name(binary: Binary, knowledge: Knowledge) -> str:
     return gpu_library_in(binary, knowledge) or family(binary.path)
 
 
-def _units(binary: Binary, backend: Backend) -> Counter[Unit]:
-    units: Counter[Unit] = Counter()
-    for unit, number, _ in binary.units:
-        runnable = [t for t in unit if t.kind in ("sass", "ptx", "gfx") and architectures.backend_of(t.arch) == backend]
-        if targets := [t.arch.replace("sm_", "compute_") if t.kind == "ptx" else t.arch for t in runnable]:
-            units[tuple(sorted(targets))] += number
-    return units
+def _of_file(binary: Binary, vendor: Vendor) -> Coverage:
+    units: Counter[tuple[str, ...]] = Counter()
+    examples = {}
+    for group in binary.units:
+        runnable = [target for target in group.targets if target.kind in _RUNNABLE and vendor.owns(target.arch)]
+        targets = tuple(sorted(map(vendor.target_name, runnable)))
+        if targets:
+            units[targets] += group.units
+            examples[" ".join(targets)] = group.examples
+    isas = [code.ptx_isa for code in binary.device_code if code.ptx_isa and code.place == "main"]
+    return Coverage(
+        binary.path,
+        (binary.path,),
+        vendor.backend,
+        own=True,
+        specialised=False,
+        units=tuple(sorted(units.items())),
+        examples=dict(sorted(examples.items())),
+        ptx_isa=max(isas, key=version_key, default=None),
+    )
+
+
+def _of_group(name: str, binaries: list[Binary], vendor: Vendor, knowledge: Knowledge) -> Coverage:
+    files = [_of_file(binary, vendor) for binary in binaries]
+    library = files[0]
+    if len(files) > 1:
+        are_builds = name not in knowledge.library and binaries[0].format != "device"
+        library = _merged(files, vendor, knowledge, are_builds=are_builds)
+    own = not any(is_bundled(binary, knowledge) for binary in binaries)
+    # Loose kernels, programs and objects are opened on demand, if ever.
+    specialised = (
+        all(binary.kind != "library" for binary in binaries)
+        or bool(NAMES_A_GENERATION.search(name))
+        or all(map(vendor.is_for_one_design, library.targets))
+    )
+    if len(files) == 1 and own:
+        name = binaries[0].path
+    return replace(library, name=name, own=own, specialised=specialised)
+
+
+def _merged(files: list[Coverage], vendor: Vendor, knowledge: Knowledge, *, are_builds: bool) -> Coverage:
+    """Builds for several toolkits, or the parts of one library: whichever serves the GPU is the one loaded."""
+    targets = set()
+    for file in files:
+        for target in file.targets:
+            gpu = vendor.gpu_of(target, knowledge)
+            # A build counts for a GPU only if none of its source files lacks it.
+            if not (are_builds and gpu and fit(file, gpu, knowledge).lacking):
+                targets.add(target)
+    isas = [file.ptx_isa for file in files if file.ptx_isa]
+    choose = min if are_builds else max
+    return replace(
+        files[0],
+        files=tuple(file.name for file in files),
+        units=tuple(((target,), 1) for target in sorted(targets)),
+        examples={},
+        ptx_isa=choose(isas, key=version_key, default=None),
+    )
 
 
 def _of_data(package: Package, knowledge: Knowledge) -> Iterator[Coverage]:
     """Libraries such as rocBLAS read their kernels from one data file per target."""
     for name, library in knowledge.library.items():
-        if library.data_folder:
-            files = [member.path for member in package.members if f"{library.data_folder}/" in member.path]
-            targets = {target for path in files for target in _DATA_FILE_TARGET.findall(path)}
-            if targets:
-                folder = files[0].partition(library.data_folder)[0] + library.data_folder + "/"
-                units = tuple(((target,), 1) for target in sorted(targets))
-                yield Coverage(f"{name} data files", (folder,), library.backend, False, False, units)
+        if not library.data_folder:
+            continue
+        files = [member.path for member in package.members if f"{library.data_folder}/" in member.path]
+        targets = set(_DATA_FILE_TARGET.findall("\n".join(files)))
+        if targets:
+            folder = files[0].partition(library.data_folder)[0] + library.data_folder + "/"
+            units = tuple(((target,), 1) for target in sorted(targets))
+            yield Coverage(f"{name} data files", (folder,), library.backend, False, False, units)

@@ -56,6 +56,7 @@ class Nvidia(Vendor):
     project_pattern = r"nvidia-(?!ml-py)[\w-]+|cuda-?toolkit|cuda-version|__cuda"
     has_driver_floor = True
     expects_portable_code = True
+    portable_code = "PTX"
 
     def conda_overrides(self, toolkit_version: str | None) -> dict[str, str]:
         return {"CONDA_OVERRIDE_CUDA": f"{major(toolkit_version or _NEWEST_MAJOR)}.99"}

@@ -14,16 +14,18 @@ def gpu_library_in(binary: Binary, knowledge: Knowledge) -> str | None:
     """The GPU library that this file is, by its name or its SONAME."""
     if binary.kind != "library":
         return None
-    return knowledge.library_of(binary.name) or (knowledge.library_of(binary.soname) if binary.soname else None)
+    return knowledge.library_of(binary.name) or knowledge.library_of(binary.soname or binary.name)
 
 
 def is_bundled(binary: Binary, knowledge: Knowledge) -> bool:
     if gpu_library_in(binary, knowledge):
         return True
-    name, folder = parse_library_name(binary.path), _VENDOR_FOLDER.search(binary.path)
+    name = parse_library_name(binary.path)
+    if not _VENDOR_FOLDER.search(binary.path):
+        return name.hashed
     # Repair tools move the project's own library into NAME.libs too.
-    is_namesake = bool(folder) and name.stem.lower() == re.split(r"[_.]", binary.path.lower())[0]
-    return (bool(folder) or name.hashed) and not is_namesake
+    project = re.split(r"[_.]", binary.path.lower())[0]
+    return name.stem.lower() != project
 
 
 def family(path: str) -> str:

@@ -84,6 +84,8 @@ class Vendor:
     has_driver_floor: bool = False
     # Whether builds are expected to hold code that the driver can compile for future GPUs.
     expects_portable_code: bool = False
+    # What such code is called.
+    portable_code: str = "portable code"
 
     @property
     def title(self) -> str:

@@ -35,9 +35,10 @@ def identify(
     source: Source, mentions: Mapping[bytes, list[tuple[int, bytes]]], sections: Sequence[Section]
 ) -> Iterator[Signature]:
     for library, needle, pattern in _BANNERS:
-        matches = (pattern.match(text) for _, text in mentions.get(needle, ()))
-        if match := next(filter(None, matches), None):
-            yield Signature(library, b".".join(match.groups()).decode(), "version string")
+        for _, text in mentions.get(needle, ()):
+            if match := pattern.match(text):
+                yield Signature(library, b".".join(match.groups()).decode(), "version string")
+                break
     if any(_is_cudart(source, offset) for offset, _ in mentions.get(_CUDART, ())):
         version = _cudart_version(source, sections)
         yield Signature("cudart", version, "code of cudaRuntimeGetVersion" if version else "runtime's strings")

@@ -1,6 +1,6 @@
 """The facts of a package that a report keeps; a saved report is then a whole baseline."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.coverage import gpu_support
@@ -26,6 +26,7 @@ def summarise(package: Package, requested: Claim | None, knowledge: Knowledge) -
     """A report with no findings and no verdict yet."""
     variants = assess(package, requested, knowledge)
     members = {member.path: member for member in package.members}
+    binaries = [_binary(binary, members[binary.path], variants.target, knowledge) for binary in package.binaries]
     return PackageReport(
         file=package.file,
         name=package.name,
@@ -40,9 +41,7 @@ def summarise(package: Package, requested: Claim | None, knowledge: Knowledge) -
         requires_python=package.requires_python,
         floors=_floors(package, variants),
         frameworks=linked_frameworks(package, knowledge),
-        binaries=tuple(
-            _binary(binary, members[binary.path], variants.target, knowledge) for binary in package.binaries
-        ),
+        binaries=tuple(binaries),
         gpu_libraries=gpu_libraries(package, external_gpu_libraries(package, knowledge), knowledge),
         gpu_support=gpu_support(package, variants, knowledge),
         contents=tuple(sorted(FileSize(m.path, m.compressed, m.size) for m in package.members)),
@@ -74,12 +73,13 @@ def _binary(binary: Binary, member: Member, target: Variant, knowledge: Knowledg
 def _sections(binary: Binary, member: Member) -> Iterator[SectionSize]:
     sizes = [section.size for section in binary.sections]
     shares = prorate(member.compressed, [*sizes, max(0, member.size - sum(sizes))])
-    totals: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    download: Counter[str] = Counter()
+    unpacked: Counter[str] = Counter()
     for section, share in zip(binary.sections, shares, strict=False):
-        totals[section.name][0] += share if section.download is None else section.download
-        totals[section.name][1] += section.size
-    largest = sorted(totals, key=lambda name: -totals[name][1])[:_MOST_SECTIONS]
-    return (SectionSize(name, *totals[name]) for name in sorted(largest))
+        download[section.name] += share if section.download is None else section.download
+        unpacked[section.name] += section.size
+    for name, size in sorted(unpacked.most_common(_MOST_SECTIONS)):
+        yield SectionSize(name, download[name], size)
 
 
 def _floors(package: Package, variants: Variants) -> dict[str, str]:
@@ -92,5 +92,7 @@ def _floors(package: Package, variants: Variants) -> dict[str, str]:
             needed["macos"].append(version)
     floors = {name: max(versions, key=version_key) for name, versions in needed.items()}
     # With one library per toolkit, the oldest toolkit is all that a user needs.
-    floors |= {toolkit.backend: toolkit.version for toolkit in reversed(variants.toolkits) if toolkit.version}
+    for toolkit in variants.toolkits:
+        if toolkit.version:
+            floors.setdefault(toolkit.backend, toolkit.version)
     return dict(sorted(floors.items()))

@@ -12,12 +12,15 @@ from wheelaudit.support.errors import Unavailable
 
 
 def root(variables: tuple[str, ...], compiler: str, usual: str) -> str:
-    program = shutil.which(compiler)
-    beside_compiler = program and Path(program).resolve().parent.parent
-    # A wrapper script in /usr/local/bin says nothing of where the toolkit is.
-    places = (*map(os.environ.get, variables), None if str(beside_compiler) == "/usr/local" else beside_compiler, usual)
-    if found := next((place for place in places if place and os.path.isdir(place)), None):
-        return os.path.realpath(found)
+    places = [os.environ.get(variable) for variable in variables]
+    if program := shutil.which(compiler):
+        above_compiler = str(Path(program).resolve().parent.parent)
+        # A wrapper script in /usr/local/bin says nothing of where the toolkit is.
+        if above_compiler != "/usr/local":
+            places.append(above_compiler)
+    for place in (*places, usual):
+        if place and os.path.isdir(place):
+            return os.path.realpath(place)
     raise Unavailable(f"{variables[0]} names no folder, and there is no {usual}")
 
 
@@ -36,7 +39,9 @@ def amd_driver() -> str:
     module = Path("/sys/module/amdgpu")
     if not module.is_dir():
         raise Unavailable("the amdgpu kernel module is not loaded")
-    return (module / "version").read_text().strip() if (module / "version").exists() else "the kernel's own"
+    if not (module / "version").exists():
+        return "the kernel's own"
+    return (module / "version").read_text().strip()
 
 
 def devices() -> list[dict[str, str]]:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from wheelaudit.knowledge.tables import Checks, Knowledge, Profile
+from wheelaudit.model.binary import Binary
 from wheelaudit.model.gpu import Backend
 from wheelaudit.model.package import Package
 
@@ -36,9 +37,15 @@ def checks_for(package: Package, backend: Backend, knowledge: Knowledge) -> Chec
 def _apply_to(checks: Checks, package: Package, backend: Backend) -> bool:
     if checks.backends and backend not in checks.backends:
         return False
+    if checks.if_target and not any(_has_code_for(binary, checks.if_target) for binary in package.binaries):
+        return False
     if not checks.if_file:
         return True
     return any(_matches(package, member.path, checks.if_file) for member in package.members)
+
+
+def _has_code_for(binary: Binary, target: str) -> bool:
+    return any(code.arch == target for code in binary.device_code)
 
 
 def recorded_variant(package: Package, profile: Profile) -> RecordedVariant | None:

@@ -102,6 +102,7 @@ class Device:
 @dataclass(frozen=True)
 class Checks:
     if_file: str | None = None
+    if_target: str | None = None
     backends: tuple[Backend, ...] = ()
     symbols: tuple[str, ...] = ()
     operators: tuple[str, ...] = ()

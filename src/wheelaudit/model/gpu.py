@@ -1,7 +1,9 @@
 """What a package is for, and what it brings or needs to get there."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Literal
 
 Backend = Literal["cpu", "cuda", "rocm", "xpu"]
@@ -115,6 +117,12 @@ class GpuLibrary:
     # The file name by which `path` asks for an external library.
     needed_as: str | None = None
 
+    @property
+    def is_from_the_driver(self) -> bool:
+        if self.supplier is None:  # such a report has only these fixed words
+            return self.provider == "the driver"
+        return self.supplier is Supplier.DRIVER
+
 
 @dataclass(frozen=True)
 class Coverage:
@@ -129,9 +137,20 @@ class Coverage:
     # The targets of each kind of compilation unit, PTX spelled `compute_90`, with their number.
     units: tuple[tuple[tuple[str, ...], int], ...]
 
-    @property
+    # Source files or kernels of a few units of each kind, by its targets joined with spaces.
+    examples: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    # The version of the PTX language that a driver must know, to compile its PTX.
+    ptx_isa: str | None = None
+
+    @cached_property
     def targets(self) -> frozenset[str]:
-        return frozenset(target for targets, _ in self.units for target in targets)
+        found: set[str] = set()
+        for targets, _ in self.units:
+            found.update(targets)
+        return frozenset(found)
+
+    def examples_of(self, targets: tuple[str, ...]) -> tuple[str, ...]:
+        return self.examples.get(" ".join(targets), ())
 
 
 @dataclass(frozen=True)
@@ -139,12 +158,21 @@ class DeviceSupport:
     arch: str
     products: tuple[str, ...]
     status: Literal["yes", "ptx", "partly", "no"]
-    # Libraries with no code for it, when others have some.
+    # Libraries that lack code for it, in whole or in part, when others have some.
     lacking: tuple[str, ...] = ()
+    # Whether a summary names it. None in a report that did not record it.
+    headline: bool | None = None
 
     @property
     def served(self) -> bool:
         return self.status in ("yes", "ptx")
+
+
+class DriverCause(Enum):
+    """What sets the least driver."""
+
+    TOOLKIT = "toolkit"
+    ZSTD = "zstd"
 
 
 @dataclass(frozen=True)
@@ -154,3 +182,9 @@ class GpuSupport:
     least_driver: int | None = None
     # PTX is compiled by the driver, which must be as new as the toolkit that wrote it.
     least_driver_for_ptx: int | None = None
+    # None where there is no least driver, and in a report that went by the toolkit alone.
+    driver_cause: DriverCause | None = None
+    # The files that raise the least driver above the toolkit's.
+    driver_raised_by: tuple[str, ...] = ()
+    # Where the libraries that lack a GPU are a small part of the package: those libraries.
+    limited_to: tuple[str, ...] = ()

@@ -1,84 +1,147 @@
 """The summary lines about GPU code and libraries."""
 
-from collections.abc import Iterator
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
-from wheelaudit.accelerators.architectures import backend_of, summarise
-from wheelaudit.knowledge.tables import load_knowledge
-from wheelaudit.model.gpu import DeviceSupport, GpuLibrary
+from wheelaudit.accelerators.architectures import backend_of, is_headline, summarise
+from wheelaudit.accelerators.vendors import VENDORS, vendors_of
+from wheelaudit.accelerators.vendors import library_title as title_of_entry
+from wheelaudit.model.gpu import Coverage, DeviceSupport, DriverCause, GpuLibrary, GpuSupport
 from wheelaudit.model.report import PackageReport
 from wheelaudit.support.text import listing
-
-_LIBRARY_TITLES = {"cudnn": "cuDNN", "nccl": "NCCL", "rccl": "RCCL", "miopen": "MIOpen"}
 
 
 def gpu_lines(report: PackageReport) -> Iterator[tuple[str, str]]:
     if report.variant.found != ("cpu",):
         yield "GPU code", _gpu_code(report)
-        yield "Runs on", _runs_on(report)
+        yield "Runs on", _runs_on(report.gpu_support)
         yield "Bundles", _bundles(report)
+    yield "Opens", _opens(report)
     yield "Needs", _needs(report)
 
 
 def _gpu_code(report: PackageReport) -> str:
     coverage = report.gpu_support.coverage
-    own = summarise(target for library in coverage if library.own for target in library.targets)
-    bundled = summarise(target for library in coverage for target in library.targets)
-    remarks = ["some is unreadable"] * any(binary.unreadable for binary in report.binaries)
-    remarks += ["in external kpack archives"] * any(binary.device_code_external for binary in report.binaries)
-    code = own or (bundled and f"{bundled} (in bundled libraries)")
-    if not code and not remarks and any(binary.device_code for binary in report.binaries):
+    clauses = []
+    if own := _targets(library for library in coverage if library.own):
+        clauses.append(own)
+    elif bundled := _targets(coverage):
+        clauses.append(f"{bundled} (in bundled libraries)")
+    unknown: set[str] = set()
+    for binary in report.binaries:
+        unknown.update(code.arch for code in binary.device_code if code.place == "main" and not backend_of(code.arch))
+    if unknown:
+        clauses.append(summarise(unknown))
+    if any(binary.unreadable for binary in report.binaries):
+        clauses.append("some is unreadable")
+    if any(binary.device_code_external for binary in report.binaries):
+        clauses.append("in external kpack archives")
+    if clauses:
+        return "; ".join(clauses)
+    if any(binary.device_code for binary in report.binaries):
         return "only relocatable or embedded code"
-    return "; ".join(filter(None, (code, *remarks))) or "none: host code only"
+    return "none: host code only"
 
 
-def _runs_on(report: PackageReport) -> str:
-    support, known = report.gpu_support, load_knowledge().device
-    devices = [d for d in support.devices if d.arch in known and known[d.arch].headline]
-    # Where no well-known GPU of a vendor is served, the others must be named.
-    silent = {backend_of(d.arch) for d in support.devices} - {backend_of(d.arch) for d in devices if d.status != "no"}
-    devices += [d for d in support.devices if d.status != "no" and backend_of(d.arch) in silent]
+def _targets(libraries: Iterable[Coverage]) -> str:
+    targets: set[str] = set()
+    for library in libraries:
+        targets |= library.targets
+    return summarise(targets)
 
-    def named(template: str, status: str) -> str:
-        chosen: list[DeviceSupport] = [device for device in devices if device.status == status]
-        return template.format(", ".join((device.products or (device.arch,))[0] for device in chosen)) if chosen else ""
 
-    ptx = "{} by PTX" + (f" (driver {support.least_driver_for_ptx})" if support.least_driver_for_ptx else "")
-    lacking = listing(sorted({name.rpartition("/")[2] or name for device in devices for name in device.lacking}), 1)
-    partly = named("partly on {}", "partly")
-    clauses = (named("{}", "yes"), named(ptx, "ptx"), partly and f"{partly} (not {lacking})", named("not on {}", "no"))
-    driver = f"needs driver {support.least_driver}" if support.least_driver and devices else ""
-    return "; ".join(filter(None, (*clauses, driver)))
+def _runs_on(support: GpuSupport) -> str:
+    devices = _devices_to_name(support.devices)
+    clauses = []
+    if names := _names(devices, "yes"):
+        clauses.append(names)
+    if names := _names(devices, "ptx"):
+        clauses.append(_compiled_at_load(names, support))
+    if names := _names(devices, "partly"):
+        lacking: set[str] = set()
+        for device in devices:
+            lacking.update(posixpath.basename(name) or name for name in device.lacking)
+        clauses.append(f"partly on {names} (not {listing(sorted(lacking), 1)})")
+    if names := _names(devices, "no"):
+        clauses.append(f"not on {names}{_only_for(support.limited_to)}")
+    if support.least_driver and devices:
+        why = " (zstd)" if support.driver_cause is DriverCause.ZSTD else ""
+        clauses.append(f"needs driver {support.least_driver}{why}")
+    return "; ".join(clauses)
+
+
+def _devices_to_name(devices: Sequence[DeviceSupport]) -> list[DeviceSupport]:
+    """The well-known GPUs. Where none of a vendor's is served, also the others that are."""
+    named = [device for device in devices if is_headline(device)]
+    represented = {backend_of(device.arch) for device in named if device.status != "no"}
+    for device in devices:
+        if device.status != "no" and backend_of(device.arch) not in represented:
+            named.append(device)
+    return named
+
+
+def _names(devices: Sequence[DeviceSupport], status: str) -> str:
+    names = []
+    for device in devices:
+        if device.status == status:
+            names.append(device.products[0] if device.products else device.arch)
+    return ", ".join(names)
+
+
+def _compiled_at_load(names: str, support: GpuSupport) -> str:
+    vendors = vendors_of(backend_of(device.arch) or "" for device in support.devices if device.status == "ptx")
+    clause = f"{names} by {' or '.join(vendor.portable_code for vendor in vendors)}"
+    if support.least_driver_for_ptx:
+        clause += f" (driver {support.least_driver_for_ptx})"
+    return clause
+
+
+def _only_for(paths: Sequence[str]) -> str:
+    """Several files of one folder are named by the folder."""
+    if not paths:
+        return ""
+    per_folder = Counter(map(posixpath.dirname, paths))
+    names = set()
+    for path in paths:
+        folder, name = posixpath.split(path)
+        names.add(f"{folder}/" if folder and per_folder[folder] > 2 else name)
+    return f" (only for {listing(sorted(names), 2)})"
 
 
 def library_title(library: GpuLibrary) -> str:
-    return f"{_LIBRARY_TITLES.get(library.name, library.name)} {library.version or ''}".strip()
+    return f"{title_of_entry(library.name)} {library.version or ''}".strip()
 
 
 def _bundles(report: PackageReport) -> str:
     held = [library for library in report.gpu_libraries if library.linkage != "external"]
-    bundled = [library_title(g) for g in held if g.linkage == "bundled"]
-    names = dict.fromkeys(
-        (*bundled, *(f"{title} (static)" for title in map(library_title, held) if title not in bundled))
-    )
-    notable = ("cudnn", "nccl") if "cuda" in report.variant.found else ("miopen", "rccl")
-    absent = ", ".join(f"no {_LIBRARY_TITLES[name]}" for name in notable if all(g.name != name for g in held))
-    return "; ".join(filter(None, (listing(names, 7), absent)))
+    bundled = [library_title(library) for library in held if library.linkage == "bundled"]
+    static = [f"{title} (static)" for title in map(library_title, held) if title not in bundled]
+    names = {library.name for library in held}
+    absent = []
+    for vendor in vendors_of(report.variant.found)[:1]:
+        absent += [f"no {title_of_entry(name)}" for name in vendor.notable_libraries if name not in names]
+    clauses = (listing(dict.fromkeys((*bundled, *static)), 7), ", ".join(absent))
+    return "; ".join(filter(None, clauses))
+
+
+def _opens(report: PackageReport) -> str:
+    variants = report.variant
+    names = [opened.library for opened in variants.opened if opened.backend in variants.only_opened]
+    return f"{listing(names)} at run time" if names else ""
 
 
 def _needs(report: PackageReport) -> str:
     versions: dict[str, list[str]] = {}
-    for library in (library for library in report.gpu_libraries if library.linkage == "external"):
-        versions.setdefault(library.name, []).extend(
-            filter(None, [library.version if library.provider != "the driver" else None])
-        )
+    for library in report.gpu_libraries:
+        if library.linkage == "external":
+            versions.setdefault(library.name, [])
+            # The number in a driver library's name is no release.
+            if library.version and not library.is_from_the_driver:
+                versions[library.name].append(library.version)
     # The ones that people ask about must not be the ones that are cut off.
-    ordered = sorted(versions, key=lambda name: name not in ("cudart", "hip", *_LIBRARY_TITLES))
-    libraries = listing(
-        (f"{_LIBRARY_TITLES.get(name, name)} {'/'.join(versions[name])}".strip() for name in ordered), 6
-    )
-    floors = (
-        f"{title} {report.floors[key]}"
-        for key, title in (("glibc", "glibc"), ("macos", "macOS"))
-        if key in report.floors
-    )
-    return ", ".join(filter(None, (*report.frameworks, libraries, *floors)))
+    first: set[str] = set()
+    for vendor in VENDORS:
+        first.update(vendor.library_titles)
+    ordered = sorted(versions, key=lambda name: name not in first)
+    return listing((f"{title_of_entry(name)} {'/'.join(versions[name])}".strip() for name in ordered), 6)

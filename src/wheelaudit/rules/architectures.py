@@ -1,87 +1,237 @@
 """Which GPUs are served?"""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from wheelaudit.accelerators.architectures import backend_of, is_architecture_specific, is_ptx, summarise, title
-from wheelaudit.accelerators.coverage import judge, serves
+from wheelaudit.accelerators.architectures import backend_of, summarise, title
+from wheelaudit.accelerators.coverage import compiled_at_load, deciding, judge
+from wheelaudit.accelerators.units import Group, count_units, fit
+from wheelaudit.accelerators.vendor import Vendor
+from wheelaudit.accelerators.vendors import vendor_of, vendors_of
 from wheelaudit.config.options import Options
 from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Coverage
+from wheelaudit.model.gpu import Coverage, DeviceSupport
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
-from wheelaudit.support.text import listing
-
-_OLDEST_FOR_CUDA_13 = 75
+from wheelaudit.support.text import count, listing
 
 
 @rule("arch-missing", Severity.ERROR, asked_by=("gpu-archs",))
 def arch_missing(
     summary: PackageReport, options: Options, knowledge: Knowledge, run: ImportRun | None = None
 ) -> Iterator[Outcome]:
-    """A library has no code for a GPU that `--gpu-archs` requires, or for the GPU of this machine.
+    """A library, or one source file in it, has no code for a GPU that `--gpu-archs` requires or this machine has.
 
     Compiled code runs on later minor versions of its major, an `a` target only on its own GPU, and plain
-    PTX on anything later. A library that is meant for one generation, by its name or its `a` targets,
-    need not serve the others. GPUs of another vendor than the package's are passed over, so one list can
-    serve a whole release.
+    PTX on anything later. Code that is meant for one generation, or that starts at a later one than the
+    rest of its library, need not serve the others. For a labelled variant, GPUs of another vendor are
+    passed over, so one list can serve a whole release.
 
     Fix: add the architecture to TORCH_CUDA_ARCH_LIST, CMAKE_CUDA_ARCHITECTURES or PYTORCH_ROCM_ARCH.
     """
-    backends = summary.variant.backends
-    required = dict.fromkeys((*options.gpu_archs, *(device.arch for device in (run.devices if run else ()))))
-    if backends == {"cpu"} and options.gpu_archs:
-        yield Absent(
-            "the package is for the CPU, so --gpu-archs does not apply",
-            Blocks.NEVER if summary.variant.claimed else Blocks.IF_ASKED,
-        )
-    for backend in sorted(backends & {"cuda", "rocm"}):
-        if not (gpus := [gpu for gpu in required if backend_of(gpu) == backend]):
-            yield Absent(
-                f"no {BACKEND_TITLES[backend]} GPUs were required (--gpu-archs)", Blocks.NEVER, flag="--gpu-archs"
-            )
-        elif any(binary.device_code_external for binary in summary.binaries):
-            yield Absent("the device code lies in kpack archives, which are not read")
-        elif any(binary.unreadable for binary in summary.binaries):
-            yield Absent("some device code is unreadable")
-        elif libraries := [library for library in summary.gpu_support.coverage if library.backend == backend]:
+    variants = summary.variant
+    vendors = vendors_of(variants.only_opened or variants.backends)
+    # Only a label says that the package is not meant for the GPUs that were asked for.
+    blocks = Blocks.NEVER if variants.claimed else Blocks.IF_ASKED
+    if options.gpu_archs and not vendors:
+        yield Absent("the package is for the CPU, so --gpu-archs does not apply", blocks)
+    required = _required_gpus(options, run)
+    concerned = [vendor for vendor in vendors if any(map(vendor.owns, options.gpu_archs))]
+    for vendor in vendors:
+        gpus = list(filter(vendor.owns, required))
+        if gpus:
+            yield from _check_vendor(vendor, gpus, summary, knowledge, asked=vendor in concerned)
+        if options.gpu_archs and not concerned:
+            yield Absent(f"the package is for {vendor.title}, and --gpu-archs names no {vendor.maker} GPU", blocks)
+        elif not gpus and vendor.code_kinds:
+            yield Absent(f"no {vendor.title} GPUs were required (--gpu-archs)", Blocks.NEVER, flag="--gpu-archs")
+
+
+def _required_gpus(options: Options, run: ImportRun | None) -> list[str]:
+    present = [device.arch for device in run.devices] if run else []
+    return list(dict.fromkeys((*options.gpu_archs, *present)))
+
+
+def _unread_code(summary: PackageReport) -> Absent | None:
+    if any(binary.device_code_external for binary in summary.binaries):
+        return Absent("the device code lies in kpack archives, which are not read")
+    if any(binary.unreadable for binary in summary.binaries):
+        return Absent("some device code is unreadable")
+    return None
+
+
+def _check_vendor(
+    vendor: Vendor, gpus: list[str], summary: PackageReport, knowledge: Knowledge, *, asked: bool
+) -> Iterator[Outcome]:
+    libraries = [library for library in summary.gpu_support.coverage if library.backend == vendor.backend]
+    if unread := _unread_code(summary):
+        yield unread
+    elif libraries:
+        if asked:
             yield Checked("gpu-archs")
-            yield from _unserved(libraries, gpus, knowledge)
-        elif set(gpus) & set(options.gpu_archs):
-            evidence = [Evidence(summary.file, "holds no kernels that the runtime can launch")]
-            yield Checked("gpu-archs")
-            yield _no_code(gpus, evidence, backend, knowledge)
+        yield from _unserved(libraries, gpus, vendor, knowledge)
+    elif not asked:
+        return  # host code alone is no fault on a machine that happens to have a GPU
+    elif vendor.backend in summary.variant.only_opened:
+        yield Absent(f"the package opens {vendor.title} at run time, and holds no kernels to check")
+    elif any(map(_is_unknown_code, _all_targets(summary))):
+        yield Absent("the package holds device code of an unknown kind")
+    else:
+        yield Checked("gpu-archs")
+        evidence = [Evidence(summary.file, "holds no kernels that the runtime can launch")]
+        yield Fault(f"no code for {_titles(gpus, knowledge)}", evidence, vendor.how_to_add(gpus))
 
 
-def _unserved(libraries: list[Coverage], gpus: list[str], knowledge: Knowledge) -> Iterator[Fault]:
-    gaps: dict[Coverage, list[str]] = {}
-    for gpu in gpus:
-        nothing_runs = judge(libraries, gpu, knowledge).status == "no"
-        for library in libraries:
-            if (not library.specialised or (nothing_runs and library.own)) and not serves(library, gpu, knowledge):
-                gaps.setdefault(library, []).append(gpu)
-    if missing := [gpu for gpu in gpus if any(gpu in lacking for lacking in gaps.values())]:
-        evidence = [_gap(library, lacking) for library, lacking in gaps.items()]
-        yield _no_code(missing, evidence, libraries[0].backend, knowledge)
+def _all_targets(summary: PackageReport) -> Iterator[str]:
+    for binary in summary.binaries:
+        yield from (code.arch for code in binary.device_code if code.place == "main")
 
 
-def _gap(library: Coverage, gpus: list[str]) -> Evidence:
-    usual = max(library.units, key=lambda unit: unit[1])[0]
+def _is_unknown_code(target: str) -> bool:
+    return backend_of(target) is None
+
+
+def _unserved(libraries: list[Coverage], gpus: list[str], vendor: Vendor, knowledge: Knowledge) -> Iterator[Fault]:
+    unserved = {gpu for gpu in gpus if judge(libraries, gpu, knowledge).status == "no"}
+    missing: set[str] = set()
+    evidence: list[Evidence] = []
+    lacks_all = False
+    for library in libraries:
+        whole_gaps = []
+        gaps: dict[Group, list[str]] = defaultdict(list)
+        for gpu in gpus:
+            if library.specialised and not (library.own and gpu in unserved):
+                continue
+            how = fit(library, gpu, knowledge)
+            if not how.serving:
+                whole_gaps.append(gpu)
+                missing.add(gpu)
+                continue
+            for group in how.lacking:
+                gaps[group].append(gpu)
+                missing.add(gpu)
+        if whole_gaps:
+            lacks_all = True
+            evidence.append(_library_gap(library, whole_gaps))
+        evidence += [_group_gap(library, group, lacking) for group, lacking in gaps.items()]
+    if not missing:
+        return
+    ordered = [gpu for gpu in gpus if gpu in missing]
+    if lacks_all:
+        yield Fault(f"no code for {_titles(ordered, knowledge)}", evidence, vendor.how_to_add(ordered))
+    else:
+        fix = f"{vendor.how_to_add(ordered)}, for these files too: look for a list of their own, or a stale object file"
+        yield Fault(f"some source files have no code for {_titles(ordered, knowledge)}", evidence, fix)
+
+
+def _titles(gpus: Sequence[str], knowledge: Knowledge) -> str:
+    return listing((title(gpu, knowledge) for gpu in gpus), 8)
+
+
+def _library_gap(library: Coverage, gpus: list[str]) -> Evidence:
+    usual, _ = max(library.units, key=lambda group: group[1], default=((), 0))
     has = summarise(usual if len(usual) > 1 else library.targets)
     return Evidence(library.files[0], f"lacks {listing(gpus)}; has {has}")
 
 
-def _no_code(gpus: list[str], evidence: list[Evidence], backend: Backend, knowledge: Knowledge) -> Fault:
-    if backend == "cuda":
-        numbers = ";".join(f"{gpu[3:-1]}.{gpu[-1]}" for gpu in gpus)
-        fix = f"add {numbers} to TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES"
-        if any(int(gpu[3:]) < _OLDEST_FOR_CUDA_13 for gpu in gpus):
-            fix += f"; below sm_{_OLDEST_FOR_CUDA_13} that takes CUDA 12 or older"
-    else:
-        fix = f"add {';'.join(gpus)} to PYTORCH_ROCM_ARCH or GPU_TARGETS"
-    return Fault(f"no code for {', '.join(title(gpu, knowledge) for gpu in gpus)}", evidence, fix)
+def _group_gap(library: Coverage, group: Group, gpus: list[str]) -> Evidence:
+    total = sum(units for _, units in library.units)
+    which = f"{group.units:,} of {count(total, 'source file')}"
+    if group.examples:
+        more = ", ..." if group.units > len(group.examples) else ""
+        which += f" ({', '.join(group.examples)}{more})"
+    return Evidence(library.files[0], f"{which}: no {listing(gpus)}, only {summarise(group.targets)}")
+
+
+@rule("arch-partial", Severity.WARNING)
+def arch_partial(
+    summary: PackageReport, options: Options, knowledge: Knowledge, run: ImportRun | None = None
+) -> Iterator[Fault]:
+    """Some source files of a library have no code for a GPU that the rest were compiled for.
+
+    The library loads on that GPU, and the kernels of those files fail with "no kernel image is available".
+    Files for one design (`sm_90a`), files that start at a later generation, and builds with one file for each
+    generation are by design. For a required GPU this is `arch-missing`, unless the files look meant for other
+    GPUs: they have a short list of their own, or they are most of the library and start later.
+
+    Fix: compile every source file with the same architectures. Look for a file, sub-project or static library
+    with a list of its own, and for object files left from an earlier build.
+    """
+    required = _required_gpus(options, run)
+    coverage = summary.gpu_support.coverage
+    evidence = []
+    partial: set[str] = set()
+    for library in coverage:
+        if library.specialised:
+            continue
+        for group, gpus in _partial_gaps(library, required, knowledge).items():
+            evidence.append(_group_gap(library, group, gpus))
+            partial.update(gpus)
+    if evidence:
+        yield Fault(
+            f"some source files have no code for {_titles(sorted(partial, key=arch_key), knowledge)}",
+            evidence,
+            "compile them for the same GPUs as the rest: look for a list of their own, or a stale object file",
+        )
+
+
+def _partial_gaps(library: Coverage, required: list[str], knowledge: Knowledge) -> dict[Group, list[str]]:
+    gaps: dict[Group, list[str]] = defaultdict(list)
+    for gpu in sorted({*_compiled_for(library, knowledge), *required}, key=arch_key):
+        how = fit(library, gpu, knowledge)
+        if gpu in required:
+            groups = how.doubtful
+        elif count_units(how.lacking) <= count_units(how.serving):
+            groups = how.lacking
+        else:
+            continue  # it is the few that have an extra target
+        for group in groups:
+            gaps[group].append(gpu)
+    return gaps
+
+
+def _compiled_for(library: Coverage, knowledge: Knowledge) -> Iterator[str]:
+    for vendor in vendors_of([library.backend]):
+        for target in library.targets:
+            if not vendor.is_compiled_at_load(target) and (gpu := vendor.gpu_of(target, knowledge)):
+                yield gpu
+
+
+@rule("arch-ptx-only", Severity.WARNING)
+def arch_ptx_only(summary: PackageReport, options: Options, knowledge: Knowledge) -> Iterator[Fault]:
+    """A GPU that `--gpu-archs` requires is served only by PTX or SPIR-V, which is compiled on the user's machine.
+
+    The first run can take minutes, the code cannot use the GPU's newer instructions, and PTX needs a driver
+    as new as the toolkit that wrote it.
+
+    Fix: add the architecture to TORCH_CUDA_ARCH_LIST, CMAKE_CUDA_ARCHITECTURES or PYTORCH_ROCM_ARCH.
+    """
+    coverage = summary.gpu_support.coverage
+    for vendor in vendors_of(summary.variant.backends):
+        gpus = []
+        culprits: dict[Coverage, list[str]] = defaultdict(list)
+        for gpu in filter(vendor.owns, options.gpu_archs):
+            if judge(coverage, gpu, knowledge).status == "ptx":
+                gpus.append(gpu)
+                for library in compiled_at_load(coverage, gpu, knowledge):
+                    culprits[library].append(gpu)
+        if gpus:
+            yield Fault(
+                f"the code for {_titles(gpus, knowledge)} is compiled on the user's machine, at first use",
+                [_uncompiled(library, its_gpus, knowledge) for library, its_gpus in culprits.items()],
+                vendor.how_to_add(gpus),
+            )
+
+
+def _uncompiled(library: Coverage, gpus: list[str], knowledge: Knowledge) -> Evidence:
+    compiled = fit(library, gpus[0], knowledge, compiled_only=True)
+    if compiled.serving:
+        return _group_gap(library, (*compiled.lacking, *compiled.doubtful)[0], gpus[:1])
+    return _library_gap(library, gpus)
 
 
 @rule("arch-dropped", Severity.ERROR)
@@ -92,18 +242,39 @@ def arch_dropped(summary: PackageReport, baseline: PackageReport, knowledge: Kno
 
     Fix: restore the architecture in the build. If the drop is intended, ignore this rule for one release.
     """
-    if any(binary.unreadable or binary.device_code_external for binary in summary.binaries):
-        yield Absent("some device code is unreadable, or lies in kpack archives")
+    if unread := _unread_code(summary):
+        yield unread
         return
-    coverage = summary.gpu_support.coverage
-    now = (judge(coverage, device.arch, knowledge) for device in baseline.gpu_support.devices if device.served)
-    if lost := [device for device in now if not device.served]:
-        names = listing((title(device.arch, knowledge) for device in lost), 8)
+    lost = []
+    evidence = []
+    for before in baseline.gpu_support.devices:
+        now = judge(summary.gpu_support.coverage, before.arch, knowledge)
+        if before.served and not now.served and _is_worse(now, before, summary, baseline, knowledge):
+            lost.append(before.arch)
+            evidence += [Evidence(name, f"lacks {before.arch}") for name in now.lacking or [summary.file]]
+    if lost:
         yield Fault(
-            f"no longer runs on {names}, as {baseline.version} did",
-            (Evidence(name, f"lacks {device.arch}") for device in lost for name in device.lacking or [summary.file]),
+            f"no longer runs on {_titles(lost, knowledge)}, as {baseline.version} did",
+            evidence,
             "restore the architecture in the build; if the drop is intended, pass --ignore arch-dropped once",
         )
+
+
+def _is_worse(
+    now: DeviceSupport, before: DeviceSupport, summary: PackageReport, baseline: PackageReport, knowledge: Knowledge
+) -> bool:
+    """A saved report may have gone by most source files instead of all, so its code is judged again."""
+    # Such a report did not keep the source files of a library that has a build for each toolkit.
+    is_old = before.headline is None
+    only_builds = all(len(library.files) > 1 for library in deciding(summary.gpu_support.coverage, now.arch))
+    if is_old and only_builds and _targets_by_file(summary) == _targets_by_file(baseline):
+        return False
+    again = judge(baseline.gpu_support.coverage, before.arch, knowledge)
+    return again.served or (again.status == "partly" and now.status == "no")
+
+
+def _targets_by_file(report: PackageReport) -> set[tuple[str, ...]]:
+    return {(*binary.sass, *binary.ptx, *binary.gfx) for binary in report.binaries}
 
 
 @rule("arch-uneven", Severity.NOTE)
@@ -112,13 +283,15 @@ def arch_uneven(summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]
 
     Fix: build all libraries with one list of architectures, unless the difference is intended.
     """
-    support = summary.gpu_support
-    own = [library for library in support.coverage if library.own]
+    served = [device.arch for device in summary.gpu_support.devices if device.status != "no"]
     evidence = []
-    for library in own:
-        gpus = (d.arch for d in support.devices if d.status != "no" and backend_of(d.arch) == library.backend)
-        if lacking := [gpu for gpu in gpus if not serves(library, gpu, knowledge)]:
-            evidence.append(_gap(library, lacking))
+    for library in summary.gpu_support.coverage:
+        if not library.own:
+            continue
+        gpus = [gpu for gpu in served if backend_of(gpu) == library.backend]
+        lacking = [gpu for gpu in gpus if not fit(library, gpu, knowledge).serving]
+        if lacking:
+            evidence.append(_library_gap(library, lacking))
     if evidence:
         yield Fault("the libraries serve different GPUs", evidence, "build them with one list of architectures")
 
@@ -131,9 +304,14 @@ def no_ptx(summary: PackageReport) -> Iterator[Fault]:
 
     Fix: add `+PTX` to the last entry of TORCH_CUDA_ARCH_LIST, or a `-virtual` architecture in CMake.
     """
-    libraries = (c for c in summary.gpu_support.coverage if c.own and c.backend == "cuda")
-    portable = {c: any(is_ptx(t) and not is_architecture_specific(t) for t in c.targets) for c in libraries}
-    if culprits := [
-        Evidence(library.files[0], summarise(library.targets)) for library, ok in portable.items() if not ok
-    ]:
-        yield Fault("has no PTX, so future GPUs cannot run it", culprits, "add +PTX to the newest plain architecture")
+    evidence = []
+    for library in summary.gpu_support.coverage:
+        vendor = vendor_of(library.backend)
+        if library.own and vendor and vendor.expects_portable_code and not _has_portable_code(library, vendor):
+            evidence.append(Evidence(library.files[0], summarise(library.targets)))
+    if evidence:
+        yield Fault("has no PTX, so future GPUs cannot run it", evidence, "add +PTX to the newest plain architecture")
+
+
+def _has_portable_code(library: Coverage, vendor: Vendor) -> bool:
+    return any(vendor.is_compiled_at_load(t) and not vendor.is_for_one_design(t) for t in library.targets)

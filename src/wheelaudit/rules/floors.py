@@ -1,39 +1,164 @@
-"""Does the package need a newer system than its users have?"""
+"""Does the package need a newer system or driver than its users have?"""
 
 from collections.abc import Iterator
 
+from wheelaudit.accelerators.architectures import title
+from wheelaudit.accelerators.coverage import compiled_at_load
+from wheelaudit.accelerators.drivers import driver_for_ptx, oldest_toolkit
+from wheelaudit.accelerators.vendors import VENDORS, vendors_of
+from wheelaudit.config.options import Options
+from wheelaudit.knowledge.file_names import without_hash
 from wheelaudit.knowledge.platforms import parse_platform
+from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.gpu import DriverCause
+from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.rules.engine import Fault, rule
-from wheelaudit.support.units import version_key
+from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.support.units import major, version_key
 
-_FLOOR_TITLES = {"glibc": "glibc", "glibcxx": "GLIBCXX", "macos": "macOS", "cuda": "CUDA", "rocm": "ROCm"}
+_FLOOR_TITLES = {"glibc": "glibc", "glibcxx": "GLIBCXX", "macos": "macOS"}
+_FLOOR_TITLES |= {vendor.backend: vendor.title for vendor in VENDORS}
+_WITHOUT_ZSTD = "build with nvcc's --compress-mode=speed, or without the flag"
 
 
 @rule("floor-raised", Severity.WARNING)
-def floor_raised(summary: PackageReport, baseline: PackageReport) -> Iterator[Fault]:
-    """The package needs a newer glibc, libstdc++, macOS, CUDA or ROCm than the baseline did.
+def floor_raised(
+    package: Package, summary: PackageReport, baseline: PackageReport, knowledge: Knowledge
+) -> Iterator[Outcome]:
+    """The package needs a newer glibc, libstdc++, macOS, CUDA, ROCm or GPU driver than the baseline did.
 
-    Some users of the last release cannot run this one.
+    Some users of the last release cannot run this one. A new link to a library of the driver counts too:
+    the binary then no longer loads on a machine without a GPU.
 
-    Fix: build in the same image and with the same toolkit as before, or announce the new floor.
+    Fix: build in the same image and with the same toolkit as before, or announce the new floor. Reach the
+    driver through cudaGetDriverEntryPoint or dlopen, instead of linking it.
     """
-    floors = [(title, baseline.floors.get(key), summary.floors.get(key)) for key, title in _FLOOR_TITLES.items()]
-    floors.append(("the platform tag", _tag_floor(baseline), _tag_floor(summary)))
-    # A floor known only by its major cannot be compared on the minor.
-    raised = [
-        (t, old, new)
-        for t, old, new in floors
-        if old and new and version_key(new)[: old.count(".") + 1] > version_key(old)
-    ]
+    raised: list[Evidence] = []
+    for key, name in _FLOOR_TITLES.items():
+        raised += _if_raised(name, baseline.floors.get(key), summary.floors.get(key))
+    raised += _if_raised("the platform tag", _tag_floor(baseline), _tag_floor(summary))
+    fix = "build in the same image and with the same toolkit as before, or announce the new floor"
+    before, now = baseline.gpu_support, summary.gpu_support
+    if before.least_driver and now.least_driver and now.least_driver > before.least_driver:
+        change = f"{before.least_driver} to {now.least_driver}"
+        if now.driver_cause is not DriverCause.ZSTD:
+            raised.append(Evidence("the driver", change))
+        elif before.driver_cause is None:
+            yield Absent("the baseline's report does not say whether zstd raised its least driver", Blocks.NEVER)
+        else:
+            if not raised:
+                fix = f"{_WITHOUT_ZSTD}, or announce the new floor"
+            raised.append(Evidence("the driver", f"{change}, for kernels compressed with zstd"))
     if raised:
+        yield Fault(f"needs a newer system than {baseline.version} did", raised, fix)
+    if links := list(_new_driver_links(package, baseline, knowledge)):
         yield Fault(
-            f"needs a newer system than {baseline.version} did",
-            (Evidence(title, f"{old} to {new}") for title, old, new in raised),
-            "build in the same image and with the same toolkit as before, or announce the new floor",
+            f"links the GPU driver where {baseline.version} did not, so it no longer loads without one",
+            links,
+            "reach the driver through cudaGetDriverEntryPoint or dlopen, and take it off the link line",
         )
 
 
+def _if_raised(name: str, old: str | None, new: str | None) -> Iterator[Evidence]:
+    if not old or not new:
+        return
+    # A floor known only by its major cannot be compared on the minor.
+    precision = len(version_key(old))
+    if version_key(new)[:precision] > version_key(old):
+        yield Evidence(name, f"{old} to {new}")
+
+
 def _tag_floor(report: PackageReport) -> str:
-    return ".".join(map(str, min((parse_platform(tag).version for tag in report.tags.platforms), default=())))
+    lowest = min((parse_platform(tag).version for tag in report.tags.platforms), default=())
+    return ".".join(map(str, lowest))
+
+
+def _new_driver_links(package: Package, baseline: PackageReport, knowledge: Knowledge) -> Iterator[Evidence]:
+    """A binary that the baseline lacks, perhaps a renamed one, is held against all that the baseline linked."""
+    linked_by = {without_hash(binary.path): _driver_files(binary.needs, knowledge) for binary in baseline.binaries}
+    linked_at_all = set().union(*linked_by.values())
+    for binary in package.libraries:
+        before = linked_by.get(without_hash(binary.path), linked_at_all)
+        # Users of a binary that already linked a part of the driver have the rest too.
+        if not before:
+            for name in sorted(_driver_files(binary.needs, knowledge)):
+                yield Evidence(binary.path, f"needs {name}")
+
+
+def _driver_files(needs: tuple[str, ...], knowledge: Knowledge) -> set[str]:
+    files = set()
+    for name in needs:
+        library = knowledge.entry_of(name)
+        if library and library.origin == "driver":
+            files.add(name)
+    return files
+
+
+@rule("driver-too-old", Severity.ERROR, asked_by=("driver",))
+def driver_too_old(summary: PackageReport, options: Options, knowledge: Knowledge) -> Iterator[Outcome]:
+    """The NVIDIA driver that `--driver` names cannot run the package.
+
+    Each CUDA major has a least driver, and kernels compressed with zstd need 550. A GPU of `--gpu-archs` that
+    is served only by PTX needs a driver as new as the toolkit that wrote the PTX. Drivers are compared by
+    branch, which is the number before the first dot. NVIDIA's forward-compatibility packages are not counted.
+
+    Fix: build with an older CUDA, without zstd, or with compiled code for the GPU; or raise `--driver`.
+    """
+    if options.driver is None:
+        return
+    variants, support = summary.variant, summary.gpu_support
+    vendors = [vendor for vendor in vendors_of(variants.only_opened or variants.backends) if vendor.has_driver_floor]
+    toolkit = oldest_toolkit(variants)
+    if not vendors:
+        # Only a label says that the package is not meant for that driver's GPUs.
+        blocks = Blocks.NEVER if variants.claimed else Blocks.IF_ASKED
+        yield Absent(f"the package is for {variants.title}, so --driver does not apply", blocks)
+    elif toolkit is None:
+        yield Absent(f"nothing shows which {vendors[0].title} the package is for; say so with --variant")
+    elif support.least_driver is None:
+        yield Absent(f"the table of drivers lacks {toolkit}; add it in a --knowledge file")
+    else:
+        yield Checked("driver")
+        branch = int(major(options.driver))
+        if branch >= support.least_driver:
+            yield from _too_old_for_ptx(branch, summary, options, knowledge)
+            return
+        message = f"needs driver {support.least_driver} or newer, but {options.driver} must be served"
+        if support.driver_cause is DriverCause.ZSTD:
+            evidence = [Evidence(path, "has kernels compressed with zstd") for path in support.driver_raised_by]
+            fix = _WITHOUT_ZSTD
+        else:
+            evidence = [Evidence(summary.file, f"is for {toolkit}")]
+            fix = "build with an older toolkit"
+        usable = _newest_major_for(branch, knowledge)
+        if usable and version_key(usable) < version_key(major(toolkit.version or "")):
+            fix = f"build with {vendors[0].title} {usable}"
+        yield Fault(message, evidence, f"{fix}; or raise --driver, and announce the new floor")
+
+
+def _newest_major_for(branch: int, knowledge: Knowledge) -> str | None:
+    majors = [toolkit for toolkit, driver in knowledge.driver.items() if toolkit.isdigit() and driver <= branch]
+    return max(majors, key=int, default=None)
+
+
+def _too_old_for_ptx(branch: int, summary: PackageReport, options: Options, knowledge: Knowledge) -> Iterator[Outcome]:
+    for vendor in VENDORS:
+        if not vendor.has_driver_floor:
+            continue
+        too_new: dict[str, int] = {}
+        evidence = []
+        for gpu in filter(vendor.owns, options.gpu_archs):
+            for library in compiled_at_load(summary.gpu_support.coverage, gpu, knowledge):
+                driver = driver_for_ptx(library, knowledge)
+                if driver is None:
+                    yield Absent(f"the table of drivers lacks PTX {library.ptx_isa}; add it in a --knowledge file")
+                    return
+                if driver > branch:
+                    too_new[gpu] = max(driver, too_new.get(gpu, 0))
+                    evidence.append(Evidence(library.files[0], f"serves {gpu} by PTX {library.ptx_isa}"))
+        if too_new:
+            gpus = ", ".join(title(gpu, knowledge) for gpu in too_new)
+            message = f"needs driver {max(too_new.values())} to compile its PTX for {gpus}"
+            yield Fault(f"{message}, but {options.driver} must be served", evidence, vendor.how_to_add(list(too_new)))

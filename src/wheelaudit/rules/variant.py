@@ -47,15 +47,21 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
 
     The target is `--variant`, else `CU_VERSION`, else what the package claims in its version label,
     variant label, version file or name. Kernels and links to a GPU library are signs. A GPU library that is
-    only opened at run time satisfies a GPU target, and does not contradict a CPU target.
+    only opened at run time satisfies a GPU target, and does not contradict a CPU target. A pure-Python
+    package may carry any label.
 
     Fix: check that the build found the toolkit that was meant, and only that one, or correct the label.
     """
     claims = summary.variant.claims
     if not claims:
         return
-    yield Checked("variant")
     backend = summary.variant.target.backend
+    if backend != "cpu" and _is_pure_python(package) and not _reaches_the_gpu(package, summary, knowledge):
+        if not claims[0].weak:
+            reason = f"the package is pure Python, so nothing in it shows that it is for {BACKEND_TITLES[backend]}"
+            yield Absent(reason, Blocks.IF_FLAGGED)
+    else:
+        yield Checked("variant")
     said = f"{claims[0].source} says {BACKEND_TITLES[backend]}"
     if backend == "cpu":
         fault = _gpu_in_a_cpu_build(said, package, knowledge)
@@ -68,6 +74,17 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
     if contrary:
         evidence = map(_says, contrary)
         yield Fault(f"{said}, but the package says otherwise", evidence, "give the build one variant throughout")
+
+
+def _is_pure_python(package: Package) -> bool:
+    """By intent. A wheel with a platform's tag and no binaries has lost them."""
+    return not package.binaries and package.tags.platform in ("any", "noarch")
+
+
+def _reaches_the_gpu(package: Package, summary: PackageReport, knowledge: Knowledge) -> bool:
+    """Without a binary of its own: by opening its libraries, or through a requirement."""
+    required = _gpu_requirements(package, knowledge).values()
+    return bool(summary.variant.only_opened) or summary.variant.target.backend in required
 
 
 def _says(claim: Claim) -> Evidence:
@@ -97,7 +114,7 @@ def _no_sign_of_the_gpu(said: str, package: Package, summary: PackageReport, kno
         only_by_name = variants.claims[0].weak
         requires_the_gpu = backend in _gpu_requirements(package, knowledge).values()
         has_own_code = bool(summary.frameworks) or any(binary.is_extension for binary in package.libraries)
-        if variants.only_opened:
+        if variants.only_opened or _is_pure_python(package):
             return None
         if requires_the_gpu and (only_by_name or not package.binaries):
             return None

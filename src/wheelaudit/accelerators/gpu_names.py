@@ -1,0 +1,115 @@
+"""GPUs as build scripts, nvidia-smi, rocm-smi and people name them."""
+
+import re
+
+from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.support.text import suggestion
+
+# `GPU 0:`, `(UUID: ...)`, memory sizes and MIG slices say nothing of the architecture.
+_ASIDES = re.compile(r"\bgpu ?\[?\d+\]? ?:|\([^()]*\)|\b\d+g\.\d+gb\b|(?<![a-z\d.])\d+ ?gi?b\b|\bnavi ?\d\d\b")
+_BETWEEN_GPUS = re.compile(r"[,;\n\"']")
+_BETWEEN_WORDS = re.compile(r"[\s/\[\]]+")
+_BRANDS = re.compile(r"nvidia|amd|geforce|tesla|instinct|radeon|aldebaran|arcturus")
+# Editions and form factors of one chip.
+_EDITIONS = re.compile(
+    r"ti|super|d|v2|xt|xtx|gre|m|s|laptop|mobile|gpu|graphics|with|max|q|maxq|design|generation|server|workstation|"
+    r"edition|sff|dual|slot|active|tensor|core|sxm\d?|pcie|nvl\d*|hbm\d?e?|oam|mig|vf|hf|ac|dgxs|fhhl|ls|\d+g|\d+[qc]|"
+    r"\de|accelerator|series|developer|kit"
+)
+_LONGEST_NAME = 5
+
+
+def parse_gpus(text: str, knowledge: Knowledge) -> list[str]:
+    """`sm_80,sm_90`, `7.5 8.0;9.0+PTX`, `gfx942` or `NVIDIA H100 PCIe`, as architectures. Raises ValueError."""
+    plain = _ASIDES.sub(" ", text.lower()).replace(" +ptx", "+ptx")
+    names = _Names(knowledge)
+    gpus = []
+    for item in _BETWEEN_GPUS.split(plain):
+        gpus += _parse_item(item, names, knowledge)
+    if not gpus:
+        raise ValueError(f"{text!r} names no GPU" if text.strip() else "the list of GPUs is empty")
+    return gpus
+
+
+def _parse_item(item: str, names: "_Names", knowledge: Knowledge) -> list[str]:
+    words = _words(item, knowledge)
+    gpus: list[str] = []
+    follows_a_product = False
+    while words:
+        if arch := _architecture(words[0], knowledge):
+            gpus.append(arch)
+            follows_a_product = False
+            del words[0]
+        elif arch := names.take_product(words):
+            gpus.append(arch)
+            follows_a_product = True
+        elif family := names.families.get(words[0]):
+            # In `RTX PRO 6000 Blackwell` the family only describes the product.
+            if not (follows_a_product and names.family_of(gpus[-1]) == words[0]):
+                gpus += family
+            del words[0]
+        elif _BRANDS.fullmatch(words[0]) or (follows_a_product and _EDITIONS.fullmatch(words[0])):
+            del words[0]
+        else:
+            raise ValueError(_refusal(item, words[0], knowledge))
+    return gpus
+
+
+def _words(item: str, knowledge: Knowledge) -> list[str]:
+    """Dashes part the words of `A100-SXM4`, but not those of `90-real` or `gfx90a:xnack-`."""
+    words = []
+    for word in _BETWEEN_WORDS.split(item):
+        if _architecture(word, knowledge):
+            words.append(word)
+        else:
+            words += re.split(r"[-_]", word)
+    return [word for word in words if word]
+
+
+def _architecture(word: str, knowledge: Knowledge) -> str | None:
+    for vendor in VENDORS:
+        if arch := vendor.parse_architecture(word, knowledge):
+            return arch
+    return None
+
+
+def _refusal(item: str, word: str, knowledge: Knowledge) -> str:
+    products: list[str] = []
+    for device in knowledge.device.values():
+        products += device.products
+    where = "" if item.strip() == word else f" in {item.strip()!r}"
+    return f"{word!r}{where} is not a GPU such as sm_90, 9.0, gfx942 or H100{suggestion(word.upper(), products)}"
+
+
+class _Names:
+    """The table of devices, by what people call them."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._devices = knowledge.device
+        self._products: dict[str, str] = {}
+        self.families: dict[str, list[str]] = {}
+        for arch, device in knowledge.device.items():
+            for product in device.products:
+                self._products[re.sub(r"[\s_-]", "", product.lower())] = arch
+            if device.family and device.headline:
+                self.families.setdefault(device.family.lower(), []).append(arch)
+
+    def family_of(self, arch: str) -> str:
+        return (self._devices[arch].family or "").lower()
+
+    def take_product(self, words: list[str]) -> str | None:
+        """The architecture of the longest name at the start of `words`, which is removed from them."""
+        for length in range(min(_LONGEST_NAME, len(words)), 0, -1):
+            if arch := self._architecture_of("".join(words[:length])):
+                del words[:length]
+                return arch
+        return None
+
+    def _architecture_of(self, name: str) -> str | None:
+        if name in self._products:
+            return self._products[name]
+        for arch, device in self._devices.items():
+            if any(re.fullmatch(pattern, name) for pattern in device.patterns):
+                return arch
+        return None
