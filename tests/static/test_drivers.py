@@ -1,6 +1,7 @@
 """The least driver, and what raises it."""
 
 import json
+import struct
 from pathlib import Path
 
 from helpers.compilers import library, with_section
@@ -14,7 +15,7 @@ RUNTIME_12 = ["nvidia-cuda-runtime-cu12"]
 
 
 def wheel_with(fatbin, folder=".", version="1.0", runtime=13, links=()):
-    """Linking the runtime of CUDA 12 makes that the oldest toolkit, whatever built the sample."""
+    """The runtime that it links decides the toolkit, whatever built the sample."""
     binary = with_section(".nv_fatbin", sample(f"{fatbin}.fatbin"), links=(f"libcudart.so.{runtime}", *links))
     requires = RUNTIME_12 if runtime == 12 else ["nvidia-cuda-runtime"]
     return build_wheel(folder, {"demo/a.so": binary}, version=version, requires=requires, tag=NATIVE)
@@ -36,7 +37,9 @@ def test_zstd_raises_the_floor_of_cuda_12():
 
 
 def test_ptx_needs_the_driver_of_its_toolkit():
-    wheel = wheel_with("cuda135_plain")
+    isa_9_0, isa_9_5 = struct.pack("<HHI", 0, 9, 120), struct.pack("<HHI", 5, 9, 120)
+    binary = with_section(".nv_fatbin", sample("cuda135_plain.fatbin").replace(isa_9_0, isa_9_5))
+    wheel = build_wheel(".", {"demo/a.so": binary}, tag=NATIVE)
     assert "compile its PTX for sm_130" in said(inspect(wheel, driver="580", gpu_archs="13.0"), "driver-too-old")
     assert "driver-too-old" not in fired(inspect(wheel, driver="620", gpu_archs="13.0"))
     assert not fired(inspect(wheel, driver="580"))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from wheelaudit.accelerators.architectures import backend_of
-from wheelaudit.accelerators.drivers import driver_floor, driver_for_ptx
+from wheelaudit.accelerators.drivers import deciding_toolkit, driver_floor, driver_for_ptx
 from wheelaudit.accelerators.ownership import family, gpu_library_in, is_bundled
 from wheelaudit.accelerators.units import NAMES_A_GENERATION, fit
 from wheelaudit.accelerators.vendor import Vendor
@@ -29,7 +29,9 @@ def gpu_support(package: Package, variants: Variants, knowledge: Knowledge) -> G
     coverage = tuple(sorted((*_of_binaries(package, knowledge), *_of_data(package, knowledge)), key=_order))
     devices = tuple(judge(coverage, gpu, knowledge) for gpu in _gpus_to_judge(coverage, knowledge))
     support = GpuSupport(coverage, devices, limited_to=_small_part(package, coverage, devices, knowledge))
-    floor = driver_floor(package, variants, knowledge)
+    toolkit = deciding_toolkit(package, variants, knowledge)
+    support = replace(support, driver_toolkit=toolkit)
+    floor = driver_floor(package, toolkit, knowledge)
     if floor is None:
         return support
     return replace(

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from wheelaudit.accelerators.ownership import family, gpu_library_in
+from wheelaudit.accelerators.ownership import family, gpu_library_in, is_bundled
+from wheelaudit.accelerators.variants import Basis, toolkits_of
 from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.gpu import Coverage, DriverCause, Variant, Variants
+from wheelaudit.model.gpu import Backend, Coverage, DriverCause, Variant, Variants
 from wheelaudit.model.package import Package
 from wheelaudit.support.units import major, version_key
 
@@ -18,21 +19,37 @@ class DriverFloor(NamedTuple):
     files: tuple[str, ...] = ()
 
 
-def oldest_toolkit(variants: Variants) -> Variant | None:
-    """The oldest toolkit that asks for a driver: one that built the package, else the one that it claims."""
+def deciding_toolkit(package: Package, variants: Variants, knowledge: Knowledge) -> Variant | None:
+    """The toolkit that sets the least driver: the project's own, else that of bundled code, else the claimed one.
+
+    Of binaries for different toolkits the oldest counts, as they are taken to be alternatives.
+    """
     backends = {vendor.backend for vendor in VENDORS if vendor.has_driver_floor}
-    built = [toolkit for toolkit in variants.toolkits if toolkit.backend in backends and toolkit.version]
-    if built:
-        return min(built, key=lambda toolkit: version_key(toolkit.version or ""))
+    own = [binary for binary in package.binaries if not is_bundled(binary, knowledge)]
+    for binaries in (own, package.binaries):
+        needed = [_needed_toolkit(binary, backends, knowledge) for binary in binaries]
+        if any(needed):
+            return min(filter(None, needed), key=_age)
     target = variants.target
-    if target.backend in backends and target.backend in variants.found and target.version:
+    if target.backend in backends and target.version:
         return target
     return None
 
 
-def driver_floor(package: Package, variants: Variants, knowledge: Knowledge) -> DriverFloor | None:
+def _needed_toolkit(binary: Binary, backends: set[Backend], knowledge: Knowledge) -> Variant | None:
+    """The runtime that it links, else the newest toolkit in it: kernels from static libraries may be older."""
+    shown = toolkits_of(binary, knowledge)
+    toolkits = [toolkit for toolkit in shown if toolkit.backend in backends]
+    linked = [toolkit for toolkit in toolkits if shown[toolkit].basis is Basis.LINKS]
+    return max(linked or toolkits, key=_age, default=None)
+
+
+def _age(toolkit: Variant) -> tuple[int, ...]:
+    return version_key(toolkit.version or "")
+
+
+def driver_floor(package: Package, toolkit: Variant | None, knowledge: Knowledge) -> DriverFloor | None:
     """For compiled code. None where the toolkit is unknown, or newer than the table."""
-    toolkit = oldest_toolkit(variants)
     for_toolkit = knowledge.driver.get(major(toolkit.version or "")) if toolkit else None
     if for_toolkit is None:
         return None

@@ -182,6 +182,8 @@ class GpuSupport:
     least_driver: int | None = None
     # PTX is compiled by the driver, which must be as new as the toolkit that wrote it.
     least_driver_for_ptx: int | None = None
+    # The toolkit that the least driver goes by.
+    driver_toolkit: Variant | None = None
     # None where there is no least driver, and in a report that went by the toolkit alone.
     driver_cause: DriverCause | None = None
     # The files that raise the least driver above the toolkit's.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wheelaudit.accelerators.architectures import title
 from wheelaudit.accelerators.coverage import compiled_at_load
-from wheelaudit.accelerators.drivers import driver_for_ptx, oldest_toolkit
+from wheelaudit.accelerators.drivers import driver_for_ptx
 from wheelaudit.accelerators.vendors import VENDORS, vendors_of
 from wheelaudit.config.options import Options
 from wheelaudit.knowledge.file_names import without_hash
@@ -43,10 +43,10 @@ def floor_raised(
     before, now = baseline.gpu_support, summary.gpu_support
     if before.least_driver and now.least_driver and now.least_driver > before.least_driver:
         change = f"{before.least_driver} to {now.least_driver}"
-        if now.driver_cause is not DriverCause.ZSTD:
+        if before.driver_cause is None and not _has_newer_major(summary, baseline):
+            yield Absent("the baseline's report judged its least driver in another way", Blocks.NEVER)
+        elif now.driver_cause is DriverCause.TOOLKIT:
             raised.append(Evidence("the driver", change))
-        elif before.driver_cause is None:
-            yield Absent("the baseline's report does not say whether zstd raised its least driver", Blocks.NEVER)
         else:
             if not raised:
                 fix = f"{_WITHOUT_ZSTD}, or announce the new floor"
@@ -59,6 +59,14 @@ def floor_raised(
             links,
             "reach the driver through cudaGetDriverEntryPoint or dlopen, and take it off the link line",
         )
+
+
+def _has_newer_major(summary: PackageReport, baseline: PackageReport) -> bool:
+    toolkit = summary.gpu_support.driver_toolkit
+    if toolkit is None:
+        return False
+    now, before = summary.floors.get(toolkit.backend, ""), baseline.floors.get(toolkit.backend, "")
+    return version_key(major(now)) > version_key(major(before))
 
 
 def _if_raised(name: str, old: str | None, new: str | None) -> Iterator[Evidence]:
@@ -110,7 +118,7 @@ def driver_too_old(summary: PackageReport, options: Options, knowledge: Knowledg
         return
     variants, support = summary.variant, summary.gpu_support
     vendors = [vendor for vendor in vendors_of(variants.only_opened or variants.backends) if vendor.has_driver_floor]
-    toolkit = oldest_toolkit(variants)
+    toolkit = support.driver_toolkit
     if not vendors:
         # Only a label says that the package is not meant for that driver's GPUs.
         blocks = Blocks.NEVER if variants.claimed else Blocks.IF_ASKED
