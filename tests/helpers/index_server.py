@@ -76,11 +76,13 @@ class Handler(BaseHTTPRequestHandler):
                 "hashes": {"sha256": h},
                 "yanked": n in index.yanked,
                 "size": len(index.files[n]),
-                "upload-time": index.uploaded.get(n),
                 "requires-python": index.requires_python.get(n),
             }
             for n, h in hashes.items()
         ]
+        for file in files:
+            if file["filename"] in index.uploaded:  # uv refuses a null
+                file["upload-time"] = index.uploaded[file["filename"]]
         body = json.dumps({"meta": {"api-version": "1.0"}, "name": project, "files": files}).encode()
         return self.answer(200, body, {"Content-Type": "application/vnd.pypi.simple.v1+json"})
 
