@@ -23,8 +23,9 @@ from wheelaudit.compare.candidates import (
 )
 from wheelaudit.compare.release_dates import date_in_version, parse_age
 from wheelaudit.config.pip import pip_settings
+from wheelaudit.config.release_files import expand_braces, file_matches
 from wheelaudit.knowledge.tables import Knowledge
-from wheelaudit.model.published import Pin, expand_braces, matches_any, parse_pin, public_version
+from wheelaudit.model.published import Pin, parse_pin, public_version
 from wheelaudit.model.report import FileSize, PackageReport
 from wheelaudit.model.sizes import Size
 from wheelaudit.support import progress
@@ -98,7 +99,7 @@ class OnIndex:
         if not release:
             raise Unavailable(f"the index has no wheel of {pin}")
         if pin.files:
-            release = [file for file in release if matches_any(file.filename, expand_braces(pin.files))]
+            release = [file for file in release if file_matches(file.filename, *expand_braces(pin.files))]
             if not release:
                 raise Unavailable(f"no file of {pin} matches {pin.files}")
         files = self._of_the_line(release)

@@ -12,10 +12,10 @@ from wheelaudit.model.sizes import Comparison
 
 _BINARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$")
 _CODE = (".py", ".pyi", ".pyc")
-# What users do not run or import: tests, examples and metadata, and other projects' code that is carried along.
+# What users do not run or import: tests, examples, metadata, the inner layout of headers, and others' code.
 _NOT_THE_PRODUCT = re.compile(
     r"(?:^|/)(?:tests?|testing|test_\w+|\w+_tests?|docs?|examples?|samples?|bench|benchmarks?|__pycache__"
-    r"|_?vendor(?:ed)?|third_?party|[^/]*\.(?:dist-info|egg-info|libs|dylibs))/"
+    r"|include/[^/]+/[^/]+|_?vendor(?:ed)?|third_?party|[^/]*\.(?:dist-info|egg-info|libs|dylibs))/"
 )
 
 
@@ -33,37 +33,65 @@ class Dropped(NamedTuple):
 
 def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison) -> list[Dropped]:
     """Whole folders, and binaries. A single module or data file comes and goes in every release."""
-    removed, added = [], []
+    removed, added = set(), []
     for change in comparison.files:
-        if change.status == "removed" and not _NOT_THE_PRODUCT.search(change.path):
-            removed.append(change.path)
+        if change.status == "removed":
+            removed.add(change.path)
         elif change.status == "added":
             added.append(change.path)
-    moved = {change.old_path for change in comparison.files if change.old_path}
-    lost = set(removed)
-    new_names = {_name(path) for path in added}
+    added_names = {_name(path) for path in added}
+    lost = {path for path in removed if _name(path) not in added_names}
+    present = _folders_and_modules(new)
+
     parts = []
-    folders = _vanished_folders(old, new)
-    for folder, files in folders.items():
-        named = [path for path in files if _name(path) != "__init__.py" and not _NOT_THE_PRODUCT.search(path)]
-        found_again = [path for path in named if path in moved or _name(path) in new_names]
-        was_moved = len(found_again) * 2 >= len(named)
-        if not was_moved and not lost.isdisjoint(named):
+    for folder, files in _vanished_folders(old, present).items():
+        if _is_the_product(folder) and _is_mostly_lost(files, lost):
             parts.append(Dropped(folder, _kind_of_folder(files), len(files)))
-    inside_dropped_folders = tuple(part.path for part in parts)
-    for path in _own_binaries(old, removed):
-        if _name(path) not in new_names and not path.startswith(inside_dropped_folders):
+    dropped_folders = tuple(part.path for part in parts)
+    added_stems = {_stem(path) for path in added if _BINARY.search(path)}
+    for path in _own_binaries(old, lost):
+        if not _is_the_product(path) or path.startswith(dropped_folders):
+            continue
+        if _as_module(path) not in present and not _has_a_successor(path, added_stems):
             parts.append(Dropped(path, Kind.BINARY, 1))
     return sorted(parts, key=lambda part: part.path)
 
 
-def _vanished_folders(old: PackageReport, new: PackageReport) -> dict[str, list[str]]:
-    """The outermost folders that the new package lacks, with all the files below each."""
+def _is_the_product(path: str) -> bool:
+    return _NOT_THE_PRODUCT.search(path) is None
+
+
+def _is_mostly_lost(files: list[str], lost: set[str]) -> bool:
+    """As against moved. Every package has an __init__.py, so that one tells only where there is nothing else."""
+    files = [path for path in files if _is_the_product(path)]
+    telling = [path for path in files if _name(path) != "__init__.py"] or files
+    return len(lost.intersection(telling)) * 2 > len(telling)
+
+
+def _has_a_successor(binary: str, added_stems: set[str]) -> bool:
+    """_C.so may become _C_stable.so, and libk_cuda120.so libk_cuda130.so."""
+    stem = _stem(binary)
+    return any(other == stem or other.startswith(f"{stem}_") or stem.startswith(f"{other}_") for other in added_stems)
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"\d+", "", _name(path).partition(".")[0]).strip("_")
+
+
+def _as_module(path: str) -> str:
+    """A module, an extension and a package of one name are spelled alike, since each can replace another."""
+    return re.sub(r"\.(?:py|so|pyd)$", "/", stable_name(path))
+
+
+def _folders_and_modules(package: PackageReport) -> set[str]:
     present = set()
-    for file in new.contents:
-        path = stable_name(file.path)
-        present.update(_folders_above(path))
-        present.add(f"{path.removesuffix('.py').removesuffix('.so').removesuffix('.pyd')}/")  # now one module
+    for file in package.contents:
+        present.update(_folders_above(_as_module(file.path)))
+    return present
+
+
+def _vanished_folders(old: PackageReport, present: set[str]) -> dict[str, list[str]]:
+    """The outermost folders that the new package lacks, with all the files below each."""
     vanished = defaultdict(list)
     for file in old.contents:
         steady_folders = _folders_above(stable_name(file.path))
@@ -74,7 +102,7 @@ def _vanished_folders(old: PackageReport, new: PackageReport) -> dict[str, list[
     return vanished
 
 
-def _own_binaries(old: PackageReport, paths: list[str]) -> list[str]:
+def _own_binaries(old: PackageReport, paths: set[str]) -> list[str]:
     if not old.binaries:  # only its file list is known
         return [path for path in paths if _BINARY.search(path)]
     own = {binary.path for binary in old.binaries if not binary.bundled and binary.kind != "object"}

@@ -1,13 +1,11 @@
-"""How a user names what is published: NAME==VERSION, a URL, or a pattern for the files of a release."""
+"""How a user names what is published: NAME==VERSION, or a URL."""
 
 import os
 import re
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from wheelaudit.model.metadata import parse_wheel_name
 from wheelaudit.support.errors import UsageError
 
 _PIN = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*) *== *(?P<version>[^\s:/\\=]+)(?::(?P<files>.+))?")
@@ -57,29 +55,3 @@ def public_version(version: str) -> Version:
         return Version(Version(version).public)
     except InvalidVersion:
         return Version("0")
-
-
-def expand_braces(pattern: str) -> list[str]:
-    """`cp3{10,11}` is `cp310` and `cp311`."""
-    import bracex
-
-    try:
-        return bracex.expand(pattern)
-    except bracex.ExpansionLimitException:
-        raise UsageError(f"{pattern}: the braces stand for too many names") from None
-
-
-def file_matches(file_name: str, glob: str) -> bool:
-    """A wheel with several platform tags also answers to its name with any one of them."""
-    glob = glob.rpartition("/")[2]
-    if fnmatchcase(file_name, glob):
-        return True
-    named = parse_wheel_name(file_name)
-    if named is None:
-        return False
-    names = [file_name.replace(named.tags.platform, platform) for platform in named.tags.platforms]
-    return any(fnmatchcase(name, glob) for name in names)
-
-
-def matches_any(file_name: str, globs: list[str]) -> bool:
-    return any(file_matches(file_name, glob) for glob in globs)

@@ -14,6 +14,7 @@ from wheelaudit.archive.connection import NoRanges
 from wheelaudit.archive.index import Indexes
 from wheelaudit.archive.listing import IndexWheel
 from wheelaudit.compare.candidates import labelled_variant, variants_agree
+from wheelaudit.compare.diff import compare
 from wheelaudit.compare.headroom import ceilings, growth_limits
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import pip_settings
@@ -22,7 +23,7 @@ from wheelaudit.knowledge.platforms import machines_of
 from wheelaudit.model.gpu import Variant, Variants
 from wheelaudit.model.published import public_version
 from wheelaudit.model.report import PackageReport, Report
-from wheelaudit.model.sizes import Comparison, Node, Size
+from wheelaudit.model.sizes import Size
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import Facts
 from wheelaudit.rules.policy import check_rule_ids, decide
@@ -48,7 +49,7 @@ def history(project: str, last: int | None, settings: Settings) -> Report:
         report = _listed(file, sizes[file])
         earlier = previous.get(file)
         if earlier:
-            report = _compared(report, _listed(earlier, sizes[earlier]))
+            report = replace(report, comparison=compare(_listed(earlier, sizes[earlier]), report))
         reports.append(_judged(report, settings))
     return Report(tuple(reports))
 
@@ -137,11 +138,6 @@ def _listed(file: IndexWheel, size: int) -> PackageReport:
         requires_python=file.requires_python,
         listed=True,
     )
-
-
-def _compared(new: PackageReport, old: PackageReport) -> PackageReport:
-    change = Node(new.file, new.size.download - old.size.download, 0)
-    return replace(new, comparison=Comparison(old.file, old.version, old.size, binaries_known=False, tree=change))
 
 
 def _judged(report: PackageReport, settings: Settings) -> PackageReport:

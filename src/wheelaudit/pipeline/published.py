@@ -14,7 +14,8 @@ from wheelaudit.archive.listing import IndexFile, IndexWheel
 from wheelaudit.compare.candidates import labelled_variant, variants_agree
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import pip_settings
-from wheelaudit.model.published import Pin, expand_braces, matches_any, parse_pin
+from wheelaudit.config.release_files import expand_braces, file_matches
+from wheelaudit.model.published import Pin, parse_pin
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.text import listing
@@ -51,10 +52,8 @@ def _files_named_by(place: str, indexes: Indexes, options: Options) -> Sequence[
     if pin.files:
         return _matching_the_pin(pin, pin.files, files)
     files = _of_the_variant(files, options)
-    expected = []
-    for pattern in options.expect_wheels:
-        expected += expand_braces(pattern)
-    matrix = [file for file in files if matches_any(file.filename, expected)]
+    expected = expand_braces(*options.expect_wheels)
+    matrix = [file for file in files if file_matches(file.filename, *expected)]
     return matrix or [_for_this_machine(pin, files, options)]
 
 
@@ -72,9 +71,9 @@ def _files_of_release(pin: Pin, listed: list[IndexWheel]) -> list[IndexWheel]:
 def _matching_the_pin(pin: Pin, pattern: str, files: list[IndexWheel]) -> list[IndexWheel]:
     globs = expand_braces(pattern)
     for glob in globs:
-        if not any(matches_any(file.filename, [glob]) for file in files):
+        if not any(file_matches(file.filename, glob) for file in files):
             raise UsageError(f"{pin}: no file matches {glob}; there are {_names(files)}")
-    return [file for file in files if matches_any(file.filename, globs)]
+    return [file for file in files if file_matches(file.filename, *globs)]
 
 
 def _of_the_variant(files: list[IndexWheel], options: Options) -> list[IndexWheel]:

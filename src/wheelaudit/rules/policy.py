@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from wheelaudit.config.globs import items_of, matches_member
 from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
 from wheelaudit.config.values import Ignore
@@ -89,13 +90,19 @@ def _take_ignored(finding: Finding, ignores: tuple[Ignore, ...], ignored: list[I
 
 
 def _covers(entry: Ignore, evidence: Evidence) -> bool:
-    file_name = evidence.path.rpartition("/")[2]
-    symbol_name = evidence.detail.partition("(")[0].strip()
-    return _admits(entry.path, evidence.path, file_name) and _admits(entry.symbol, evidence.detail, symbol_name)
+    if entry.path is not None and not _names_the_file(entry.path, evidence.path):
+        return False
+    return entry.symbol is None or _names_the_symbol(entry.symbol, evidence.detail)
 
 
-def _admits(glob: str | None, *spellings: str) -> bool:
-    return glob is None or any(fnmatchcase(text, glob) for text in spellings)
+def _names_the_file(pattern: str, path: str) -> bool:
+    """A comma may part two globs, or belong to a name."""
+    return any(matches_member(path, glob) for glob in (pattern, *items_of(pattern)))
+
+
+def _names_the_symbol(glob: str, detail: str) -> bool:
+    without_parameters = detail.partition("(")[0].strip()
+    return fnmatchcase(detail, glob) or fnmatchcase(without_parameters, glob)
 
 
 def _worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from wheelaudit.compare.dropped import Dropped, Kind, dropped_parts
 from wheelaudit.compare.versions import contradicts, same_version
 from wheelaudit.config.options import Options
+from wheelaudit.config.release_files import expand_braces, file_matches
 from wheelaudit.config.values import Ignore
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.published import expand_braces, file_matches
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison
 from wheelaudit.rules.engine import Checked, Fault, Outcome, all_rules, rule
@@ -66,7 +66,7 @@ def files_dropped(summary: PackageReport, baseline: PackageReport, comparison: C
     """A sub-package, a binary or a data folder of the baseline is gone.
 
     What was moved or renamed does not count, nor do single modules and data files, tests, examples,
-    documents, headers, and other projects' code or libraries that were carried along.
+    documents, and other projects' code or libraries that were carried along.
 
     Fix: check the build's lists of packages and data. If it was removed on purpose, ignore this rule for one release.
     """
@@ -106,9 +106,7 @@ def release_incomplete(summary: PackageReport, release: Release, options: Option
         yield Absent("one installed package is not the whole release", Blocks.NEVER)
         return
     yield Checked("expect-wheels")
-    missing = []
-    for pattern in options.expect_wheels:
-        missing += [glob for glob in expand_braces(pattern) if not is_in_release(glob, release)]
+    missing = [glob for glob in expand_braces(*options.expect_wheels) if not is_in_release(glob, release)]
     if missing:
         yield Fault(
             "the release lacks files that it must have",
