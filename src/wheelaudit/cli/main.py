@@ -20,6 +20,7 @@ COMMANDS = {
     "size": "show where the bytes are",
     "diff": "show what changed between two packages",
     "history": "show the size of each release on the indexes",
+    "compat": "show which releases of its requirements a wheel links against",
     "repro": "tell whether a build is deterministic, and if not, why",
     "host": "describe this machine",
     "report": "merge saved reports and judge them as one release",
