@@ -1,20 +1,16 @@
 import os
-from concurrent.futures import ThreadPoolExecutor
+import ssl
+import threading
 from pathlib import Path
 
 import pytest
-from helpers.running import blocked, cli, run, said, validate
+from helpers.index_server import Index
+from helpers.running import blocked, run, said, succeed, validate
 from helpers.wheels import build_wheel
 
 import wheelaudit
 
-pytestmark = pytest.mark.usefixtures("no_index")
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("WHEELAUDIT_CACHE_DIR", str(tmp_path / "my cache"))
-    return tmp_path / "my cache"
+pytestmark = pytest.mark.usefixtures("no_index", "cache")
 
 
 def user_of_dep(code="import dep", **options):
@@ -57,74 +53,6 @@ def test_a_sibling_wheel_meets_a_requirement():
     assert wheelaudit.audit("dist").verdict == "pass"
 
 
-def test_dependencies_and_their_bytecode_are_reused_but_a_rebuilt_one_is_not(cache):
-    build_wheel("my deps", name="dep")
-    assert [user_of_dep(find_links="my deps").run.environment.reused for _ in range(2)] == [False, True]
-    assert list(cache.glob("environments/**/dep/__pycache__/*.pyc"))
-    assert not list(cache.glob("environments/**/demo*"))
-    build_wheel("my deps", {"dep/__init__.py": "raise ValueError('rebuilt')"}, name="dep")
-    assert "rebuilt" in said(user_of_dep(find_links="my deps"), "import-failed")
-
-
-def test_bytecode_is_compiled_ahead_of_the_import_without_running_the_module(cache, monkeypatch):
-    monkeypatch.setattr("wheelaudit.probe.transcript.usable_cores", lambda: 2)
-    wait = "import glob, time\nwhile not glob.glob(__path__[0] + '/__pycache__/later.*.pyc'): time.sleep(0.01)\n"
-    files = {
-        "dep/__init__.py": wait + "'''\nfrom . import later, broken\n'''",
-        "dep/later.py": f"open({str(cache / 'ran')!r}, 'w')",
-        "dep/broken.py": "def (",
-    }
-    build_wheel("deps", files, name="dep")
-    assert user_of_dep(find_links="deps", timeout=30).verdict == "pass"
-    assert not (cache / "ran").exists()
-
-
-def test_only_what_was_downloaded_is_kept_among_the_downloads(cache, index):
-    index.add(build_wheel("remote", name="far"))
-    build_wheel("deps", name="dep", requires=["far"])
-    assert user_of_dep("import dep, far", find_links="deps").verdict == "pass"
-    assert {path.parent.name for path in cache.glob("downloads/**/__init__.py")} == {"far"}
-    assert all(path.stat().st_nlink == 1 for path in cache.glob("environments/**/__init__.py"))
-    assert user_of_dep("import dep, far", find_links="deps", offline=True, keep_env=True).verdict == "pass"
-
-
-@pytest.mark.parametrize(
-    "mischief",
-    [
-        "open(dep.__file__, 'w').write('LEAKED = 1')",
-        "open(os.path.dirname(dep.__path__[0]) + '/x.pth', 'w').write('import dep; dep.LEAKED = 1')",
-        "open(dep.__cached__, 'r+b').write(open(dep.__cached__, 'rb').read(16)"
-        " + marshal.dumps(compile('LEAKED = 1', '', 'exec')))",
-    ],
-)
-def test_nothing_leaks_into_the_next_run(mischief):
-    build_wheel("deps", name="dep")
-    assert user_of_dep(f"import dep, marshal, os\n{mischief}", find_links="deps").verdict == "pass"
-    assert user_of_dep("import dep\nassert not hasattr(dep, 'LEAKED')", find_links="deps").verdict == "pass"
-
-
-def test_audits_run_at_once(cache):
-    build_wheel("deps", name="dep")
-    wheels = [
-        build_wheel(str(n), {"demo/__init__.py": f"import time; time.sleep(0.5); assert {n}"}, requires=["dep"])
-        for n in range(3)
-    ]
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda wheel: cli(wheel, "-f", "deps").returncode, wheels)) == [1, 0, 0]
-    assert not list(cache.glob("runs/*"))
-
-
-def test_the_cache_is_bounded_and_can_be_cleared(cache):
-    build_wheel("deps", name="dep")
-    user_of_dep(find_links="deps", cache_size="1kB")
-    assert not list(cache.glob("environments/*"))
-    user_of_dep(find_links="deps")
-    (cache / "mine.txt").write_text("")
-    assert list(cache.glob("environments/*"))
-    assert str(cache) in cli("cache", "clear").stdout
-    assert [path.name for path in cache.rglob("*") if path.is_file()] == ["mine.txt"]
-
-
 def test_keep_env_says_how_to_enter():
     enter = validate(build_wheel("."), keep_env=True).run.environment.enter
     assert run("sh", "-c", f"{enter} -c 'import demo'").returncode == 0
@@ -134,3 +62,76 @@ def test_a_wheel_renamed_by_a_download_installs():
     wheel = build_wheel("déjà vu", version="1.0+cpu").rename("déjà vu/demo-1.0%2Bcpu-py3-none-any (1).whl")
     report = validate(wheel)
     assert (report.verdict, report.level, report.version) == ("pass", "imported", "1.0+cpu")
+
+
+@pytest.mark.parametrize(
+    ("installer", "fault"),
+    [("uv", "login"), ("uv", "sign-in page"), ("uv", "no wheel"), ("pip", "login"), ("pip", "no wheel")],
+)
+def test_a_faulty_index_is_not_the_wheels_fault(index, installer, fault):
+    wheel = build_wheel("remote", name="dep")
+    index.add(wheel)
+    if fault == "login":
+        index.password = "another"
+    elif fault == "sign-in page":
+        index.page = b"<html><body><form>Please sign in</form></body></html>"
+    else:
+        index.files[wheel.name] = b"<html>Try again later</html>"
+    assert blocked(user_of_dep(installer=installer, index_url=index.url.replace("//", "//user:word@")))
+
+
+def test_a_sound_index_without_the_requirement_is_the_wheels_fault(index):
+    assert "dep" in said(user_of_dep(), "install-failed")
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_odd_characters_in_every_path(installer):
+    odd = Path("a #1 %41,b?é")
+    build_wheel(odd / "deps", name="dep")
+    tool = build_wheel(odd / "more", name="tool")
+    build_wheel(odd / "dist", name="sibling")
+    wheel = build_wheel(odd / "dist", {"demo/__init__.py": "import dep, sibling, tool"}, requires=["dep", "sibling"])
+    options = {"find_links": str(odd / "deps"), "with_": str(tool), "cache_dir": odd / "cache", "installer": installer}
+    report = wheelaudit.audit(wheel.parent, **options)
+    assert [each.level for each in report.wheels] == ["imported", "imported"], report
+
+
+def test_a_requirement_of_a_requirement_may_be_a_pre_release():
+    build_wheel("deps", name="dep", requires=["far>=2.0b1"])
+    build_wheel("deps", name="far", version="1.0")
+    build_wheel("deps", name="far", version="2.0b1")
+    assert dict(user_of_dep(find_links="deps").run.environment.packages)["far"] == "2.0b1"
+
+
+@pytest.fixture
+def private_authority(monkeypatch):
+    """An HTTPS index with `dep`, whose authority is authority/ca.pem."""
+    Path("authority").mkdir()
+    new_key = ("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes")
+    succeed(*new_key, "-subj", "/CN=ca", "-keyout", "ca.key", "-out", "authority/ca.pem")
+    signed = ("-CA", "authority/ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE")
+    succeed(*new_key, *signed, "-subj", "/CN=x", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "k", "-out", "c")
+    succeed("openssl", "rehash", "authority")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("c", "k")
+    for name in ("PIP_NO_INDEX", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    with Index() as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.html = True
+        server.add(build_wheel("remote", name="dep"))
+        monkeypatch.setenv("PIP_INDEX_URL", server.url.replace("http:", "https:"))
+        monkeypatch.setenv("PIP_RETRIES", "0")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("variable", "place"),
+    [("REQUESTS_CA_BUNDLE", "authority/ca.pem"), ("CURL_CA_BUNDLE", "authority/ca.pem"), ("PIP_CERT", "authority")],
+)
+def test_certificates_are_found_as_pip_finds_them(private_authority, monkeypatch, variable, place):
+    assert blocked(user_of_dep())
+    monkeypatch.setenv(variable, place)
+    assert user_of_dep().verdict == "pass"

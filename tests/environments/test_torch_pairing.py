@@ -50,7 +50,8 @@ def test_with_beats_the_pairing_which_beats_the_latest():
     publish_torch("2.13.0")
     publish_torch("2.14.0", "renamed")
     report = paired()
-    assert (report.level, report.run.environment.torch_reason) == ("imported", "the project's pairing")
+    assert report.level == "imported"
+    assert report.run.environment.torch_reason == "which fbgemm_gpu 1.8.0 is built for"
     text = said(paired(with_="torch==2.14.0"), "import-failed")
     assert "wrong torch version" in text
     assert "c10::current()" in text
@@ -74,6 +75,26 @@ def test_wrong_variant_fails_only_when_the_user_chose_it():
     assert "torch!=2.13.0+cpu" in blocked(paired("libc10_cuda.so"))
     publish_torch("2.13.0", cuda="13.0")
     assert paired("libc10_cuda.so").level == "imported"
+
+
+def torch_beside(*links, requires, **options):
+    environment = audit(*links, requires=requires, **options).run.environment
+    return dict(environment.packages)["torch"], environment.torch_not_tried
+
+
+def test_a_cpu_wheel_gets_cpu_torch_where_its_requirement_admits_one():
+    publish_torch("2.13.0+cpu")
+    publish_torch("2.14.0", cuda="13.0")
+    assert torch_beside(requires=["torch>=2.13"]) == ("2.13.0+cpu", None)
+    assert torch_beside(requires=["torch>=2.14"]) == ("2.14.0", "cpu")
+    build_wheel("deps", name="vision", requires=["torch==2.14.0"])
+    assert torch_beside(requires=["torch", "vision"]) == ("2.14.0", "cpu")
+
+
+def test_a_gpu_wheel_gets_the_torch_of_its_own_variant():
+    for label, cuda in (("cpu", None), ("cu126", "12.6"), ("cu128", "12.8"), ("cu130", "13.0")):
+        publish_torch(f"2.13.0+{label}", cuda=cuda)
+    assert torch_beside("libc10_cuda.so", requires=["torch"], variant="cu126") == ("2.13.0+cu126", None)
 
 
 def test_a_swallowed_error_behind_an_unrelated_message():

@@ -55,7 +55,23 @@ def test_a_signal_leaves_no_process_environment_or_report(tmp_path, number, word
     assert process.communicate(timeout=60)[1].endswith(f"wheelaudit: {word}\n")
     assert process.returncode == 128 + number
     assert eventually(lambda: all(map(is_gone, pids)))
-    assert not [*Path("cache").glob("runs/*"), *Path("cache").glob("environments/*"), *Path().glob("*out.json*")]
+    assert not [*Path("cache").glob("*/runs/*"), *Path("cache").glob("*/environments/*"), *Path().glob("*out.json*")]
+
+
+def test_a_signal_stops_every_job(tmp_path):
+    for number in range(3):
+        code = f"import os, time\nopen('{tmp_path}/pid{number}', 'w').write(str(os.getpid()))\ntime.sleep(600)"
+        build_wheel("dist", {f"demo{number}/__init__.py": code}, name=f"demo{number}")
+    (tmp_path / "tmp").mkdir()
+    command = [*COMMAND, "dist", "--jobs", "2", "--cache-size", "0"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path / "tmp")})
+    files = [Path("pid0"), Path("pid1")]
+    assert eventually(lambda: all(file.exists() and file.read_text() for file in files))
+    process.terminate()
+    assert process.communicate(timeout=60)[1].endswith(b"wheelaudit: terminated\n")
+    assert eventually(lambda: all(is_gone(file.read_text()) for file in files))
+    assert not Path("pid2").exists()
+    assert not list(Path("tmp").iterdir())
 
 
 def test_what_a_killed_run_left_is_removed_by_the_next(tmp_path):
@@ -64,7 +80,7 @@ def test_what_a_killed_run_left_is_removed_by_the_next(tmp_path):
     os.killpg(pids[0], signal.SIGKILL)
     process.communicate()
     assert cli(build_wheel("."), "--cache-dir", "cache").returncode == 0
-    assert not list(Path("cache").glob("runs/*"))
+    assert not list(Path("cache").glob("*/runs/*"))
 
 
 def test_a_full_disk_leaves_the_old_report_whole(disk_of):
@@ -84,7 +100,7 @@ def test_a_full_disk_during_the_install_is_incomplete_and_poisons_nothing(disk_o
     build_wheel("deps", {"dep/big": os.urandom(300_000)}, name="dep")
     arguments = (build_wheel(".", requires=["dep"]), "--cache-dir", "cache", "-f", "deps")
     assert cli(*arguments, preexec_fn=disk_of(100_000)).returncode == 3
-    assert not list(Path("cache").glob("runs/*"))
+    assert not list(Path("cache").glob("*/runs/*"))
     assert cli(*arguments).returncode == 0
 
 

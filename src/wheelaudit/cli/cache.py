@@ -1,9 +1,11 @@
-"""Show where the cache of downloads and test environments is and how large, or clear it."""
+"""Show where the cache of dependencies and test environments is and how large, or clear it."""
 
 import argparse
 
 from wheelaudit.cli.common import add_options, settings_from, show
-from wheelaudit.environments import cache
+from wheelaudit.environments.cache import PARTS, Cache, cache_folder
+from wheelaudit.environments.folders import size_of
+from wheelaudit.support.text import printable
 from wheelaudit.support.units import format_size
 
 USAGE = "[options] [info | clear]"
@@ -20,9 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = settings_from(arguments).options()
-    folder = cache.cache_folder(options)
+    cache = Cache(cache_folder(options), options.cache_size)
     if arguments.action == "clear":
-        cache.clear(folder)
-    sizes = (f"  {part:13}{format_size(cache.size_of(folder / part)):>10}\n" for part in cache.PARTS)
-    show(f"{folder}\n{''.join(sizes)}  {'bound':13}{format_size(options.cache_size):>10}\n")
+        cache.clear()
+    counted: set[int] = set()
+    sizes = {part: size_of(*cache.contents(part), counted=counted) for part in PARTS}
+    old = size_of(*cache.old_contents())
+    if old:
+        sizes["older layout"] = old
+    sizes["bound"] = cache.bound
+    lines = [printable(str(cache.folder))]
+    lines += [f"  {name:13}{format_size(size):>10}" for name, size in sizes.items()]
+    show("\n".join(lines) + "\n")
     return 0

@@ -3,7 +3,6 @@
 import configparser
 import os
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +25,8 @@ class PipSettings:
     no_binary: tuple[str, ...] = ()
     pre: bool = False
     cert: str | None = None
+    # Every file or folder of certificates that pip trusts beside the system's: `cert`, and its HTTP library's variable.
+    authorities: tuple[str, ...] = ()
     client_cert: str | None = None
     proxy: str | None = None
     keyring: bool = False
@@ -35,65 +36,92 @@ class PipSettings:
 
 def pip_settings(options: Options) -> PipSettings:
     """As in pip, --index-url replaces the configured one and the other flags add to theirs."""
-    configured = _configured()
-
-    def words(key: str) -> tuple[str, ...]:
-        return tuple(configured.get(key, "").split())
-
-    def places(key: str, given: tuple[str, ...] = ()) -> tuple[str, ...]:
-        whole = configured.get(key, "")
-        found = (whole,) if whole and os.path.exists(whole) else words(key)
-        return tuple(dict.fromkeys(_absolute(place) for place in (*found, *given)))
-
-    def is_on(key: str) -> bool:
-        return configured.get(key, "").lower() in ("1", "true", "yes", "on")
-
+    configured = _Configured(_read_configuration())
     try:
-        timeout = float(configured.get("timeout") or PipSettings.timeout)
-        retries = int(configured.get("retries") or PipSettings.retries)
+        timeout = float(configured.text("timeout") or PipSettings.timeout)
+        retries = int(configured.text("retries") or PipSettings.retries)
     except ValueError as error:
         raise UsageError(f"pip's timeout or retries setting is not a number: {error}") from error
-    index_url = options.index_url or configured.get("index-url")
+    cert = _place(configured.text("cert"))
+    bundle = _place(os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE"))
     return PipSettings(
-        index_url=_absolute(index_url) if index_url else None,
-        extra_index_urls=places("extra-index-url", options.extra_index_url),
-        find_links=places("find-links", options.find_links),
-        no_index=is_on("no-index") and not options.index_url,
+        index_url=_place(options.index_url or configured.text("index-url")),
+        extra_index_urls=configured.places("extra-index-url", options.extra_index_url),
+        find_links=configured.places("find-links", options.find_links),
+        no_index=configured.is_on("no-index") and not options.index_url,
         offline=options.offline,
-        constraints=places("constraint"),
-        trusted_hosts=words("trusted-host"),
-        only_binary=tuple(configured.get("only-binary", "").replace(",", " ").split()),
-        no_binary=tuple(configured.get("no-binary", "").replace(",", " ").split()),
-        pre=is_on("pre"),
-        cert=_absolute(configured["cert"]) if configured.get("cert") else None,
-        client_cert=_absolute(configured["client-cert"]) if configured.get("client-cert") else None,
-        proxy=configured.get("proxy") or None,
-        keyring=configured.get("keyring-provider") in ("subprocess", "import"),
+        constraints=configured.places("constraint"),
+        trusted_hosts=configured.words("trusted-host"),
+        only_binary=configured.projects("only-binary"),
+        no_binary=configured.projects("no-binary"),
+        pre=configured.is_on("pre"),
+        cert=cert,
+        authorities=tuple(dict.fromkeys(filter(None, (cert, bundle)))),
+        client_cert=_place(configured.text("client-cert")),
+        proxy=configured.text("proxy"),
+        keyring=configured.text("keyring-provider") in ("subprocess", "import"),
         timeout=timeout,
         retries=retries,
     )
 
 
+@dataclass(frozen=True)
+class _Configured:
+    values: dict[str, str]
+
+    def text(self, key: str) -> str | None:
+        return self.values.get(key)
+
+    def words(self, key: str) -> tuple[str, ...]:
+        return tuple(self.values.get(key, "").split())
+
+    def projects(self, key: str) -> tuple[str, ...]:
+        return tuple(self.values.get(key, "").replace(",", " ").split())
+
+    def is_on(self, key: str) -> bool:
+        return self.values.get(key, "").lower() in ("1", "true", "yes", "on")
+
+    def places(self, key: str, given: tuple[str, ...] = ()) -> tuple[str, ...]:
+        configured = self.words(key)
+        if os.path.exists(self.values.get(key, "")):  # one path, whatever spaces it has
+            configured = (self.values[key],)
+        return tuple(dict.fromkeys(_absolute(place) for place in (*configured, *given)))
+
+
+def _place(text: str | None) -> str | None:
+    if not text:
+        return None
+    return _absolute(text)
+
+
 def _absolute(place: str) -> str:
     """Installers run in a folder of their own."""
-    return place if "://" in place or place.startswith("file:") else os.path.abspath(os.path.expanduser(place))
+    if "://" in place or place.startswith("file:"):
+        return place
+    return os.path.abspath(os.path.expanduser(place))
 
 
-def _configured() -> dict[str, str]:
-    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-    for path in _files():
-        if not os.path.isfile(path):
-            continue
-        parser = configparser.RawConfigParser()
-        try:
-            parser.read_string(read_text(path))
-        except configparser.Error as error:  # its message would quote the line, which may hold a password
-            raise UsageError(f"{path} is not a valid pip configuration ({type(error).__name__})") from error
-        for name, section in sections.items():
-            if parser.has_section(name):
-                section.update({_key(key): value for key, value in parser.items(name) if value})
-    variables = {_key(name[4:]): value for name, value in os.environ.items() if name[:4] == "PIP_" and value}
-    return {**sections["global"], **sections["install"], **variables}
+def _read_configuration() -> dict[str, str]:
+    """Variables win over `[install]`, which wins over `[global]`."""
+    parsers = [_parse(path) for path in _files() if os.path.isfile(path)]
+    settings = []
+    for section in ("global", "install"):
+        for parser in parsers:
+            if parser.has_section(section):
+                settings += parser.items(section)
+    for name, value in os.environ.items():
+        if name.startswith("PIP_"):
+            settings.append((name.removeprefix("PIP_"), value))
+    return {_key(name): value for name, value in settings if value}
+
+
+def _parse(path: Path) -> configparser.RawConfigParser:
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read_string(read_text(path))
+    except configparser.Error as error:  # its message would quote the line, which may hold a password
+        raise UsageError(f"{path} is not a valid pip configuration ({type(error).__name__})") from error
+    return parser
 
 
 def _key(name: str) -> str:
@@ -101,22 +129,32 @@ def _key(name: str) -> str:
     return {"default-timeout": "timeout", "pypi-url": "index-url"}.get(key, key)
 
 
-def _files() -> Iterator[Path]:
+def _files() -> list[Path]:
     """Global, user, site, then PIP_CONFIG_FILE; a later file wins."""
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
-        return
+        return []
+    folders = _global_folders()
+    if not chosen or not os.path.exists(chosen):
+        folders += _user_folders()
+    folders.append(Path(sys.prefix))
+    name = "pip.ini" if sys.platform == "win32" else "pip.conf"
+    files = [folder / name for folder in folders]
+    if chosen:
+        files.append(Path(chosen))
+    return files
+
+
+def _global_folders() -> list[Path]:
+    if sys.platform == "win32":
+        return [Path(os.environ.get("PROGRAMDATA", "C:/ProgramData"), "pip")]
+    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+    return [*(Path(folder, "pip") for folder in shared), Path("/etc"), Path("/Library/Application Support/pip")]
+
+
+def _user_folders() -> list[Path]:
     home = Path(os.path.expanduser("~"))
     if sys.platform == "win32":
-        name, shared = "pip.ini", [Path(os.environ.get("PROGRAMDATA", "C:/ProgramData"), "pip")]
-        personal = [home / "pip", Path(os.environ.get("APPDATA", home), "pip")]
-    else:
-        name, folders = "pip.conf", (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-        shared = [*(Path(folder, "pip") for folder in folders), Path("/etc"), Path("/Library/Application Support/pip")]
-        config_home = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
-        personal = [home / ".pip", config_home / "pip", home / "Library/Application Support/pip"]
-    if chosen and os.path.exists(chosen):
-        personal = []
-    yield from (folder / name for folder in (*shared, *personal, Path(sys.prefix)))
-    if chosen:
-        yield Path(chosen)
+        return [home / "pip", Path(os.environ.get("APPDATA", home), "pip")]
+    config_home = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
+    return [home / ".pip", config_home / "pip", home / "Library/Application Support/pip"]

@@ -1,210 +1,200 @@
-"""The cache: downloads, and a pool of environments that hold only dependencies.
+"""The cache folder: its parts, the runs that use it, and its bound.
 
-A run takes an environment out of the pool by renaming it, so no two runs ever share one and a killed
-run cannot leave a spoiled one behind. Afterwards it goes back only if it is restored to what it was.
-Nothing is hard-linked, so a package that edits its dependencies edits only its own copy.
+The user may keep anything beside our files. Only what has a signed name is ever removed.
 """
 
 import contextlib
 import json
 import os
+import re
 import shutil
-import sys
-import tempfile
-import time
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheelaudit.config.options import Options
-from wheelaudit.environments.site import BYTECODE_LOG, walk
+from wheelaudit.environments import old_cache
+from wheelaudit.environments.folders import (
+    children,
+    is_locked,
+    last_used,
+    locked,
+    made_by_us,
+    remove,
+    signed,
+    size_of,
+    unique_name,
+)
 
-PARTS = ("environments", "downloads", "runs", "kept")
+# packages: each dependency, unpacked once. environments: made of them, and waiting for the next run.
+# downloads: the installers' own caches. exports: symbol lists. kept: what --keep-env left.
+PARTS = ("packages", "environments", "downloads", "exports", "runs", "kept")
+# In each package, environment and run: the packages that it holds or uses, with their bytes.
+HOLDINGS = "holdings.json"
 
-# A file's size and change time, by path; a folder has (0, 0).
-Manifest = dict[str, list[int]]
-_MANIFEST, _SIZE, _LOCK = "manifest.json", "size", "lock"
-_UNLOCKED_GRACE_SECONDS = 60
+_LAYOUT = "v2"
+_RUN_LOCK = "lock"
+_MOST_ENVIRONMENTS = 32
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 def cache_folder(options: Options) -> Path:
-    if chosen := options.cache_dir or os.environ.get("WHEELAUDIT_CACHE_DIR"):
+    chosen = options.cache_dir or os.environ.get("WHEELAUDIT_CACHE_DIR")
+    if chosen:
         return Path(chosen).absolute()
     import platformdirs
 
     return platformdirs.user_cache_path("wheelaudit")
 
 
-@dataclass(frozen=True)
-class Workspace:
-    """One run's folder. `cache` is None when nothing is to be kept between runs."""
+def exports_folder(options: Options) -> Path | None:
+    """Holds one folder for each wheel, named by a SHA-256. None when nothing is to be kept."""
+    if not options.cache_size:
+        return None
+    return Cache(cache_folder(options), options.cache_size).part("exports")
 
+
+def trim_cache(options: Options) -> None:
+    if options.cache_size:
+        Cache(cache_folder(options), options.cache_size).trim()
+
+
+def holdings_of(folder: Path) -> dict[str, int]:
+    """Empty if they cannot be read."""
+    try:
+        return {key: int(size) for key, size in json.loads((folder / HOLDINGS).read_bytes()).items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
+
+
+@dataclass(frozen=True)
+class Cache:
     folder: Path
-    cache: Path | None
+    # Zero for a temporary cache, which serves the audits of one call.
     bound: int
 
-    @property
-    def downloads(self) -> Path:
-        return (self.cache or self.folder) / "downloads"
+    def part(self, name: str) -> Path:
+        return self.folder / _LAYOUT / name
 
-    @property
-    def slot(self) -> Path:
-        return self.folder / "slot"
+    def prepare(self) -> None:
+        """Raises OSError if it cannot be written to."""
+        for name in (*PARTS, "locks"):
+            self.part(name).mkdir(parents=True, exist_ok=True)
+        with self.lock("cache"):
+            pass
 
-    @property
-    def venv(self) -> Path:
-        return self.slot / "venv"
+    def lock(self, name: str) -> contextlib.AbstractContextManager[None]:
+        return locked(self.part("locks") / signed(name))
 
-    def claim(self, key: str) -> bool:
-        for pooled in (self.cache / "environments").glob(f"{key}-*") if self.cache else ():
-            with contextlib.suppress(OSError):  # another run was faster
-                pooled.rename(self.slot)
-                return True
-        return False
+    def contents(self, part: str) -> list[Path]:
+        """What is ours in a part, the least recently used first."""
+        if part == "exports":
+            found = [path for path in children(self.part(part)) if _SHA256.fullmatch(path.name) and path.is_dir()]
+        else:
+            found = made_by_us(self.part(part))
+        return sorted(found, key=last_used)
 
-    def record(self) -> None:
-        """Note the state that the environment must return to."""
-        manifest = {path: _stamp(entry) for path, entry in _entries(self.venv)}
-        (self.slot / _MANIFEST).write_text(json.dumps(manifest))
-        (self.slot / _SIZE).write_text(str(sum(size for size, _ in manifest.values())))
+    def old_contents(self) -> list[Path]:
+        return [*old_cache.environments(self.folder), *old_cache.downloads(self.folder)]
 
-    def give_back(self, key: str) -> None:
-        if self.cache is None:
+    @contextlib.contextmanager
+    def run_folder(self, part: str = "runs") -> Iterator[Path]:
+        """A new folder that no other run removes while the block lasts. The caller removes it."""
+        folder = self.part(part) / unique_name()
+        with contextlib.ExitStack() as held:
+            with self.lock("cache"):
+                folder.mkdir(parents=True)
+                held.enter_context(locked(folder / _RUN_LOCK))
+            yield folder
+
+    def trim(self, bound: int | None = None) -> None:
+        """Remove what killed runs left, and then as much as the bound demands."""
+        if bound is None:
+            bound = self.bound
+        # The next run tries again: a cache that stays too large is no reason to fail an audit.
+        with contextlib.suppress(OSError), self._removing() as doomed:
+            doomed += self._idle("runs") + old_cache.abandoned_runs(self.folder)
+            spare = self._spare_environments()
+            doomed += spare
+            doomed += self._over(bound, spare)
+
+    def clear(self) -> None:
+        """Everything of ours goes, except what a run in progress uses."""
+        if not self.folder.is_dir():
             return
-        with contextlib.suppress(OSError, ValueError):  # then it is simply not reused
-            manifest, log = json.loads((self.slot / _MANIFEST).read_text()), self.folder / BYTECODE_LOG
-            lines = log.read_text().splitlines() if log.exists() else ()
-            vouched = {path: checksum for line in lines for path, checksum in json.loads(line).items()}
-            if (bytecode := _restore(self.venv, manifest, vouched)) is None:
-                return
-            if bytecode:
-                self.record()
-            os.utime(self.slot)
-            (self.cache / "environments").mkdir(exist_ok=True)
-            self.slot.rename(self.cache / "environments" / f"{key}-{self.folder.name}")
+        with self._removing() as doomed:
+            doomed += self._idle("runs") + self._idle("kept")
+            doomed += old_cache.abandoned_runs(self.folder) + old_cache.kept(self.folder)
+            for group in self._removable():
+                doomed += group
+        with self.lock("cache"):
+            if not self._live_runs():
+                for lock in self.contents("locks"):
+                    with contextlib.suppress(OSError):  # Windows keeps the one that is held
+                        remove(lock)
 
+    @contextlib.contextmanager
+    def _removing(self) -> Iterator[list[Path]]:
+        """Whatever is added to the list leaves its place at once, under the lock. The slow deletion comes after."""
+        doomed: list[Path] = []
+        self.part("locks").mkdir(parents=True, exist_ok=True)
+        trash = self.part("runs") / unique_name()
+        try:
+            with self.lock("cache"):
+                yield doomed
+                for number, path in enumerate(dict.fromkeys(doomed)):
+                    trash.mkdir(parents=True, exist_ok=True)
+                    with contextlib.suppress(FileNotFoundError):  # a run has just taken it
+                        shutil.move(path, trash / str(number))
+        finally:
+            remove(trash)
 
-@contextlib.contextmanager
-def workspace(options: Options) -> Iterator[Workspace]:
-    """Removed on the way out, whatever the reason, unless --keep-env was given and the run finished."""
-    cache: Path | None = cache_folder(options) if options.cache_size else None
-    try:
-        folder = _new_folder(cache / ("kept" if options.keep_env else "runs") if cache else None)
-    except OSError:  # a read-only home is no reason to fail
-        cache, folder = None, _new_folder(None)
-    keep = False
-    try:
-        with _locked(folder):
-            yield Workspace(folder, cache, options.cache_size)
-        keep = options.keep_env
-    finally:
-        if not keep:
-            remove(folder)
+    def _idle(self, part: str) -> list[Path]:
+        return [run for run in self.contents(part) if not is_locked(run / _RUN_LOCK)]
 
+    def _live_runs(self) -> list[Path]:
+        return [run for run in self.contents("runs") + self.contents("kept") if is_locked(run / _RUN_LOCK)]
 
-def trim(space: Workspace) -> None:
-    """Drop what killed runs left, then the least recently used environments, then the downloads."""
-    if space.cache is None:
-        return
-    with contextlib.suppress(OSError, ValueError):  # another run may be trimming too
-        others = [folder for folder in (space.cache / "runs").glob("*") if folder != space.folder]
-        busy = [folder for folder in others if _in_use(folder)]
-        for folder in set(others) - set(busy):
-            remove(folder)
-        pooled = sorted((space.cache / "environments").glob("*"), key=lambda folder: folder.stat().st_mtime)
-        sizes = {folder: int((folder / _SIZE).read_text()) for folder in pooled}
-        sizes[space.downloads] = size_of(space.downloads)
-        # The newest environment outlives the downloads: it alone makes a repeat audit quick.
-        for folder in (*pooled[:-1], *([] if busy else [space.downloads]), *pooled[-1:]):
-            if sum(sizes.values()) > space.bound:
-                del sizes[folder]
-                remove(folder.rename(space.folder / f"evicted-{folder.name}"))
+    def _spare_environments(self) -> list[Path]:
+        """The oldest of too many, and any that would keep the files of a removed package on the disk."""
+        environments = self.contents("environments")
+        packages = {path.name for path in self.contents("packages")}
+        spare = environments[:-_MOST_ENVIRONMENTS]
+        for environment in environments[-_MOST_ENVIRONMENTS:]:
+            held = holdings_of(environment)
+            if not held or not packages.issuperset(held):
+                spare.append(environment)
+        return spare
 
+    def _removable(self) -> list[list[Path]]:
+        """What no run is using, in groups that go as one, the least valuable first."""
+        runs = self._live_runs()
+        used: set[str] = set()
+        for run in runs:
+            used.update(holdings_of(run))
+        groups = [[path] for path in old_cache.environments(self.folder)]
+        if not runs and not old_cache.is_in_use(self.folder):
+            groups.append(old_cache.downloads(self.folder))
+        # Environments go before any package: they are quick to make, and their links keep its files alive.
+        singles = self.contents("environments")
+        others = [path for path in self.contents("packages") if path.name not in used]
+        if not runs:
+            others += self.contents("downloads")
+        singles += sorted(others, key=last_used) + self.contents("exports")
+        return groups + [[path] for path in singles]
 
-def clear(cache: Path) -> None:
-    """Only wheelaudit's own folders go, and not those of a run in progress."""
-    busy = [folder for folder in (cache / "runs").glob("*") if _in_use(folder)]
-    for part in PARTS:
-        for folder in (cache / part).glob("*"):
-            if folder not in busy and not (busy and part == "downloads"):
-                remove(folder)
-
-
-def size_of(folder: Path) -> int:
-    return sum(_stamp(entry)[0] for entry in walk(folder))
-
-
-def remove(path: Path) -> None:
-    if path.is_symlink() or path.is_file():
-        path.unlink()
-        return
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():  # imported code may have left read-only folders
-        for entry in walk(path):
-            if entry.is_dir(follow_symlinks=False):
-                with contextlib.suppress(OSError):
-                    os.chmod(entry.path, 0o700)
-        shutil.rmtree(path, ignore_errors=True)
-
-
-def _new_folder(parent: Path | None) -> Path:
-    if parent:
-        parent.mkdir(parents=True, exist_ok=True)
-    return Path(tempfile.mkdtemp(prefix="wheelaudit-", dir=parent)).resolve()
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    with (folder / _LOCK).open("w") as lock:
-        if sys.platform != "win32":
-            import fcntl
-
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-
-
-def _in_use(folder: Path) -> bool:
-    if not (folder / _LOCK).exists() or sys.platform == "win32":
-        return sys.platform == "win32" or time.time() - folder.stat().st_mtime < _UNLOCKED_GRACE_SECONDS
-    try:
-        with _locked(folder):
-            return False
-    except OSError:
-        return True
-
-
-def _entries(venv: Path) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
-    start = len(str(venv)) + 1
-    return ((entry.path[start:], entry) for entry in walk(venv))
-
-
-def _stamp(entry: "os.DirEntry[str]") -> list[int]:
-    if entry.is_dir(follow_symlinks=False):
-        return [0, 0]
-    status = entry.stat(follow_symlinks=False)
-    return [status.st_size, status.st_ctime_ns]
-
-
-def _restore(venv: Path, manifest: Manifest, vouched: dict[str, int]) -> list[str] | None:
-    """Remove all that a run added, but for the dependencies' bytecode, which is returned.
-
-    None if the run changed or removed anything.
-    """
-    added, unchanged = [], 0
-    for path, entry in _entries(venv):
-        if path not in manifest:
-            added.append(path)
-        elif manifest[path] == _stamp(entry):
-            unchanged += 1
-    if unchanged != len(manifest):
-        return None
-
-    def is_sound_bytecode(path: Path) -> bool:
-        source = path.parent.parent / f"{path.name.partition('.')[0]}.py"
-        return str(source) in manifest and vouched[str(venv / path)] == zlib.crc32((venv / path).read_bytes())
-
-    bytecode = [path for path in added if str(venv / path) in vouched and is_sound_bytecode(Path(path))]
-    for path in set(added) - {*bytecode, *map(os.path.dirname, bytecode)}:
-        remove(venv / path)
-    return bytecode
+    def _over(self, bound: int, gone: Iterable[Path]) -> list[Path]:
+        sizes = {path: size_of(path) for path in self.old_contents() + self.contents("downloads")}
+        sizes |= {path: size_of(path) for path in self.contents("exports")}
+        for path in self.contents("packages") + self.contents("environments"):
+            sizes[path] = sum(holdings_of(path).values()) or size_of(path)
+        for path in gone:
+            sizes.pop(path, None)
+        excess = sum(sizes.values()) - bound
+        doomed = []
+        for group in self._removable():
+            if excess <= 0:
+                break
+            doomed += group
+            excess -= sum(sizes.get(path, 0) for path in group)
+        return doomed

@@ -9,11 +9,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from wheelaudit.accelerators.vendors import vendor_of
 from wheelaudit.config.options import Options
-from wheelaudit.environments.cache import trim, workspace
 from wheelaudit.environments.existing_site import site_of
-from wheelaudit.environments.installers import run_installer
+from wheelaudit.environments.folders import remove
+from wheelaudit.environments.installers import run_installer, with_downloads
 from wheelaudit.environments.site import Site
+from wheelaudit.environments.workspace import Workspace, workspace
 from wheelaudit.knowledge.platforms import parse_platform
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
@@ -21,54 +23,86 @@ from wheelaudit.model.run import Timing
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable
 
+# Copies, so that a package cannot write to the downloads; and no trace in the user's list of environments.
+_SETTINGS = {
+    "CONDA_ALWAYS_COPY": "true",
+    "MAMBA_ALWAYS_COPY": "true",
+    "CONDA_REGISTER_ENVS": "false",
+    "MAMBA_REGISTER_ENVS": "false",
+}
+
 
 @contextlib.contextmanager
 def conda_site(package: Package, summary: PackageReport, options: Options) -> Iterator[Site]:
     _require_native(package.tags.platform)
     program = _find_conda()
+    name = Path(program).name
+    env = _variables(summary)
     with workspace(options) as space:
-        started, prefix = time.monotonic(), space.folder / "prefix"
-        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-        env |= {
-            "CONDA_ALWAYS_COPY": "true",
-            "MAMBA_ALWAYS_COPY": "true",
-            "CONDA_REGISTER_ENVS": "false",
-            "MAMBA_REGISTER_ENVS": "false",
-        }
-        if summary.variant.target.backend == "cuda":  # stands in for the driver, as the stubs do
-            env.setdefault(
-                "CONDA_OVERRIDE_CUDA",
-                f"{(summary.floors.get('cuda') or summary.variant.target.version or '13')[:2]}.99",
-            )
-        common = ["--yes", "--quiet", "--prefix", str(prefix), *["--offline"] * options.offline]
-        channels = [word for channel in options.channel for word in ("--channel", channel)]
-        specs = [spec for spec in (*package.requirements, *options.with_) if not spec.startswith(("__", "-"))]
-        specs += [f"python={options.python}"] if options.python and options.python[0].isdigit() else []
-        with progress.step(f"installing {package.file} with {Path(program).name}"):
-            env["CONDA_PKGS_DIRS"] = str(space.downloads / "conda")
-            run_installer([program, "create", *common, *channels, *specs], env, space)
+        started = time.monotonic()
+        prefix = space.folder / "prefix"
+        flags = ["--yes", "--quiet", "--prefix", str(prefix)]
+        if options.offline:
+            flags.append("--offline")
+
+        def create(downloads: Path) -> None:
+            remove(prefix)
+            command = [program, "create", *flags, *_wanted(package, options)]
+            run_installer(command, {**env, "CONDA_PKGS_DIRS": str(downloads)}, space)
+
+        with progress.step(f"installing {package.file} with {name}"):
+            with space.cache.lock("conda"):  # two condas can spoil each other's downloads
+                with_downloads("conda", space, options.offline, create)
             # Never cached: the next build will have the same name.
-            env["CONDA_PKGS_DIRS"] = str(space.folder / "packages")
-            suffix = ".conda" if package.file.endswith(".conda") else ".tar.bz2"
-            file = space.folder / package.tags.platform / f"{package.name}-{package.version}-{package.label}{suffix}"
-            file.parent.mkdir()
-            shutil.copyfile(package.path, file)
-            run_installer([program, "install", *common, "--no-deps", file], env, space)
-        timing = Timing("install", time.monotonic() - started)
-        yield site_of(prefix, prefix, None, space.folder, Path(program).name, (timing,))
-        trim(space)
+            uncached = {**env, "CONDA_PKGS_DIRS": str(space.folder / "packages")}
+            run_installer([program, "install", *flags, "--no-deps", _installable(package, space)], uncached, space)
+        yield site_of(prefix, prefix, None, space.folder, name, (Timing("install", time.monotonic() - started),))
+
+
+def _variables(summary: PackageReport) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    target = summary.variant.target
+    vendor = vendor_of(target.backend)
+    if vendor:  # they stand in for the driver, as the stubs do
+        env = vendor.conda_overrides(summary.floors.get(target.backend) or target.version) | env
+    return env | _SETTINGS
+
+
+def _wanted(package: Package, options: Options) -> list[str]:
+    arguments = []
+    for channel in options.channel:
+        arguments += ["--channel", channel]
+    for spec in (*package.requirements, *options.with_):
+        is_virtual = spec.startswith("__")
+        if not is_virtual and not spec.startswith("-"):
+            arguments.append(spec)
+    if options.python and options.python[0].isdigit():
+        arguments.append(f"python={options.python}")
+    return arguments
+
+
+def _installable(package: Package, space: Workspace) -> Path:
+    """A copy under the name, and in the folder, from which conda reads what it is."""
+    suffix = ".conda" if package.file.endswith(".conda") else ".tar.bz2"
+    file = space.folder / package.tags.platform / f"{package.name}-{package.version}-{package.label}{suffix}"
+    file.parent.mkdir()
+    shutil.copyfile(package.path, file)
+    return file
 
 
 def _require_native(subdir: str) -> None:
     target = parse_platform(subdir)
     system = {"darwin": "macosx", "win32": "win"}.get(sys.platform, sys.platform)
-    here = parse_platform(f"linux_{platform.machine().lower()}").machines
-    if target.system != "any" and (target.system, target.machines) != (system, here):
+    machines = parse_platform(f"linux_{platform.machine().lower()}").machines
+    if target.system != "any" and (target.system, target.machines) != (system, machines):
         raise Unavailable(f"this machine cannot run {subdir}; audit it there, or pass --static")
 
 
 def _find_conda() -> str:
-    names = (os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE"), "micromamba", "mamba", "conda")
-    if program := next(filter(None, (shutil.which(name) for name in names if name)), None):
-        return program
+    for name in filter(
+        None, (os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE"), "micromamba", "mamba", "conda")
+    ):
+        program = shutil.which(name)
+        if program:
+            return program
     raise Unavailable("no conda, mamba or micromamba was found to install it with; or pass --static")

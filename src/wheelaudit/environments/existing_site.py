@@ -15,9 +15,12 @@ from wheelaudit.model.run import Environment, Timing
 
 @contextlib.contextmanager
 def existing_site(package: Package, interpreter: Interpreter | None) -> Iterator[Site]:
-    prefix = package.path if package.ecosystem == "conda" or interpreter is None else interpreter.prefix
+    prefix = package.path
+    if interpreter and package.ecosystem != "conda":
+        prefix = interpreter.prefix
     with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
-        yield replace(site_of(prefix, package.path, interpreter, Path(scratch).resolve(), "existing"), disposable=False)
+        site = site_of(prefix, package.path, interpreter, Path(scratch).resolve(), "existing")
+        yield replace(site, disposable=False)
 
 
 def site_of(
@@ -28,21 +31,19 @@ def site_of(
     installer: str,
     timings: tuple[Timing, ...] = (),
 ) -> Site:
-    """A prefix with no Python of its own has only libraries, which wheelaudit's interpreter can load."""
-    own = interpreter or python_of(prefix)
-    python = own or describe(sys.executable)
-    # In a conda prefix, what lies outside it must not stand in for a missing dependency.
-    folders = tuple(path for path in (own.search_path if own else ()) if root != prefix or path.is_relative_to(prefix))
-    return Site(
-        python.path if own else python.base,
-        root,
-        folders,
-        prefix,
-        scratch,
-        Environment(python.version, installer),
-        timings,
-    )
+    python = interpreter or python_of(prefix)
+    if python is None:
+        # A prefix with no Python of its own has only libraries, which wheelaudit's interpreter can load.
+        ours = describe(sys.executable)
+        return Site(ours.base, root, (), prefix, scratch, Environment(ours.version, installer), timings)
+    folders = python.search_path
+    if root == prefix:
+        # What lies outside a conda prefix must not stand in for a missing dependency.
+        folders = tuple(folder for folder in folders if folder.is_relative_to(prefix))
+    return Site(python.path, root, folders, prefix, scratch, Environment(python.version, installer), timings)
 
 
 def python_of(prefix: Path) -> Interpreter | None:
-    return describe(str(prefix)) if any((prefix / name).exists() for name in ("bin/python", "python.exe")) else None
+    if (prefix / "bin/python").exists() or (prefix / "python.exe").exists():
+        return describe(str(prefix))
+    return None

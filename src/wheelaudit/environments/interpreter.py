@@ -7,27 +7,36 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from wheelaudit.model.package import Package
+from wheelaudit.model.package import Package, Tags
 from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.process import run
 from wheelaudit.support.text import last_lines
 from wheelaudit.support.units import version_key
 
+# The probe needs audit hooks.
 OLDEST_MINOR = 8
+# How far beyond wheelaudit's own Python newer ones are looked for.
+_NEWER_MINORS = 6
+_VERSION = re.compile(r"3\.\d+(\.\d+)?t?")
 _DESCRIBE = """
 import json, os, sys, sysconfig
 standard = [os.path.dirname(os.__file__), *(p for p in sys.path if p.endswith(("lib-dynload", "DLLs")))]
-print(json.dumps([
-    sys.executable, "%d.%d.%d" % sys.version_info[:3], sys.implementation.name,
-    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), sys.prefix,
-    os.path.realpath(getattr(sys, "_base_executable", sys.executable)),
-    [path for path in sys.path[1:] if os.path.isdir(path) and path not in standard],
-]))
+print(json.dumps({
+    "path": sys.executable,
+    "version": "%d.%d.%d" % sys.version_info[:3],
+    "implementation": sys.implementation.name,
+    "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    "prefix": sys.prefix,
+    "base": os.path.realpath(getattr(sys, "_base_executable", sys.executable)),
+    "search_path": [path for path in sys.path[1:] if os.path.isdir(path) and path not in standard],
+    "cache_tag": sys.implementation.cache_tag,
+}))
 """
 
 
@@ -41,69 +50,76 @@ class Interpreter:
     base: Path
     # Where its packages lie: site-packages, the user's site, PYTHONPATH.
     search_path: tuple[Path, ...]
+    # Its mark in the name of a .pyc file.
+    cache_tag: str
 
     def admits(self, package: Package) -> bool:
-        release = version_key(self.version)[:2]
-        name = f"{tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)}{release[0]}{release[1]}"
-        supported = list(tags.compatible_tags(release, name, ["any"]))
-        if self.implementation == "cpython":
-            supported += tags.cpython_tags(release, [name + "t" * self.free_threaded], ["any"])
-        pairs = {f"{tag.interpreter}-{tag.abi}" for tag in supported}
-        offered = {tag.rpartition("-")[0] for tag in package.tags.expanded()}
-        fits = bool(pairs & offered) or (self.implementation != "cpython" and name in package.tags.python.split("."))
+        if self._series < (3, OLDEST_MINOR) or not self._has_abi_for(package.tags):
+            return False
         try:
-            allowed = SpecifierSet(package.requires_python or "").contains(self.version)
-        except InvalidSpecifier:
-            allowed = True
-        return fits and allowed and release >= (3, OLDEST_MINOR)
+            return SpecifierSet(package.requires_python or "").contains(self.version)
+        except InvalidSpecifier:  # a rule reports that
+            return True
+
+    def installs(self, wheel: Tags) -> bool:
+        return _runs_here(wheel) and self._has_abi_for(wheel)
+
+    def _has_abi_for(self, wheel: Tags) -> bool:
+        if self.implementation != "cpython" and self._tag in wheel.python.split("."):
+            return True
+        return any(tag.rpartition("-")[0] in self._python_and_abi_tags for tag in wheel.expanded())
+
+    @property
+    def _series(self) -> tuple[int, ...]:
+        return version_key(self.version)[:2]
+
+    @property
+    def _tag(self) -> str:
+        major, minor = self._series
+        return f"{tags.INTERPRETER_SHORT_NAMES.get(self.implementation, self.implementation)}{major}{minor}"
+
+    @cached_property
+    def _python_and_abi_tags(self) -> set[str]:
+        supported = list(tags.compatible_tags(self._series, self._tag, ["any"]))
+        if self.implementation == "cpython":
+            abi = f"{self._tag}t" if self.free_threaded else self._tag
+            supported += tags.cpython_tags(self._series, [abi], ["any"])
+        return {f"{tag.interpreter}-{tag.abi}" for tag in supported}
 
 
 def describe(python: str) -> Interpreter:
     """`python` is a path, a command, an environment's folder or a version. Raises Unavailable."""
-    if re.fullmatch(r"3\.\d+(\.\d+)?t?", python):
-        wanted = python.rstrip("t")
-        found = (i for i in working(_installed(version_key(wanted)[1])) if i.free_threaded == python.endswith("t"))
-        if interpreter := next((i for i in found if f"{i.version}.".startswith(f"{wanted}.")), None):
-            return interpreter
-        raise Unavailable(f"no Python {python} was found; install one, or give --python its path")
+    if _VERSION.fullmatch(python):
+        return _of_version(python)
     if os.path.isdir(python):
-        places = (Path(python, name) for name in ("bin/python", "Scripts/python.exe", "python.exe"))
-        python = str(next((place for place in places if place.exists()), Path(python, "bin/python")))
-    outcome = run(
-        [os.path.abspath(shutil.which(python) or python), "-B", "-c", _DESCRIBE],
-        timeout=60,
-        cwd=Path(__file__).parent.parent / "data",
-    )
+        python = str(_python_of_folder(Path(python)))
+    program = os.path.abspath(shutil.which(python) or python)
+    # In a folder with no modules, so that none shadows the standard library.
+    outcome = run([program, "-B", "-c", _DESCRIBE], timeout=60, cwd=Path(__file__).parent.parent / "data")
     try:
-        path, version, implementation, free_threaded, prefix, base, folders = json.loads(
-            outcome.stdout.splitlines()[-1]
-        )
-    except (ValueError, IndexError, TypeError) as error:
+        facts = json.loads(outcome.stdout.splitlines()[-1])
+        for name in ("path", "prefix", "base"):
+            facts[name] = Path(facts[name])
+        facts["search_path"] = tuple(map(Path, facts["search_path"]))
+        return Interpreter(**facts)
+    except (ValueError, LookupError, TypeError) as error:
         raise Unavailable(f"{python} is not a working Python 3: {last_lines(outcome.output, 1)}") from error
-    return Interpreter(
-        Path(path), version, implementation, free_threaded, Path(prefix), Path(base), tuple(map(Path, folders))
-    )
 
 
 def interpreter_for(package: Package, requested: str | None) -> Interpreter:
-    if not set(package.tags.platforms) & {"any", *tags.platform_tags()}:
+    if not _runs_here(package.tags):
         raise Unavailable(f"this machine cannot run {package.tags.platform}; audit it there, or pass --static")
-    needs = f"{package.tags.python}-{package.tags.abi}" + (
-        f", Python {package.requires_python}" if package.requires_python else ""
-    )
+    needs = f"{package.tags.python}-{package.tags.abi}"
+    if package.requires_python:
+        needs += f", Python {package.requires_python}"
     if requested:
-        if (interpreter := describe(requested)).admits(package):
+        interpreter = describe(requested)
+        if not interpreter.admits(package):
+            raise Unavailable(f"--python is {interpreter.version}, but the wheel needs {needs}")
+        return interpreter
+    for interpreter in working(_candidates(package.tags)):
+        if interpreter.admits(package):
             return interpreter
-        raise Unavailable(f"--python is {interpreter.version}, but the wheel needs {needs}")
-    tagged = [int(minor) for minor in re.findall(r"[a-z]3(\d+)", package.tags.python)]
-    minors = (
-        tagged
-        if package.tags.abi.startswith("cp")
-        else [*tagged, *range(sys.version_info.minor + 6, OLDEST_MINOR - 1, -1)]
-    )
-    candidates = (path for group in ([sys.executable], *map(_installed, minors)) for path in group)
-    if found := next((interpreter for interpreter in working(candidates) if interpreter.admits(package)), None):
-        return found
     raise Unavailable(f"no interpreter for {needs} was found; install one, or pass --python")
 
 
@@ -122,19 +138,54 @@ def installed_pythons(minor: int) -> Iterator[Interpreter]:
     yield from working(_installed(minor))
 
 
+def _runs_here(wheel: Tags) -> bool:
+    return not _platforms_here().isdisjoint(wheel.platforms)
+
+
+@cache
+def _platforms_here() -> frozenset[str]:
+    return frozenset(("any", *tags.platform_tags()))
+
+
+def _of_version(text: str) -> Interpreter:
+    wanted = text.removesuffix("t")
+    for interpreter in installed_pythons(version_key(wanted)[1]):
+        is_that_version = f"{interpreter.version}.".startswith(f"{wanted}.")
+        if is_that_version and interpreter.free_threaded == text.endswith("t"):
+            return interpreter
+    raise Unavailable(f"no Python {text} was found; install one, or give --python its path")
+
+
+def _python_of_folder(prefix: Path) -> Path:
+    for name in ("bin/python", "Scripts/python.exe", "python.exe"):
+        if (prefix / name).exists():
+            return prefix / name
+    return prefix / "bin/python"
+
+
+def _candidates(wheel: Tags) -> Iterator[str]:
+    """wheelaudit's own, those that the tags name, and for a wheel that is not tied to them, the newest first."""
+    yield sys.executable
+    minors = [int(minor) for minor in re.findall(r"[a-z]3(\d+)", wheel.python)]
+    if not wheel.abi.startswith("cp"):
+        minors += range(sys.version_info.minor + _NEWER_MINORS, OLDEST_MINOR - 1, -1)
+    for minor in minors:
+        yield from _installed(minor)
+
+
 def _installed(minor: int) -> Iterator[str]:
-    """Where pyenv, uv, conda, manylinux images and GitHub's runners keep their Pythons, after PATH."""
-    home = Path(os.path.expanduser("~"))
+    """Those on PATH, then where pyenv, uv, conda, manylinux images and GitHub's runners keep theirs."""
     names = (f"python3.{minor}", f"python3.{minor}t", f"pypy3.{minor}")
     yield from filter(None, map(shutil.which, names))
+    home = Path(os.path.expanduser("~"))
+    conda = Path(os.environ.get("CONDA_EXE") or home / "miniforge3/bin/conda").parent.parent
     stores = (
         (os.environ.get("PYENV_ROOT") or home / ".pyenv", "versions/*"),
         (os.environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python", "*"),
-        (Path(os.environ.get("CONDA_EXE") or home / "miniforge3/bin/conda").parent.parent, "envs/*"),
+        (conda, "envs/*"),
         ("/opt/python", "*"),
         (os.environ.get("RUNNER_TOOL_CACHE") or "/opt/hostedtoolcache", "Python/*/*"),
     )
-    for folder, pattern in stores:
-        yield from (
-            str(path) for name in names for path in sorted(Path(folder).glob(f"{pattern}/bin/{name}"), reverse=True)
-        )
+    for folder, prefixes in stores:
+        for name in names:
+            yield from map(str, sorted(Path(folder).glob(f"{prefixes}/bin/{name}"), reverse=True))

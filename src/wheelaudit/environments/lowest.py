@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from wheelaudit.environments.installers import Refused, Uv
+from wheelaudit.environments.installers import Refused
 from wheelaudit.environments.interpreter import OLDEST_MINOR, Interpreter, installed_pythons
+from wheelaudit.environments.uv import Uv
 from wheelaudit.model.markers import admitted_pythons
 from wheelaudit.model.metadata import applicable_requirements
 from wheelaudit.model.package import Package
@@ -57,17 +58,20 @@ def lowest_pins(package: Package, uv: Uv, wheels: Sequence[str], added: Sequence
     projects = sorted({canonicalize_name(requirement.name) for requirement in direct})
     if not projects:
         return []
-    files = [text for text in added if "://" in text]
-    limits = [text for text in added if "://" not in text]
+    files = [text for text in added if _names_a_file(text)]
+    limits = [text for text in added if not _names_a_file(text)]
     try:
         pins = uv.resolve_lowest([*wheels, *files, *map(str, direct)], limits, projects)
     except Refused as refusal:
-        account = " ".join(str(refusal).split())
-        raise Unavailable(f"the lowest versions of its requirements cannot be had as wheels: {account}") from refusal
+        reason = f"the lowest versions of its requirements cannot be had as wheels: {refusal.in_one_line}"
+        raise Unavailable(reason) from refusal
     lowest = []
     for pin in pins:
-        project, is_versioned, version = pin.partition("==")
-        if is_versioned and project in projects:
+        if pin.version and pin.project in projects:
             # Without its local label, so that the build of the right variant can still be chosen.
-            lowest.append(f"{project}=={version.partition('+')[0]}")
+            lowest.append(f"{pin.project}=={pin.version.partition('+')[0]}")
     return lowest
+
+
+def _names_a_file(requirement: str) -> bool:
+    return "://" in requirement or requirement.startswith("./")

@@ -1,17 +1,28 @@
-"""Resolved requirements, and the files on this machine behind them, which can change under one name."""
+"""Requirements as a resolver has settled them."""
 
-import hashlib
 import re
-import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from packaging.utils import canonicalize_name
 
-from wheelaudit.config.pip import PipSettings
-from wheelaudit.model.metadata import parse_wheel_name
+
+@dataclass(frozen=True)
+class Pin:
+    project: str
+    # One of the two is given. The URL may be a path from the run's folder, as in ./name.whl.
+    version: str | None = None
+    url: str | None = None
+    # The projects that require it.
+    wanted_by: tuple[str, ...] = ()
+
+    @property
+    def requirement(self) -> str:
+        if self.url:
+            return f"{self.project} @ {self.url}"
+        # ==2.13.0 would admit 2.13.0+cpu again.
+        return f"{self.project}==={self.version}"
 
 
 def project_of(requirement: str) -> str:
@@ -21,33 +32,14 @@ def project_of(requirement: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
 
 
-def local_files(pins: Sequence[str], pip: PipSettings) -> dict[str, list[Path]]:
-    """For each project that may come from this machine: its files in find-links, a local index, or the pin."""
-    found = {project_of(pin): [_local(url) for url in re.findall(r"file://\S+", pin)] for pin in pins}
-    for place in map(_local, (*pip.find_links, *pip.extra_index_urls, pip.index_url or "")):
-        for path in place.iterdir() if place.is_absolute() and place.is_dir() else ():
-            if path.name in found and path.is_dir():
-                found[path.name] += path.iterdir()
-            elif (project := canonicalize_name(path.name.partition("-")[0])) in found and path.is_file():
-                found[project].append(path)
-    return {project: sorted(files) for project, files in found.items() if files}
-
-
-def has_local_wheel(pin: str, files: Sequence[Path]) -> bool:
-    """Whether one of its project's local files is a wheel of the very version that is pinned."""
-    versions = {name.version for file in files if (name := parse_wheel_name(file.name))}
-    return bool(versions) and ("file://" in pin or pin.partition("==")[2] in versions)
-
-
-def environment_key(python: Path, pins: Sequence[str], pip: PipSettings) -> str:
-    """Equal for two runs only if they would install the same files."""
-    files = [python, *(path for paths in local_files(pins, pip).values() for path in paths if path.exists())]
-    stamps = [(str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in files]
-    # A source folder can change without any sign at its top.
-    unique = time.time_ns() if any(path.is_dir() for path in files) else 0
-    sources = (pip.index_url, pip.extra_index_urls, pip.find_links, pip.no_binary)
-    return hashlib.sha256(repr((pins, sources, stamps, unique)).encode()).hexdigest()[:24]
-
-
-def _local(place: str) -> Path:
-    return Path(url2pathname(urlsplit(place).path) if place.startswith("file:") else place)
+def in_install_order(pins: Sequence[Pin]) -> list[Pin]:
+    """As pip installs them, which decides who gets a path that two of them own: each after all that it requires."""
+    depths = {pin.project: 0 for pin in pins}
+    # One round for each link of the longest chain. A cycle would go on for ever.
+    for _ in pins:
+        before = dict(depths)
+        for pin in pins:
+            depths[pin.project] = 1 + max((before.get(project, 0) for project in pin.wanted_by), default=0)
+        if depths == before:
+            break
+    return sorted(pins, key=lambda pin: (depths[pin.project], pin.project), reverse=True)

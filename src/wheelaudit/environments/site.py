@@ -1,16 +1,12 @@
 """A place where a package is installed, ready to be probed."""
 
-import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wheelaudit.environments.folders import walk
 from wheelaudit.model.run import Environment, Timing
-
-# In the scratch folder: the checksum of each .pyc that the probe saw Python itself write.
-BYTECODE_LOG = "bytecode.jsonl"
 
 _LIBRARY_NAME = re.compile(r"\.so(?:\.\d[\w.-]*)?$")
 
@@ -43,14 +39,17 @@ class Site:
 
     def shown(self, path: str) -> str:
         """A path without the part that differs from run to run."""
-        home = next((home for home in self._homes if path.startswith(home)), "")
-        return path.removeprefix(home)
+        for home in self._homes:
+            if path.startswith(home):
+                return path.removeprefix(home)
+        return path
 
     @cached_property
     def _homes(self) -> tuple[str, ...]:
+        folders = [self.root, *self.site_packages]
         # The prefix of a system Python is /usr, which is the host itself.
-        is_own = (self.prefix / "pyvenv.cfg").exists() or self.is_conda
-        folders = (self.root, *self.site_packages, *([self.prefix] if is_own else []))
+        if (self.prefix / "pyvenv.cfg").exists() or self.is_conda:
+            folders.append(self.prefix)
         return tuple(f"{folder.resolve()}/" for folder in folders)
 
     @cached_property
@@ -58,19 +57,8 @@ class Site:
         """Every shared library in the environment, by file name."""
         folders = [self.prefix / "lib"] if self.is_conda else self.site_packages
         found: dict[str, list[str]] = {}
-        for entry in (entry for folder in folders for entry in walk(folder.resolve())):
-            if ".so" in entry.name and _LIBRARY_NAME.search(entry.name) and "/stubs/" not in entry.path:
-                found.setdefault(entry.name, []).append(entry.path)
-        return {name: sorted(paths) for name, paths in found.items()}
-
-
-def walk(folder: Path) -> Iterator["os.DirEntry[str]"]:
-    """Everything below a folder, parents first, without following links."""
-    pending = [str(folder)] if folder.is_dir() else []
-    while pending:
-        try:
-            entries = list(os.scandir(pending.pop()))
-        except OSError:
-            continue
-        pending += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-        yield from entries
+        for folder in folders:
+            for entry in walk(folder.resolve()):
+                if _LIBRARY_NAME.search(entry.name) and "/stubs/" not in self.shown(entry.path):
+                    found.setdefault(entry.name, []).append(entry.path)
+        return {name: sorted(found[name]) for name in sorted(found)}

@@ -1,13 +1,29 @@
-"""Auditing the packages of one call."""
+"""Auditing the packages of one call, several at once."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from wheelaudit.config.settings import Settings
+from wheelaudit.environments import sharing
 from wheelaudit.model.report import PackageReport
+from wheelaudit.support.process import usable_cores
+from wheelaudit.support.threads import in_parallel
+
+# Each job may import torch, in half a gigabyte, and a container often sees more cores than it may use.
+_MOST_JOBS_BY_DEFAULT = 8
 
 
 def audit_each(
     paths: Sequence[Path], audit_file: Callable[[Path], PackageReport], settings: Settings
 ) -> list[PackageReport]:
-    return [audit_file(path) for path in paths]
+    """The reports in the order of `paths`. Jobs are threads: they mostly wait for installers and imports."""
+    jobs = settings.options().jobs or min(usable_cores(), _MOST_JOBS_BY_DEFAULT)
+    with sharing.session() as session:
+        session.waiting = list(paths)
+
+        def job(path: Path) -> PackageReport:
+            session.waiting.remove(path)
+            return sharing.undisturbed(partial(audit_file, path))
+
+        return in_parallel(job, paths, jobs)

@@ -7,11 +7,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.threads import stop_if_cancelled
 
 KEPT_OUTPUT = 4 << 20
 _POLL_SECONDS = 0.1
@@ -35,7 +36,9 @@ class Outcome(NamedTuple):
     @property
     def ending(self) -> str:
         """How the process ended, as in `was killed by SIGSEGV`."""
-        return f"timed out after {self.seconds:.0f} s" if self.timed_out else describe_status(self.status)
+        if self.timed_out:
+            return f"timed out after {self.seconds:.0f} s"
+        return describe_status(self.status)
 
 
 def describe_status(status: int) -> str:
@@ -59,6 +62,7 @@ def run(
 
     `give_up` is polled, and ends the command as a timeout does. Raises Unavailable if it cannot start.
     """
+    stop_if_cancelled()
     started = time.monotonic()
     try:
         process = subprocess.Popen(
@@ -81,28 +85,11 @@ def run(
         waiter.start()
         while waiter.is_alive() and not timed_out:
             waiter.join(_POLL_SECONDS)
+            stop_if_cancelled()
             timed_out = waiter.is_alive() and (time.monotonic() - started > timeout or give_up())
     finally:
         _kill_group(process)
     return Outcome(process.returncode, stdout.text(), stderr.text(), time.monotonic() - started, timed_out)
-
-
-@contextlib.contextmanager
-def alongside(command: Sequence[str | Path], env: Mapping[str, str]) -> Iterator[None]:
-    """Run a helper, whose failure does not matter, until the block ends."""
-    done = threading.Event()
-
-    def work() -> None:
-        with contextlib.suppress(Unavailable):
-            run(command, timeout=float("inf"), env=env, give_up=done.is_set)
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def usable_cores() -> int:

@@ -1,0 +1,130 @@
+"""Walking, naming, locking and removing the folders of the cache."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from wheelaudit.support.threads import stop_if_cancelled
+
+_POLL_SECONDS = 0.01
+
+
+def signed(name: str) -> str:
+    """The name with a checksum of itself.
+
+    It proves that wheelaudit made a file or folder, and unlike a marker file it survives any damage inside.
+    """
+    checksum = hashlib.sha256(os.fsencode(f"wheelaudit {name}")).hexdigest()
+    return f"{name}-{checksum[:8]}"
+
+
+def unique_name() -> str:
+    return signed(os.urandom(6).hex())
+
+
+def made_by_us(parent: Path) -> list[Path]:
+    return [path for path in children(parent) if path.name == signed(path.name.rpartition("-")[0])]
+
+
+def children(parent: Path) -> list[Path]:
+    try:
+        return sorted(parent.iterdir())
+    except OSError:
+        return []
+
+
+def walk(folder: Path) -> Iterator["os.DirEntry[str]"]:
+    """Everything below a folder, parents first, without following links."""
+    pending = [str(folder)]
+    while pending:
+        try:
+            entries = list(os.scandir(pending.pop()))
+        except OSError:
+            continue
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+            yield entry
+
+
+def files_below(folder: Path) -> list[str]:
+    """Their paths from the folder. A link counts as a file."""
+    start = len(str(folder)) + 1
+    return [entry.path[start:] for entry in walk(folder) if not entry.is_dir(follow_symlinks=False)]
+
+
+def size_of(*places: Path, counted: set[int] | None = None) -> int:
+    """A file with several names counts once. `counted` carries their inodes from call to call."""
+    if counted is None:
+        counted = set()
+    total = 0
+    for place in places:
+        for path in [str(place), *(entry.path for entry in walk(place))]:
+            with contextlib.suppress(OSError):  # another run may be removing it
+                status = os.lstat(path)
+                if not stat.S_ISDIR(status.st_mode) and status.st_ino not in counted:
+                    counted.add(status.st_ino)
+                    total += status.st_size
+    return total
+
+
+def last_used(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if not path.exists():
+        return
+    # Imported code may have left read-only folders.
+    with contextlib.suppress(OSError):
+        path.chmod(0o700)
+        for entry in walk(path):
+            if entry.is_dir(follow_symlinks=False):
+                os.chmod(entry.path, 0o700)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    """A reader sees the old content or the new, never a part."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_text(json.dumps(value))
+    draft.replace(path)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for a lock that holds among threads and processes alike."""
+    lock = filelock.FileLock(path)
+    while True:
+        with contextlib.suppress(filelock.Timeout):
+            lock.acquire(timeout=10 * _POLL_SECONDS, poll_interval=_POLL_SECONDS)
+            break
+        stop_if_cancelled()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with filelock.FileLock(path, timeout=0):
+            return False
+    except OSError:  # held, or not ours to open
+        return True

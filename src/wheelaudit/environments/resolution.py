@@ -1,0 +1,119 @@
+"""Settling what to install beside a wheel, and whose fault it is when that fails."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wheelaudit.accelerators.torch import TORCH, suits
+from wheelaudit.config.pip import PipSettings
+from wheelaudit.environments import torch_choice
+from wheelaudit.environments.installers import Refused, is_url
+from wheelaudit.environments.pins import Pin, project_of
+from wheelaudit.environments.pip import Pip
+from wheelaudit.environments.stocking import cached_versions
+from wheelaudit.environments.torch_choice import HINT, TorchChoice
+from wheelaudit.environments.uv import Uv
+from wheelaudit.environments.workspace import Workspace
+from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.package import Package
+from wheelaudit.model.report import PackageReport
+from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.text import redact
+
+_MOST_TORCH_TRIES = 4
+_MOST_PROJECTS_ASKED = 8
+# How uv and pip name a project of which they found too little, and how pip names a file that is no wheel.
+_NOT_FOUND = re.compile(
+    r"([\w.-]+) was not found|(?:no versions? of|Because only|No matching distribution found for) ([\w.-]+)"
+)
+_NO_WHEEL = re.compile(r"Wheel '([\w.-]+)' located at")
+
+
+@dataclass(frozen=True)
+class Resolution:
+    # What the installer was asked for, and what that comes to.
+    requirements: tuple[str, ...]
+    pins: tuple[Pin, ...]
+
+    @property
+    def torch(self) -> str | None:
+        return next((pin.version for pin in self.pins if pin.project == TORCH), None)
+
+
+@dataclass(frozen=True)
+class Resolver:
+    installer: Uv | Pip
+    space: Workspace
+    summary: PackageReport
+    torch: TorchChoice
+    # The wheel and its siblings, as paths from the run's folder.
+    wheels: Sequence[str]
+
+    def resolve(self, added: Sequence[str]) -> Resolution:
+        first = self._with(added)
+        if not first.torch or not torch_choice.could_be_bettered(first.torch, first.pins, self.summary):
+            return first
+        return self._with_torch_of_the_variant(added, first) or self._without_wrong_torch(added, first)
+
+    def _with_torch_of_the_variant(self, added: Sequence[str], first: Resolution) -> Resolution | None:
+        pip = self.installer.pip
+        builds = torch_choice.labelled_builds(pip, self.installer.interpreter)
+        if pip.offline:
+            builds += cached_versions(TORCH, self.space)
+        candidates = torch_choice.best_first(builds, first.torch or "", self.torch, self.summary)
+        for version in candidates[:_MOST_TORCH_TRIES]:
+            if version == first.torch:
+                return first
+            # Some other requirement may rule this one out.
+            with contextlib.suppress(Refused, Unavailable):
+                return self._try([*added, f"{TORCH}=={version}"])
+        return None
+
+    def _without_wrong_torch(self, added: Sequence[str], resolution: Resolution) -> Resolution:
+        """A label wins over the plain release, so 2.13.0+cpu would shadow a 2.13.0 that is for a GPU."""
+        for _ in range(_MOST_TORCH_TRIES):
+            variant = torch_choice.labelled_variant(resolution.torch or "")
+            if self.torch.explicit or variant is None or suits(variant, self.summary):
+                break
+            added = [*added, f"{TORCH}!={resolution.torch}"]
+            resolution = self._with(added)
+        return resolution
+
+    def _with(self, added: Sequence[str]) -> Resolution:
+        """What wheelaudit or the user added must not fail the package."""
+        try:
+            return self._try(added)
+        except Refused as refusal:
+            if not added:
+                raise
+            self._try([])  # raises again if the fault is the package's own
+            message = f"cannot add {redact(', '.join(added))}: {refusal.in_one_line}"
+            if self.torch.requirement and not self.torch.explicit:
+                message += f"; {HINT}"
+            raise Unavailable(message) from refusal
+
+    def _try(self, added: Sequence[str]) -> Resolution:
+        requirements = (*self.wheels, *added)
+        own = project_of(self.summary.name)
+        pins = [pin for pin in self.installer.resolve(requirements) if pin.project != own]
+        return Resolution(requirements, tuple(pins))
+
+
+def require_sound_indexes(refusal: Refused, package: Package, pip: PipSettings) -> None:
+    """Raises Unavailable if an index is to blame.
+
+    Installers take a refused login, or a page that lists nothing, to mean that there is no such project.
+    """
+    for name in _NO_WHEEL.findall(refusal.in_one_line):
+        if project_of(name) != project_of(package.name):
+            raise Unavailable(f"the requirement {name} does not unpack: {refusal.in_one_line}")
+    if pip.offline or (pip.no_index and not any(map(is_url, pip.find_links))):
+        return
+    from wheelaudit.archive.index import Indexes
+
+    named = [project_of("".join(groups)) for groups in _NOT_FOUND.findall(refusal.in_one_line)]
+    projects = list(dict.fromkeys([*named, *required_projects(package)]))
+    with contextlib.closing(Indexes(pip)) as indexes:
+        for project in projects[:_MOST_PROJECTS_ASKED]:
+            indexes.files_of(project)

@@ -1,0 +1,96 @@
+"""What the audits of one call share, and what happens when one of them spoils it."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from wheelaudit.environments.cache import Cache
+
+Result = TypeVar("Result")
+
+
+class Disturbed(Exception):
+    """Files that an environment shares with others changed while it was in use, so its results prove nothing."""
+
+    def __init__(self, projects: Iterable[str]) -> None:
+        self.projects = frozenset(projects)
+        super().__init__(f"files of {', '.join(sorted(self.projects))} changed during the audit")
+
+
+@dataclass(frozen=True)
+class Unshared:
+    """The projects whose files an environment must copy, where it would otherwise link to them."""
+
+    projects: frozenset[str] = frozenset()
+    everything: bool = False
+
+    def covers(self, project: str) -> bool:
+        return self.everything or project in self.projects
+
+
+@dataclass
+class Session:
+    """One call of wheelaudit."""
+
+    # The packages whose audit has not begun.
+    waiting: list[Path] = field(default_factory=list)
+    # The caches in use, by the folder and the bound that were asked for.
+    caches: dict[tuple[Path, int], "Cache"] = field(default_factory=dict)
+    # The keys of what this call put in a cache.
+    installed: set[str] = field(default_factory=set)
+    # The keys of downloads that have no hash, by origin. Each is fetched once in a call.
+    fetched: dict[str, str] = field(default_factory=dict)
+    at_end: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_session: ContextVar[Session | None] = ContextVar("session", default=None)
+_unshared: ContextVar[Unshared | None] = ContextVar("unshared", default=None)
+
+
+@contextlib.contextmanager
+def session() -> Iterator[Session]:
+    """The session in progress, or one that lasts for the block."""
+    current = _session.get()
+    if current:
+        yield current
+        return
+    current = Session()
+    token = _session.set(current)
+    try:
+        with current.at_end:
+            yield current
+    finally:
+        _session.reset(token)
+
+
+def unshared() -> Unshared | None:
+    """None on the first attempt at an audit."""
+    return _unshared.get()
+
+
+def undisturbed(audit: Callable[[], Result]) -> Result:
+    """Repeat an audit that was disturbed: on copies of the projects that changed, and then of all.
+
+    Nothing tells which audit made the change, so the culprit is repeated too. It then harms only its copy.
+    """
+    try:
+        return audit()
+    except Disturbed as disturbance:
+        changed = disturbance.projects
+    with contextlib.suppress(Disturbed):
+        return _on_copies(audit, Unshared(changed))
+    return _on_copies(audit, Unshared(everything=True))
+
+
+def _on_copies(audit: Callable[[], Result], copies: Unshared) -> Result:
+    token = _unshared.set(copies)
+    try:
+        return audit()
+    finally:
+        _unshared.reset(token)

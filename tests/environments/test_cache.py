@@ -1,0 +1,137 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers.running import cli, said, succeed, validate
+from helpers.wheels import build_wheel
+
+import wheelaudit
+from wheelaudit.environments.folders import size_of
+from wheelaudit.environments.uv import find_uv
+
+pytestmark = pytest.mark.usefixtures("no_index", "cache")
+
+LARGE = 1_000_000
+DEP = {"dep/__init__.py": "V = 1", "dep/data": b"x" * LARGE}
+CHECKS_DEP = "import dep; assert dep.V == 1; assert set(open(dep.__path__[0] + '/data').read()) == {'x'}"
+
+
+def user_of_dep(code=CHECKS_DEP, requires=("dep",), **options):
+    return validate(build_wheel(".", {"demo/__init__.py": code}, requires=requires), **options)
+
+
+def files_in(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+
+
+def test_dependencies_and_their_bytecode_are_reused_but_a_rebuilt_one_is_not(cache):
+    wheel = build_wheel("deps", DEP, name="dep")
+    assert not user_of_dep(find_links="deps").run.environment.reused
+    compiled = "import glob, os; assert glob.glob(os.path.dirname(__file__) + '/../dep/__pycache__/*.pyc')"
+    again = user_of_dep(compiled, find_links="deps")
+    assert (again.verdict, again.run.environment.reused) == ("pass", True)
+    assert not list(cache.rglob("demo*"))
+    before = wheel.stat()
+    build_wheel("deps", {**DEP, "dep/__init__.py": "V = 2"}, name="dep")
+    os.utime(wheel, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "AssertionError" in said(user_of_dep(find_links="deps"), "import-failed")
+
+
+@pytest.mark.parametrize("gives_hashes", [True, False])
+def test_other_bytes_under_the_same_name_on_an_index(index, gives_hashes):
+    wheel = build_wheel("remote", DEP, name="dep")
+    index.add(wheel)
+    if not gives_hashes:
+        index.page = f'<a href="/files/{wheel.name}">{wheel.name}</a>'.encode()
+    assert [user_of_dep().run.environment.reused for _ in range(2)] == [False, True]
+    assert user_of_dep(offline=True).verdict == "pass"
+    index.add(build_wheel("remote", {**DEP, "dep/__init__.py": "V = 2"}, name="dep"))
+    assert user_of_dep().verdict == "fail"
+
+
+def test_a_download_takes_its_room_once_whatever_is_installed_beside_it(cache, index):
+    index.add(build_wheel("remote", DEP, name="dep"), build_wheel("remote", name="small"))
+    assert user_of_dep().verdict == "pass"
+    assert user_of_dep(f"{CHECKS_DEP}; import small", ["dep", "small"]).verdict == "pass"
+    assert LARGE < size_of(cache) < 1.25 * LARGE
+    assert "small" in said(user_of_dep("import small"), "import-failed")
+
+
+def test_with_no_cache_one_call_still_installs_a_dependency_once(cache):
+    build_wheel("deps", DEP, name="dep")
+    note = f"import dep, os; print(os.stat(dep.__file__).st_mtime_ns, file=open({os.path.abspath('times')!r}, 'a'))"
+    for name in ("one", "two", "three"):
+        build_wheel("dist", {f"{name}/__init__.py": note}, name=name, requires=["dep"])
+    assert wheelaudit.audit("dist", find_links="deps", cache_size=0).verdict == "pass"
+    assert len(set(Path("times").read_text().split())) == 1
+    assert not cache.exists()
+
+
+def empty_every_file(cache):
+    for path in files_in(cache):
+        path.write_bytes(b"")
+
+
+def alter_the_dependency(cache):
+    for path in cache.glob("**/dep/__init__.py"):
+        path.write_text("V = 2")
+
+
+def lose_a_large_file(cache):
+    next(cache.glob("*/packages/**/dep/data")).unlink()
+
+
+def put_files_where_folders_were(cache):
+    for path in [*cache.glob("*/packages/*"), *cache.glob("*/environments/*"), *cache.glob("*/downloads/*")]:
+        shutil.rmtree(path)
+        path.write_text("")
+
+
+@pytest.mark.parametrize(
+    "damage", [empty_every_file, alter_the_dependency, lose_a_large_file, put_files_where_folders_were]
+)
+def test_a_damaged_cache_heals(cache, index, damage):
+    index.add(build_wheel("remote", DEP, name="dep"))
+    user_of_dep()
+    damage(cache)
+    assert user_of_dep().verdict == "pass"
+
+
+def test_a_cache_restored_from_an_archive_serves_offline(cache, index):
+    index.add(build_wheel("remote", DEP, name="dep"))
+    user_of_dep()
+    succeed("tar", "cf", "cache.tar", cache.name)
+    shutil.rmtree(cache)
+    succeed("tar", "xf", "cache.tar")
+    assert user_of_dep(offline=True).verdict == "pass"
+
+
+def test_the_bound_holds_and_only_our_own_files_are_removed(cache):
+    build_wheel("deps", DEP, name="dep")
+    user_of_dep(find_links="deps", keep_env=True)
+    parts = ("packages", "environments", "downloads", "downloads/uv", "downloads/pip", "exports", "runs", "kept")
+    foreign = []
+    for folder in (cache / layout / part for layout in ("", "v2") for part in ("", *parts)):
+        for name in ("mine.txt", "exp-12345678/lock", "wheelaudit-old_logs/x"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text("")
+            foreign.append(folder / name)
+    user_of_dep(find_links="deps", cache_size="1kB")
+    assert not list(cache.glob("*/packages/dep*"))
+    user_of_dep(find_links="deps")
+    assert str(cache) in cli("cache", "clear").stdout
+    assert files_in(cache) == sorted(foreign)
+
+
+def test_a_cache_of_the_first_release_serves_offline_and_is_bounded(cache, index):
+    index.add(build_wheel("remote", DEP, name="dep"))
+    flags = ("--no-config", "--cache-dir", cache / "downloads/uv", "--index-url", index.url, "--link-mode=copy")
+    succeed(find_uv(), "pip", "install", *flags, "--target", "elsewhere", "dep")
+    for name in (f"environments/{'a' * 24}-wheelaudit-abcd1234/size", "runs/wheelaudit-abcd_234/lock"):
+        (cache / name).parent.mkdir(parents=True)
+        (cache / name).write_text("1")
+    assert user_of_dep(offline=True).verdict == "pass"
+    assert user_of_dep(cache_size=int(1.5 * LARGE)).verdict == "pass"
+    assert not [*files_in(cache / "downloads"), *files_in(cache / "environments"), *files_in(cache / "runs")]
+    assert list(cache.glob("v2/packages/dep*"))

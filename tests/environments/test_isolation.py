@@ -1,0 +1,126 @@
+"""Nothing that one package does to a dependency may reach another audit."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from helpers.running import cli, validate
+from helpers.wheels import build_wheel
+
+import wheelaudit
+
+pytestmark = pytest.mark.usefixtures("no_index", "cache")
+
+PRELUDE = """
+import dep, marshal, os, time
+data = dep.__path__[0] + "/data"
+
+def overwrite(path, content, at=0):
+    before = os.stat(path)
+    with open(path, "r+b") as file:
+        file.seek(at)
+        file.write(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+def wait_for(name):
+    while not os.path.exists(f"{HERE}/{name}"):
+        time.sleep(0.01)
+
+def announce(name):
+    open(f"{HERE}/{name}", "w").close()
+"""
+FINDS_DEP_WHOLE = """
+assert dep.V == 1
+assert set(open(data).read()) == {"x"}
+assert os.stat(data).st_mode & 0o500 == os.stat(dep.__path__[0]).st_mode & 0o500 == 0o500
+"""
+MISCHIEF = {
+    "edit a module": "overwrite(dep.__file__, b'V = 2')",
+    "forge bytecode": "overwrite(dep.__cached__, marshal.dumps(compile('V = 2', '', 'exec')), at=16)",
+    "add a file": "open(dep.__path__[0] + '/../x.pth', 'w').write('import dep; dep.V = 2')",
+    "edit a shared file": "overwrite(data, b'y')",
+    "chmod": "os.chmod(data, 0); os.chmod(dep.__path__[0], 0o300)",
+    "delete": "os.remove(data); os.remove(dep.__file__)",
+    "replace": "open(data + '2', 'w').write('y'); os.replace(data + '2', data)",
+}
+
+
+@pytest.fixture(autouse=True)
+def dependency(isolated):
+    build_wheel("deps", {"dep/__init__.py": "V = 1", "dep/data": b"x" * 100_000}, name="dep")
+
+
+def wheel(name, code):
+    text = f"HERE = {os.getcwd()!r}\n{PRELUDE}\n{code}"
+    return build_wheel("dist", {f"{name}/__init__.py": text}, name=name, requires=["dep"])
+
+
+@pytest.mark.parametrize("mischief", MISCHIEF)
+def test_nothing_reaches_a_later_run(mischief):
+    assert validate(wheel("culprit", MISCHIEF[mischief]), find_links="deps").verdict == "pass"
+    assert validate(wheel("victim", FINDS_DEP_WHOLE), find_links="deps").verdict == "pass"
+
+
+def culprit_and_victim(afterwards=""):
+    """The victim looks while the file is spoiled."""
+    spoil = "wait_for('started'); overwrite(data, b'y'); announce('spoiled'); wait_for('seen')"
+    look = "announce('started'); wait_for('spoiled'); text = open(data).read(); announce('seen')"
+    return wheel("culprit", f"{spoil}\n{afterwards}"), wheel("victim", f"{look}\nassert 'y' not in text")
+
+
+@pytest.mark.parametrize("afterwards", ["", "overwrite(data, b'x')"], ids=["left spoiled", "put back"])
+def test_nothing_reaches_the_job_beside_it(afterwards):
+    report = wheelaudit.audit(culprit_and_victim(afterwards), find_links="deps", jobs=2)
+    assert [each.verdict for each in report.wheels] == ["pass", "pass"]
+
+
+def test_nothing_reaches_another_process():
+    with ThreadPoolExecutor(2) as pool:
+        runs = list(pool.map(lambda path: cli(path, "-f", "deps"), culprit_and_victim()))
+    assert [run.returncode for run in runs] == [0, 0]
+    assert not list(Path("my cache").glob("*/runs/*"))
+
+
+def test_a_job_that_starts_and_ends_beside_another_does_not_make_it_repeat():
+    note = "print(os.path.dirname(__file__), file=open(HERE + '/sites', 'a'))"
+    wheels = [wheel("a", f"{note}; announce('a'); wait_for('c')"), wheel("b", "wait_for('a')")]
+    wheels.append(build_wheel("dist", {"c/__init__.py": f"open({os.path.abspath('c')!r}, 'w')"}, name="c"))
+    assert wheelaudit.audit(wheels, find_links="deps", jobs=2).verdict == "pass"
+    assert len(set(Path("sites").read_text().splitlines())) == 1
+
+
+def test_reports_do_not_depend_on_jobs():
+    for name, code in (("a", "time.sleep(0.3)"), ("b", "assert dep.V == 2"), ("c", "")):
+        wheel(name, code)
+
+    def reports(jobs):
+        done = cli("dist", "-f", "deps", "--format", "json", "--jobs", jobs, "--cache-dir", f"cache{jobs}")
+        wheels = json.loads(done.stdout)["wheels"]
+        for each in wheels:
+            del each["run"]["timings"]
+        return wheels
+
+    assert reports(1) == reports(3)
+
+
+def test_the_later_distribution_gets_a_path_that_two_own_and_both_keep_their_record():
+    build_wheel("deps", {"common.py": "OWNER = 'base'", "big": b"b" * 100_000}, name="base")
+    build_wheel("deps", {"common.py": "OWNER = 'over'"}, name="over", requires=["base"])
+
+    def audit(owner, requires, files=()):
+        code = f"import common; assert common.OWNER == {owner!r}"
+        report = validate(
+            build_wheel(".", {"demo/__init__.py": code, **dict(files)}, requires=requires), find_links="deps"
+        )
+        assert report.level == "imported"
+        return report
+
+    audit("base", ["base"])
+    audit("over", ["base", "over"])
+    report = audit("demo", ["over"], {"common.py": "OWNER = 'demo'", "big": b"d"})
+    assert "file-collision" in {finding.rule for finding in report.findings}
+    assert {name for name, _ in report.run.environment.packages} == {"base", "over", "demo"}
+    audit("base", ["base"])
+    assert [path.read_bytes() for path in Path("my cache").glob("*/packages/**/big")] == [b"b" * 100_000]
