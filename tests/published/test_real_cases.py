@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 from helpers import needs
+from helpers.compilers import cuda
 from helpers.published import ROOT, NotPublished, corpus_wheel, download
 from helpers.running import cli_json, fired, inspect, run, said, succeed, validate
+from helpers.wheels import build_wheel, loader
 
 pytestmark = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the published wheels are for Python 3.11")
 large = pytest.mark.large
@@ -52,6 +54,25 @@ class TestBesideCpuTorch:
             "torchvision-0.28.0-cp311-cp311-manylinux_2_28_x86_64.whl", "torchvision==0.28.0", "manylinux_2_28_x86_64"
         )
         assert "wrong torch variant: libc10_cuda.so" in said(validate(wheel, with_=CPU_TORCH), "import-failed")
+
+    def test_operators_and_their_kernels(self):
+        def with_kernels(version, bucket, **options):
+            code = "import torch\nlib = torch.library.Library('ops', 'DEF')\n"
+            for name, keys in {"scale": ("CPU", "CUDA"), "pack_cpu": ("CPU",), **bucket}.items():
+                code += f"lib.define('{name}(Tensor x) -> Tensor')\n"
+                code += "".join(f"lib.impl('{name}', lambda x: x, '{key}')\n" for key in keys)
+            files = {"demo/__init__.py": code + loader("k.so"), "demo/k.so": cuda("sm_80", runtime="static")}
+            return validate(build_wheel(".", files, version=version, requires=[CPU_TORCH]), **options)
+
+        old = with_kernels("0.9", {"bucket": ("CPU", "CUDA"), "gone": ("CPU", "CUDA")}, output="old.json")
+        assert (fired(old), old.run.operator_kernels["ops::bucket"]) == (set(), ("CPU", "CUDA"))
+        new = with_kernels("1.0", {"bucket": ("CPU",)}, baseline="old.json")
+        assert [item.path for f in new.findings if f.rule == "op-uneven" for item in f.evidence] == ["ops::bucket"]
+        assert "ops::bucket lost its kernel for CUDA\nops::gone is gone" in said(new, "op-dropped")
+        generic = dict.fromkeys(("bucket", "gone"), ("CompositeExplicitAutograd",))
+        assert not fired(with_kernels("1.1", generic, baseline="old.json"))
+        unlisted = with_kernels("1.1", {}, baseline=next(Path().glob("demo-0.9*.whl")))
+        assert any(skip.rule == "op-dropped" and "lists no operators" in skip.reason for skip in unlisted.skipped)
 
     def test_the_example(self):
         python = builder(CPU_TORCH)

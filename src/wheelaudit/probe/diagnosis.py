@@ -110,12 +110,14 @@ class Diagnoser:
     # --- What Python said
 
     def _of_exception(self, error: Raised, step: Step) -> Diagnosis:
+        own_frames = [frame for frame in error.frames if self._plan.is_own_path(frame[0])]
+        file, line = (own_frames or error.frames or [("", 0)])[-1]
         unopened = UNOPENED.search(error.message)
         if unopened and not unopened[1]:
-            needer = Binary(error.file or str(self._plan.site.root), 0, "elf")
+            needer = Binary(file or str(self._plan.site.root), 0, "elf")
             return Diagnosis(Reason.LIBRARIES_MISSING, needs=(self._need(Link(needer.path, unopened[2]), needer),))
         reason, name = self._classify(error, step)
-        place = f"{self._plan.site.shown(error.file)}:{error.line}" if error.file else None
+        place = f"{self._plan.site.shown(file)}:{line}" if file else None
         text = self._shortened(error.message)
         return Diagnosis(reason, name, error_type=error.type, error_text=text, place=place, output=self._output(step))
 
@@ -192,6 +194,9 @@ def root_error(chain: Sequence[Raised]) -> Raised:
         if _LOADER_ERROR.search(error.message):
             return error
     for error, inner in pairwise(chain):
+        # A look-up that came to nothing says less than the error that was raised about it.
+        if inner.type in ("KeyError", "StopIteration") and "ImportError" in error.kinds:
+            return error
         # A module that is missing in a fallback branch is the fault itself, not the first attempt.
         if not error.has_cause and error.absent_module and inner.absent_module:
             return error

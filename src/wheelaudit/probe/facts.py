@@ -107,6 +107,8 @@ class LibraryOutcome:
     # The operators that it adds and the package's Python calls.
     calls: tuple[OperatorCall, ...] = ()
     diagnosis: Diagnosis | None = None
+    # The import's try failed, and no later one for the same library or for another build of it succeeded.
+    swallowed: bool = False
 
 
 class Reached(Enum):

@@ -27,7 +27,7 @@ class Loads:
         for path, binary in self._plan.shipped.items():
             requested = path in self._requested
             if path in self._swallowed:
-                yield LibraryOutcome(binary.path, Loaded.FAILED, True, diagnosis=self._swallowed[path])
+                yield LibraryOutcome(binary.path, Loaded.FAILED, True, diagnosis=self._swallowed[path], swallowed=True)
             elif path in self._on_import:
                 yield LibraryOutcome(binary.path, Loaded.ON_IMPORT)
             elif path not in self._first_tries:

@@ -29,6 +29,7 @@ Result = Dict[str, Any]
 Work = Callable[[], Result]
 
 MOST_CHAINED_ERRORS = 20
+MOST_FRAMES = 40
 MOST_LOADING_MODULES = 4
 KEPT_OUTPUT = 1 << 16
 NOT_INITIALISED = 3
@@ -152,10 +153,14 @@ def describe_error(error: BaseException) -> Result:
         value = getattr(error, key, None)
         if isinstance(value, (str, os.PathLike)):
             description[key] = os.fsdecode(value)
-    for frame in traceback.extract_tb(error.__traceback__):
-        if frame.filename != __file__ and not frame.filename.startswith("<"):
-            description.update(file=frame.filename, line=frame.lineno, code=frame.line or "")
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_source_file(frame.filename)]
+    description["frames"] = [[frame.filename, frame.lineno] for frame in frames[-MOST_FRAMES:]]
+    description["code"] = (frames[-1].line or "") if frames else ""
     return description
+
+
+def is_source_file(filename: str) -> bool:
+    return filename != __file__ and not filename.startswith("<")
 
 
 # --- Watching what Python loads

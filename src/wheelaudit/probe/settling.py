@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wheelaudit.linking.needs import Links, Need, Source, Status, SymbolNeed, Use
+from wheelaudit.linking.uses import unnumbered
 from wheelaudit.probe.facts import Attempt, LibraryOutcome, Loaded, Trial
 
 # That such a library was found on this machine says nothing of a user's.
@@ -27,6 +28,8 @@ class _Settling:
         for setback in trial.setbacks_of(Attempt.IMPORT):
             self._named_by_import.update((need.needer, need.name) for need in setback.diagnosis.needs)
             self._named_by_import.update((need.needer, need.name) for need in setback.diagnosis.symbols)
+        # Of several numbered builds, such as one for each torch, only one is meant to load.
+        self._working_builds = {unnumbered(each.path) for each in trial.libraries if each.diagnosis is None}
         self._nothing_loads = len(self._failures) == len(trial.libraries)
 
     def needs(self) -> Iterator[Need]:
@@ -35,7 +38,7 @@ class _Settling:
         for outcome in self._failures:
             for need in outcome.diagnosis.needs if outcome.diagnosis else ():
                 key = (need.needer, need.name)
-                if key not in observed or outcome.requested:
+                if key not in observed or outcome.swallowed:
                     observed[key] = self._observed(need, static.get(key), outcome)
         yield from observed.values()
         for key, need in static.items():
@@ -46,7 +49,7 @@ class _Settling:
     def _observed(self, need: Need, static: Need | None, outcome: LibraryOutcome) -> Need:
         if static and static.supply.source in _MORE_TELLING:
             need = replace(need, supply=static.supply)
-        if outcome.requested:
+        if outcome.swallowed:
             return replace(need, use=Use.ON_IMPORT)
         # A part that the import leaves out is optional only if some other part works, and it lacks nothing of ours.
         is_optional = not self._nothing_loads and need.supply.source is not Source.OUT_OF_REACH
@@ -73,10 +76,10 @@ class _Settling:
                 continue
             if outcome is None or outcome.loaded is Loaded.FAILED:  # a library that loaded has all that it needs
                 judged_statically.add(symbol.needer)
-                yield replace(symbol, use=Use.ON_IMPORT) if outcome and outcome.requested else symbol
+                yield replace(symbol, use=Use.ON_IMPORT) if outcome and outcome.swallowed else symbol
         for outcome in self._failures:
             # Where the import asked for the library, its failure is the import's.
-            if outcome.diagnosis and not outcome.requested:
+            if outcome.diagnosis and not outcome.swallowed and unnumbered(outcome.path) not in self._working_builds:
                 for symbol in outcome.diagnosis.symbols:
                     if symbol.needer not in judged_statically:
                         yield replace(symbol, use=self._links.use_of(outcome.path))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,14 +19,13 @@ class Raised:
     type: str
     message: str
     # Its class and all that this derives from.
-    kinds: tuple[str, ...] = ()
+    kinds: Sequence[str] = ()
     has_cause: bool = False
     # The module of an ImportError, and the path of an OSError.
     name: str | None = None
     filename: str | None = None
-    # Where it was raised.
-    file: str | None = None
-    line: int | None = None
+    # The files and lines that led to it, and the code that raised it.
+    frames: Sequence[tuple[str, int]] = ()
     code: str = ""
 
     @property
@@ -54,7 +54,7 @@ class Step:
     @cached_property
     def errors(self) -> list[Raised]:
         """The exception chain, outermost first."""
-        return [Raised(**{**error, "kinds": tuple(error["kinds"])}) for error in self.data.get("errors", ())]
+        return [Raised(**error) for error in self.data.get("errors", ())]
 
     @property
     def mapped(self) -> list[str]:

@@ -1,0 +1,162 @@
+"""What the top-level import leaves out: scripts, offered modules, extension modules and lazy libraries."""
+
+from pathlib import Path
+
+import pytest
+from helpers.compilers import extension, library
+from helpers.running import blocked, fired, said, validate
+from helpers.wheels import build_wheel, loader
+
+pytestmark = pytest.mark.usefixtures("no_index")
+
+SCRIPTS = "demo-1.0.dist-info/entry_points.txt"
+INIT = """
+struct Def { long head[5]; const char *name, *doc; long size; void *rest[5]; };
+void *PyModuleDef_Init(struct Def *), *PyImport_ImportModule(const char *);
+static struct Def definition = {{1}, "_C"};
+void *PyInit__C(void) { %s; return PyModuleDef_Init(&definition); }
+"""
+
+
+def audit(files, requires=(), metadata="", **options):
+    Path("deps").mkdir(exist_ok=True)
+    return validate(build_wheel(".", files, requires=requires, metadata=metadata), find_links="deps", **options)
+
+
+def swallowing(statement):
+    return f"try:\n    {statement}\nexcept (ImportError, OSError):\n    pass\n"
+
+
+def script(code, requires=(), target="demo.cli:main"):
+    files = {"demo/cli.py": code, SCRIPTS: f"[console_scripts]\ndemo = {target}\n"}
+    return audit(files, requires, "Provides-Extra: cli\n")
+
+
+def test_a_script_is_loaded_and_not_called():
+    assert script("def main(): raise SystemExit(9)").findings == ()
+    assert "helper" in said(script("import helper\ndef main(): pass"), "entry-point-broken")
+    assert "cannot be called" in said(script("main = 1"), "entry-point-broken")
+    assert "lacks the function" in said(script("main = 1\ndel main"), "entry-point-broken")
+
+
+def test_a_script_that_needs_an_extra_is_listed_as_not_checked():
+    report = script("import yaml\ndef main(): pass", ["PyYAML; extra == 'cli'"])
+    assert report.findings == ()
+    assert any("demo cannot run without an extra" in skip.reason for skip in report.skipped)
+
+
+def test_the_modules_that_all_offers():
+    def offering(code, requires=()):
+        files = {"demo/__init__.py": "__all__ = ['export', 'VALUE']\nVALUE = 1", "demo/export.py": code}
+        return audit(files, requires, "Provides-Extra: x\n")
+
+    assert fired(report := offering("import helper"), "warning") == {"dependency-undeclared"}
+    assert "add helper to the requirements" in said(report, "dependency-undeclared")
+    assert offering("import helper", ["helper; extra == 'x'"]).findings == ()
+    assert offering("raise ImportError('only on Windows')").findings == ()
+    assert "import demo.export failed" in said(offering("undefined_name"), "import-failed")
+
+
+def test_a_lazy_extension_is_really_imported():
+    def lazy(statement, around=""):
+        return audit({"demo/sub/__init__.py": around, "demo/sub/_C.so": library(INIT % statement)})
+
+    assert not fired(lazy(""))
+    for around in ("", "from . import _C"):
+        assert "SIGSEGV" in said(lazy("*(volatile int *)0 = 1", around), "import-failed")
+    assert "add demo.gone to the wheel" in said(
+        lazy('if (!PyImport_ImportModule("demo.gone")) return 0'), "import-failed"
+    )
+    assert fired(lazy('if (!PyImport_ImportModule("helper")) return 0')) == {"dependency-undeclared"}
+
+
+def test_a_swallowed_error_counts_unless_a_later_try_succeeds():
+    absent = {"demo/__init__.py": loader("image.so", swallow=True), "demo/core.so": library()}
+    assert "it opens demo/image.so, which is not in the package" in said(audit(absent), "import-failed")
+    retried = {"demo/__init__.py": loader("lib/image.so", "image.so", swallow=True), "demo/image.so": library()}
+    assert audit(retried).findings == ()
+    misnamed = {"demo/__init__.py": swallowing("from . import _C"), "demo/_C.so": extension(name="_D")}
+    assert "does not define PyInit__C" in said(audit(misnamed), "import-failed")
+    elsewhere = "import ctypes\n" + swallowing("ctypes.CDLL('/nowhere/libx.so')")
+    assert audit({"demo/__init__.py": elsewhere}).findings == ()
+
+
+def test_of_several_numbered_builds_one_is_enough():
+    files = {
+        "demo/__init__.py": loader("libcore5.so", "libcore4.so", swallow=True),
+        "demo/libcore5.so": library(links=("libcodec.so.5",)),
+        "demo/libcore4.so": library(),
+    }
+    report = audit(files)
+    assert (report.verdict, fired(report)) == ("pass", {"library-missing"})
+
+
+def test_a_lazy_library_that_lacks_an_outside_one_is_one_warning():
+    files = {"demo/__init__.py": "from . import _C", "demo/_C.so": extension()}
+    files["demo/heic.so"] = extension(name="heic", links=("libheif.so.77",))
+    report = audit(files)
+    assert [(f.rule, f.severity) for f in report.findings] == [("library-missing", "warning")]
+    del files["demo/_C.so"], files["demo/__init__.py"]
+    assert fired(audit(files), "error") == {"library-missing"}
+
+
+@pytest.mark.parametrize(("module", "wrapper"), [("__init__", "def load_library():"), ("codec", "if True:")])
+def test_a_library_is_tried_as_its_package_would_load_it(module, wrapper):
+    build_wheel("deps", {"dep/libhelp.so": library(soname="libhelp.so")}, name="dep")
+    code = f"""
+import ctypes, os, dep
+{wrapper}
+    ctypes.CDLL(os.path.join(dep.__path__[0], "libhelp.so"))
+    ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libx.so"))
+"""
+    report = audit({f"demo/{module}.py": code, "demo/libx.so": library(links=("libhelp.so",))}, ["dep"])
+    assert (report.verdict, fired(report), report.run.libraries[0].state) == ("pass", set(), "apart")
+
+
+def test_the_import_after_a_native_requirement():
+    clashing = "int dep_mark __attribute__((weak)); void abort(void);"
+    clashing += "__attribute__((constructor)) void check(void) { if (dep_mark) abort(); }"
+    dep = {
+        "dep/libdep.so": library("int dep_mark = 1;"),
+        "dep/__init__.py": "import ctypes\nctypes.CDLL(__path__[0] + '/libdep.so', ctypes.RTLD_GLOBAL)",
+    }
+    build_wheel("deps", dep, name="dep")
+    files = {"demo/__init__.py": loader("liba.so"), "demo/liba.so": library(clashing)}
+    assert "the import after dep failed" in said(audit(files, ["dep"]), "import-failed")
+    assert audit({**files, "demo/liba.so": library()}, ["dep"]).findings == ()
+
+
+def test_a_smoke_script_imports_a_helper_beside_it_but_not_the_source():
+    Path("checks/demo").mkdir(parents=True)
+    Path("checks/demo/__init__.py").write_text("raise SystemExit('this is the source checkout')")
+    Path("checks/helper.py").write_text("")
+    Path("checks/smoke.py").write_text("import helper, demo")
+    assert audit({}, smoke="checks/smoke.py").verdict == "pass"
+    assert not Path("checks/__pycache__").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("import sys; print('the real reason', file=sys.stderr); raise ImportError", "the real reason"),
+        ("import sys; print('compiled using NumPy 1.x', file=sys.stderr); raise ImportError", "numpy<2"),
+        ("open(__path__[0] + '/' + 'table'[::-1])", "it opens demo/elbat, which is not in the package"),
+        ("import importlib.metadata as m; m.version('helper')", "pass --with helper"),
+        ("import yaml", "pass --with pyyaml"),
+        ("from json import nothing", "Requires-Python"),
+    ],
+)
+def test_a_known_cause_has_its_own_fix(code, words):
+    assert words in said(audit({"demo/__init__.py": code}), "import-failed")
+
+
+def test_a_torch_that_cannot_list_its_operators_is_not_a_pass():
+    torch = {
+        "torch/__init__.py": "import ctypes\nctypes.CDLL(__path__[0] + '/libc10.so')",
+        "torch/version.py": "__version__ = '2.99.0+cpu'",
+        "torch/libc10.so": library(soname="libc10.so"),
+    }
+    build_wheel("deps", torch, name="torch", version="2.99.0")
+    files = {"demo/__init__.py": "import torch\n" + loader("a.so"), "demo/a.so": library(links=("libc10.so",))}
+    assert audit(files, ["torch==2.99.*"]).verdict == "pass"
+    assert "cannot list its operators" in blocked(audit({**files, "demo/b.so": library()}, ["torch==2.99.*"]))

@@ -1,0 +1,40 @@
+import pytest
+
+from wheelaudit.linking.needs import Lack, Need, Source, Status, Supply, SymbolNeed, Use
+from wheelaudit.rules.severity import SEVERITY, library_severity, symbol_severity
+
+
+def test_the_table_is_whole():
+    assert SEVERITY.keys() == {(status, use) for status in Status for use in Use}
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "on_import", "on_demand"),
+    [
+        (Source.PLATFORM, Status.MET, None, None),
+        (Source.COMMON, Status.UNKNOWN, "warning", "warning"),
+        (Source.ABSENT, Status.UNKNOWN, "warning", "warning"),
+        (Source.ABSENT, Status.UNMET, "error", "warning"),
+        (Source.OUT_OF_REACH, Status.UNMET, "error", "warning"),
+        (Source.LIBPYTHON, Status.UNMET, "error", "warning"),
+        (Source.VENDORED_BUT_ABSENT, Status.UNMET, "error", "error"),
+    ],
+)
+def test_libraries(source, status, on_import, on_demand):
+    needs = [Need("a.so", "libb.so", Supply(source, status), use) for use in (Use.ON_IMPORT, Use.ON_DEMAND)]
+    assert list(map(library_severity, needs)) == [on_import, on_demand]
+
+
+@pytest.mark.parametrize(
+    ("lack", "status", "on_import", "on_demand"),
+    [
+        (Lack.NEVER_DEFINED, Status.UNMET, "error", "warning"),
+        (Lack.NEVER_DEFINED, Status.UNKNOWN, "warning", "warning"),
+        (Lack.FRAMEWORK_NOT_LOADED, Status.UNKNOWN, "warning", "warning"),
+        (Lack.NOT_IN_FRAMEWORK, Status.UNMET, "error", "error"),
+        (Lack.OTHER_STRING_ABI, Status.UNMET, "error", "error"),
+    ],
+)
+def test_symbols(lack, status, on_import, on_demand):
+    needs = [SymbolNeed("a.so", "f", lack, status, use) for use in (Use.ON_IMPORT, Use.ON_DEMAND)]
+    assert list(map(symbol_severity, needs)) == [on_import, on_demand]
