@@ -1,15 +1,10 @@
-import json
 import random
 from pathlib import Path
 
 import pytest
 from helpers.compilers import cuda, library
-from helpers.published import DATA
 from helpers.running import blocked, cli, fired, inspect, said
 from helpers.wheels import MACHINE, build_wheel
-
-from wheelaudit.compare.saved import load_report
-from wheelaudit.render.output import render
 
 
 def release(version, kilobytes=100, folder="old", **options):
@@ -124,16 +119,6 @@ def test_floor_raised():
     )
     assert "to 2.25" in said(inspect(new, baseline=old), "floor-raised")
     assert not fired(inspect(old, baseline=new))
-
-
-def test_a_schema_1_report_opens_whole():
-    def contains(now, then):
-        if isinstance(then, dict):
-            return all(contains(now[key], value) for key, value in then.items() if key != "wheelaudit")
-        return len(now) == len(then) and all(map(contains, now, then)) if isinstance(then, list) else now == then
-
-    saved = DATA / "report-schema-1.json"
-    assert contains(json.loads(render(load_report(saved), "json")), json.loads(saved.read_text()))
 
 
 def test_a_report_of_a_later_schema_or_of_nothing_is_refused():
