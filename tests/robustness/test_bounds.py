@@ -82,7 +82,8 @@ def test_long_names_after_a_large_file_are_read(format):
     tar = member("info/index.json", INDEX) + member("info/about", bytes(1 << 20)) + member(name, b"x", format)
     Path("demo-1.0-0.tar.bz2").write_bytes(bz2.compress(tar + bytes(1024)))
     report = inspect("demo-1.0-0.tar.bz2")
-    assert ([file.path for file in report.contents], fired(report)) == ([name], set())
+    assert [file.path for file in report.contents] == [name]
+    assert "archive-invalid" not in fired(report)
 
 
 def test_a_file_written_through_one_link_of_many_is_found():

@@ -43,7 +43,7 @@ def test_the_limit_applies_and_the_report_names_the_file(files, named):
 
 
 def test_the_file_s_name_does_not_depend_on_the_machine(tmp_path, monkeypatch):
-    make({"project/ci/gate.toml": "", "shared.toml": ""})
+    make({"project/ci/gate.toml": LIMIT, "shared.toml": LIMIT})
     monkeypatch.chdir("project")
     given = (tmp_path / "project/ci/gate.toml", Path("ci/../ci/gate.toml"), tmp_path / "shared.toml", None)
     assert [load_settings({}, path).file for path in given] == ["ci/gate.toml", "ci/gate.toml", "shared.toml", None]
@@ -60,6 +60,7 @@ def test_the_file_s_name_does_not_depend_on_the_machine(tmp_path, monkeypatch):
         ("pyproject.toml", f"{TABLE}[[tool.wheelaudti.overrides]]", "'tool.wheelaudti' is not read"),
         ("wheelaudit.toml", f"max-sise = 1\n{TABLE}", "did you mean 'max-size'"),
         ("wheelaudit.toml", f"max-size = 1\n{TABLE}{LIMIT}", "both at the top of the file and under"),
+        ("wheelaudit.toml", "static = true\nmax-size =\u00a01", "a NO-BREAK SPACE stands there"),
         ("wheelaudit.toml", f"max_size = 1\n{LIMIT}", "set twice"),
         ("wheelaudit.toml", 'match-file = "*"', "belongs in a table under"),
         ("wheelaudit.toml", f'{OVERRIDE}match-file = "dist/demo-*"', "write 'demo-*'"),
@@ -93,6 +94,7 @@ def test_a_configuration_behind_a_dangling_link_is_refused():
     [
         ({"a/wheelaudit.toml": "max-size = '1GB'", "a/pyproject.toml": TABLE + LIMIT}, "pyproject.toml sets max-size"),
         ({"a/wheelaudit.toml": "", "a/pyproject.toml": "["}, "pyproject.toml is not valid TOML"),
+        ({"a/wheelaudit.toml": ""}, "wheelaudit.toml sets nothing"),
         ({"a/.wheelaudit.toml": LIMIT}, ".wheelaudit.toml is not read"),
         ({"a/wheelaudit.toml.txt": LIMIT}, "wheelaudit.toml.txt is not read"),
         ({"a/x": "", ".git/HEAD": "", "pyproject.toml": TABLE + LIMIT}, "../pyproject.toml is not read"),
@@ -101,8 +103,8 @@ def test_a_configuration_behind_a_dangling_link_is_refused():
 def test_what_is_not_applied_is_listed(files, reason, monkeypatch):
     make(files)
     monkeypatch.chdir("a")
-    [listed] = load_settings({}).unapplied
-    assert reason in listed
+    [skip] = [skip for skip in inspect(build_wheel(".")).skipped if skip.rule == "configuration"]
+    assert reason in skip.reason
 
 
 def test_the_whole_run_may_differ_by_channel(monkeypatch):

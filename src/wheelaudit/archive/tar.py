@@ -12,13 +12,14 @@ from wheelaudit.support.errors import Malformed
 _BUFFER_BYTES = 1 << 16
 # A member's own header, and a pax header with one block of data.
 _USUAL_HEADER_BYTES = 3 * tarfile.BLOCKSIZE
+# What each member counts for besides its name, which also bounds their number.
+_BYTES_PER_MEMBER = 128
 
 
 class BoundedTarReader:
     """The limits hold for all the streams of one package together. Raises Malformed past one."""
 
     def __init__(self) -> None:
-        self._members = 0
         self._unpacked = 0
         self._names = 0
 
@@ -40,11 +41,10 @@ class BoundedTarReader:
             self._count_unpacked(len(block))
 
     def _count(self, entry: tarfile.TarInfo) -> None:
-        self._members = limits.within("the number of members", self._members + 1, limits.MEMBERS)
         self._count_unpacked(entry.size)
         unusual = max(0, entry.offset_data - entry.offset - _USUAL_HEADER_BYTES)
-        # A global pax header is copied into every member that follows it.
-        self._names += max(len(entry.name) + len(entry.linkname), unusual) + len(entry.pax_headers)
+        self._names += _BYTES_PER_MEMBER + max(len(entry.name) + len(entry.linkname), unusual)
+        self._names += len(entry.pax_headers)  # a global pax header is copied into every member that follows it
         limits.within("the size of the tar's names and headers", self._names, limits.TAR_NAMES_BYTES)
 
     def _count_unpacked(self, size: int) -> None:

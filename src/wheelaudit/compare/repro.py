@@ -1,162 +1,212 @@
 """Why two builds of one source differ."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from wheelaudit.archive.reader import open_members
 from wheelaudit.binary.source import BLOCK_BYTES, Source
-from wheelaudit.model.binary import Binary, Section
+from wheelaudit.model.binary import Section
 from wheelaudit.model.package import Member, Package
 from wheelaudit.model.sizes import Difference, Reproducibility
 from wheelaudit.support.text import count
 
 _FILES_TRACED = 50
 _BLOCKS_SEARCHED = 16
+_SECTIONS_NAMED = 6
 _STRINGS = re.compile(rb"[\x20-\x7e]{5,}")
 _EPOCH = "set SOURCE_DATE_EPOCH"
-# The first pattern whose matches differ between the two builds names the cause.
-_CAUSES = (
-    (
-        r"tmpxft_[0-9a-f]+_[\w.-]*",
-        "nvcc's temporary names",
-        "strip the symbol table (link with -s), or compile with nvcc --keep",
-    ),
-    (
-        r"(?:_GLOBAL__N_|_INTERNAL_|__nv_static_|__hip_cuid_)\w+",
-        "names that the GPU compiler makes up",
-        "give each file a fixed seed (nvcc --frandom-seed, hipcc -cuid)",
-    ),
-    (
-        r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[.\d]*|[A-Z][a-z]{2} [ \d]\d \d{4}|\d{4}-\d\d-\d\d",
-        "an embedded date or time",
-        f"remove __DATE__, __TIME__ and build stamps, or {_EPOCH}",
-    ),
-    (
-        r"(?:[A-Z]:\\|/)[\w.@+~-]+(?:[/\\][\w.@+~-]+)+",
-        "an embedded build path",
-        "build in a fixed folder, or compile with -ffile-prefix-map=$PWD=.",
-    ),
-    (r"(?:GCC: |clang version |Cuda compilation tools).*", "different compilers", "pin the toolchain"),
-    (
-        r"\b1[5-9]\d{8}(?:\.\d+)?\b",
-        "an embedded date or time",
-        "remove the build stamp, or derive it from SOURCE_DATE_EPOCH",
-    ),
+# Any change at all gives these a new value.
+_BUILD_ID_SECTIONS = (".note.gnu.build-id", ".gnu_debuglink")
+_SYMBOL_SECTIONS = (".symtab", ".dynsym", ".gnu.hash")
+
+
+class _Cause(NamedTuple):
+    name: str
+    remedy: str
+
+    def at(self, path: str, where: str = "") -> Difference:
+        return Difference(path, where, self.name, self.remedy)
+
+
+_TEMPORARY_NAMES = _Cause(
+    "nvcc's temporary names", "strip the symbol table (link with -s), or compile with nvcc --keep"
 )
-_BUILD_ID = (
-    "the build id",
-    "link with -Wl,--build-id=sha1; if so already, stripped debug info differs: use -ffile-prefix-map",
+_MADE_UP_NAMES = _Cause(
+    "names that the GPU compiler makes up", "give each file a fixed seed (nvcc --frandom-seed, hipcc -cuid)"
 )
-_UNKNOWN = ("different contents, for no known reason", "compare the two files with diffoscope")
-_ARCHIVE_ASPECTS: tuple[tuple[Callable[[Member], object], str, str], ...] = (
-    (lambda member: member.modified, "file times", _EPOCH),
-    (lambda member: member.mode, "file modes", "build with a fixed umask, such as 022"),
-    (
-        lambda member: (member.method, member.compressed),
-        "compression",
-        "pin the zlib version and the compression level",
-    ),
+_DATE = _Cause("an embedded date or time", f"remove __DATE__, __TIME__ and build stamps, or {_EPOCH}")
+_UNIX_TIME = _Cause("an embedded date or time", "remove the build stamp, or derive it from SOURCE_DATE_EPOCH")
+_BUILD_PATH = _Cause("an embedded build path", "build in a fixed folder, or compile with -ffile-prefix-map=$PWD=.")
+_COMPILERS = _Cause("different compilers", "pin the toolchain")
+_BUILD_ID = _Cause(
+    "the build id", "link with -Wl,--build-id=sha1; if so already, stripped debug info differs: use -ffile-prefix-map"
 )
+_BYTECODE = _Cause("bytecode, which holds its source's time", f"leave bytecode out, or {_EPOCH}")
+_UNKNOWN = _Cause("different contents, for no known reason", "compare the two files with diffoscope")
+_FILE_LIST = _Cause("different files", "build from a clean tree, with a fixed version")
+_FILE_ORDER = _Cause("the order of files", "sort the files before they are packed")
+_FILE_TIMES = _Cause("file times", _EPOCH)
+_FILE_MODES = _Cause("file modes", "build with a fixed umask, such as 022")
+_COMPRESSION = _Cause("compression", "pin the zlib version and the compression level")
+_HEADERS = _Cause("headers or packaging metadata", f"{_EPOCH}, and pin the packaging tool")
+
+# In order: text that one pattern has matched is not offered to the next.
+_TELLTALES = {
+    r"tmpxft_[0-9a-f]+_[\w.-]*": _TEMPORARY_NAMES,
+    r"(?:_GLOBAL__N_|_INTERNAL_|__nv_static_|__hip_cuid_)\w+": _MADE_UP_NAMES,
+    r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[.\d]*|[A-Z][a-z]{2} [ \d]\d \d{4}|\d{4}-\d\d-\d\d": _DATE,
+    r"(?:[A-Z]:\\|/)[\w.@+~-]+(?:[/\\][\w.@+~-]+)+": _BUILD_PATH,
+    r"(?:GCC: |clang version |Cuda compilation tools).*": _COMPILERS,
+    r"\b1[5-9]\d{8}(?:\.\d+)?\b": _UNIX_TIME,
+}
+
+
+@dataclass(frozen=True)
+class _File:
+    """One build's copy of a file. What is no binary has a single section, with no name."""
+
+    source: Source
+    sections: dict[str, Section]
+
+    def block(self, name: str, start: int) -> bytes:
+        section = self.sections[name]
+        return self.source.peek(section.offset + start, max(0, min(BLOCK_BYTES, section.size - start)))
+
+
+class _Blocks(NamedTuple):
+    first: bytes
+    second: bytes
 
 
 def compare_builds(first: Package, second: Package) -> Reproducibility:
     if first.sha256 == second.sha256:
         return Reproducibility("identical", (second.file,))
-    if differences := tuple(_content_differences(first, second)):
+    differences = tuple(_content_differences(first, second))
+    if differences:
         return Reproducibility("content", (second.file,), differences)
-    fallback = Difference(first.file, "", "headers or packaging metadata", f"{_EPOCH}, and pin the packaging tool")
-    return Reproducibility("archive", (second.file,), tuple(_archive_differences(first, second)) or (fallback,))
+    differences = tuple(_archive_differences(first, second))
+    return Reproducibility("archive", (second.file,), differences or (_HEADERS.at(first.file),))
 
 
 def _archive_differences(first: Package, second: Package) -> Iterator[Difference]:
-    theirs = {member.path: member for member in second.members}
-    if moved := next((a.path for a, b in zip(first.members, second.members, strict=False) if a.path != b.path), None):
-        yield Difference(
-            moved, "the first one out of place", "the order of files", "sort the files before they are packed"
-        )
-    # A conda member's compressed size is only a share of the whole.
-    for aspect, cause, remedy in _ARCHIVE_ASPECTS[: 2 if first.ecosystem == "conda" else 3]:
-        if paths := [
-            m.path for m in first.members if aspect(m) != aspect(theirs[m.path]) and not _is_record(m.path, cause)
-        ]:
-            yield Difference(paths[0], f"and {count(len(paths) - 1, 'other file')}" if paths[1:] else "", cause, remedy)
-
-
-def _is_record(path: str, cause: str) -> bool:
-    return cause == "compression" and path.endswith(".dist-info/RECORD")
+    for ours, theirs in zip(first.members, second.members, strict=False):
+        if ours.path != theirs.path:
+            yield _FILE_ORDER.at(ours.path, "the first one out of place")
+            break
+    counterparts = _by_path(second)
+    affected: dict[_Cause, list[str]] = {_FILE_TIMES: [], _FILE_MODES: [], _COMPRESSION: []}
+    for ours in first.members:
+        theirs = counterparts[ours.path]
+        if ours.modified != theirs.modified:
+            affected[_FILE_TIMES].append(ours.path)
+        if ours.mode != theirs.mode:
+            affected[_FILE_MODES].append(ours.path)
+        # A conda member's compressed size is only a share of the whole, and RECORD's follows the order of its rows.
+        is_comparable = first.ecosystem != "conda" and not _is_record(ours.path)
+        if is_comparable and (ours.method != theirs.method or ours.compressed != theirs.compressed):
+            affected[_COMPRESSION].append(ours.path)
+    for cause, paths in affected.items():
+        if len(paths) == 1:
+            yield cause.at(paths[0])
+        elif paths:
+            yield cause.at(paths[0], f"and {count(len(paths) - 1, 'other file')}")
 
 
 def _content_differences(first: Package, second: Package) -> Iterator[Difference]:
-    ours, theirs = ({member.path: (member.sha256, member.link) for member in side.members} for side in (first, second))
-    for path in sorted(ours.keys() ^ theirs.keys()):
+    ours, theirs = _by_path(first), _by_path(second)
+    unpaired = sorted(ours.keys() ^ theirs.keys())
+    for path in unpaired:
         side = "first" if path in ours else "second"
-        yield Difference(
-            path, f"only in the {side} build", "different files", "build from a clean tree, with a fixed version"
-        )
-    changed = [path for path in ours if path in theirs and ours[path] != theirs[path]]
-    # RECORD holds the other files' hashes, in their order.
-    for record in [path for path in changed if path.endswith(".dist-info/RECORD")]:
-        lines = [sorted(side.texts.get(record, "").splitlines()) for side in (first, second)]
-        if len(changed) > 1 or ours.keys() != theirs.keys() or lines[0] == lines[1]:
-            changed.remove(record)
-    binaries = [{binary.path: binary for binary in side.binaries} for side in (first, second)]
+        yield _FILE_LIST.at(path, f"only in the {side} build")
+    changed = [path for path in ours if path in theirs and not _same_content(ours[path], theirs[path])]
+    # RECORD holds the other files' hashes, in their order. It is a cause only if nothing else can be.
+    record_is_the_cause = len(changed) == 1 and not unpaired and _rows(first, changed[0]) != _rows(second, changed[0])
+    if not record_is_the_cause:
+        changed = [path for path in changed if not _is_record(path)]
     traced = set()
     for path, source in open_members(first, changed[:_FILES_TRACED]):
         for _, other in open_members(second, [path]):
             traced.add(path)
-            yield from _trace(path, (source, other), (binaries[0].get(path), binaries[1].get(path)))
-    yield from (Difference(path, "not traced", *_UNKNOWN) for path in changed if path not in traced)
+            yield from _trace(path, _file(first, path, source), _file(second, path, other))
+    for path in changed:
+        if path not in traced:
+            yield _UNKNOWN.at(path, "not traced")
 
 
-def _trace(
-    path: str, sources: tuple[Source, Source], binaries: tuple[Binary | None, Binary | None]
-) -> Iterator[Difference]:
-    ours, theirs = (
-        {section.name: section for section in binary.sections}
-        if binary and binary.sections
-        else {"": Section("", 0, source.size)}
-        for binary, source in zip(binaries, sources, strict=True)
-    )
-    explained, unexplained = [], sorted(ours.keys() ^ theirs.keys())
-    for name in (name for name in ours if name in theirs):
-        if blocks := list(islice(_differing_blocks(sources, ours[name], theirs[name]), _BLOCKS_SEARCHED)):
-            causes = [
-                Difference(path, f"{name}: {sample}" if name else sample, *cause) for sample, cause in _causes(blocks)
-            ]
-            explained += causes
-            unexplained += [] if causes else [name]
+def _by_path(package: Package) -> dict[str, Member]:
+    return {member.path: member for member in package.members}
+
+
+def _same_content(first: Member, second: Member) -> bool:
+    return first.sha256 == second.sha256 and first.link == second.link
+
+
+def _is_record(path: str) -> bool:
+    return path.endswith(".dist-info/RECORD")
+
+
+def _rows(package: Package, path: str) -> list[str]:
+    return sorted(package.texts.get(path, "").splitlines())
+
+
+def _file(package: Package, path: str, source: Source) -> _File:
+    for binary in package.binaries:
+        if binary.path == path and binary.sections:
+            return _File(source, {section.name: section for section in binary.sections})
+    return _File(source, {"": Section("", 0, source.size)})
+
+
+def _trace(path: str, first: _File, second: _File) -> Iterator[Difference]:
+    shared = [name for name in first.sections if name in second.sections]
+    explained: list[Difference] = []
+    unexplained = sorted(first.sections.keys() ^ second.sections.keys())
+    for name in shared:
+        blocks = list(islice(_differing_blocks(first, second, name), _BLOCKS_SEARCHED))
+        if not blocks:
+            continue
+        found = list(_differing_strings(path, name, blocks))
+        explained += found
+        if not found:
+            unexplained.append(name)
     yield from explained
-    # A longer string moves all that follows it, and any change at all gives a new build id.
-    shifted = any(ours[name].size != theirs[name].size for name in ours.keys() & theirs.keys())
-    derived = (".note.gnu.build-id", ".gnu_debuglink", *([".symtab", ".dynsym", ".gnu.hash"] if explained else []))
-    others = [
-        name
-        for name in unexplained
-        if name not in derived and not (explained and (shifted or name.startswith(".debug")))
-    ]
-    if others or not explained:
-        cause = _BUILD_ID if unexplained and not others else _UNKNOWN
-        if path.endswith(".pyc"):
-            cause = ("bytecode, which holds its source's time", f"leave bytecode out, or {_EPOCH}")
-        yield Difference(path, ", ".join((others or unexplained)[:6]), *cause)
+    others = [name for name in unexplained if name not in _BUILD_ID_SECTIONS]
+    if explained:
+        # A longer string moves all that follows it, and a new name shows in the symbols and the debug info.
+        has_shifted = any(first.sections[name].size != second.sections[name].size for name in shared)
+        others = [name for name in others if name not in _SYMBOL_SECTIONS and not name.startswith(".debug")]
+        if has_shifted or not others:
+            return
+    cause = _UNKNOWN
+    if path.endswith(".pyc"):
+        cause = _BYTECODE
+    elif unexplained and not others:
+        cause = _BUILD_ID
+    yield cause.at(path, ", ".join((others or unexplained)[:_SECTIONS_NAMED]))
 
 
-def _differing_blocks(sources: tuple[Source, Source], ours: Section, theirs: Section) -> Iterator[tuple[bytes, bytes]]:
-    for start in range(0, max(ours.size, theirs.size), BLOCK_BYTES):
-        left, right = (
-            source.peek(section.offset + start, max(0, min(BLOCK_BYTES, section.size - start)))
-            for source, section in zip(sources, (ours, theirs), strict=True)
-        )
-        if left != right:
-            yield left, right
+def _differing_blocks(first: _File, second: _File, section: str) -> Iterator[_Blocks]:
+    size = max(first.sections[section].size, second.sections[section].size)
+    for start in range(0, size, BLOCK_BYTES):
+        blocks = _Blocks(first.block(section, start), second.block(section, start))
+        if blocks.first != blocks.second:
+            yield blocks
 
 
-def _causes(blocks: list[tuple[bytes, bytes]]) -> Iterator[tuple[str, tuple[str, str]]]:
-    ours, theirs = ({text for pair in blocks for text in _STRINGS.findall(pair[side])} for side in (0, 1))
-    texts = [b"\n".join(sorted(only)).decode() for only in (ours - theirs, theirs - ours)]
-    for pattern, cause, remedy in _CAUSES:
-        left, right = (set(re.findall(pattern, text)) for text in texts)
-        if left - right and right - left:
-            yield f"{min(left - right)[:80]!r} against {min(right - left)[:80]!r}", (cause, remedy)
-        texts = [re.sub(pattern, "", text) for text in texts]
+def _differing_strings(path: str, section: str, blocks: list[_Blocks]) -> Iterator[Difference]:
+    first_strings, second_strings = set(), set()
+    for pair in blocks:
+        first_strings.update(_STRINGS.findall(pair.first))
+        second_strings.update(_STRINGS.findall(pair.second))
+    first_text = b"\n".join(sorted(first_strings - second_strings)).decode()
+    second_text = b"\n".join(sorted(second_strings - first_strings)).decode()
+    for pattern, cause in _TELLTALES.items():
+        ours, theirs = set(re.findall(pattern, first_text)), set(re.findall(pattern, second_text))
+        if ours - theirs and theirs - ours:
+            where = f"{min(ours - theirs)[:80]!r} against {min(theirs - ours)[:80]!r}"
+            if section:
+                where = f"{section}: {where}"
+            yield cause.at(path, where)
+        first_text, second_text = re.sub(pattern, "", first_text), re.sub(pattern, "", second_text)

@@ -56,14 +56,16 @@ def find_configuration(folder: Path, config: Path | None = None) -> Configuratio
         unapplied += _hidden_keys(*sources)
     if not sources:
         unapplied += _files_further_up(folder)
+    elif not unapplied and not any(source.table for source in sources):
+        unapplied.append(f"{OWN_FILE} sets nothing")
     return Configuration(tuple(sources), tuple(unapplied))
 
 
 def _named_configuration(config: Path) -> Configuration:
     path = Path(os.path.expanduser(config))
     table = _our_table(path, read_toml(path))
-    if not table and path.name == SHARED_FILE:
-        return Configuration(unapplied=(f"{SHARED_FILE} sets nothing under [tool.wheelaudit]",))
+    if not table and path.is_file():  # /dev/null asks for no configuration
+        return Configuration(unapplied=(f"{path.name} sets nothing for wheelaudit",))
     return Configuration((Source(path, table),))
 
 

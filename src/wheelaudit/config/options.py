@@ -68,7 +68,7 @@ class Options:
     max_unpacked_growth: Growth | None = _option(
         LIMITS, values.growth, "G", "how much the unpacked size may grow (default: max-growth)")
     allow_missing_baseline: bool = _switch(LIMITS, "pass a first release, which has no baseline")
-    pre: bool = _switch(LIMITS, "let a pre-release on the index be the baseline")
+    pre: bool = _switch(LIMITS, "let a pre-release on the index be the baseline, or be read by compat")
 
     with_: tuple[str, ...] = _option(
         ENVIRONMENT, values.requirement, "REQ", "also install this beside the package, such as torch==2.14.1", ())
@@ -93,7 +93,7 @@ class Options:
     cache_size: int = _option(
         ENVIRONMENT, values.size, "S", "the most that the cache may hold; 0 keeps nothing (default: 20GB)", 20 * 10**9)
     jobs: int | None = _option(
-        ENVIRONMENT, values.count, "N", "how many packages are audited at once (default: one for each core)")
+        ENVIRONMENT, values.count, "N", "how many packages are audited at once (default: one for each core, at most 8)")
 
     import_: tuple[str, ...] = _option(
         IMPORT, values.module, "MODULE", "a module that must import (default: the package's top-level ones)", ())

@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import re
 import sys
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +31,24 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        table: dict[str, Any] = tomllib.loads(read_text(path))
+        table: dict[str, Any] = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
+        raise UsageError(f"{path} is not valid TOML: {error}{_odd_character(text, str(error))}") from error
     return table
+
+
+def _odd_character(text: str, complaint: str) -> str:
+    """A no-break space or a curly quote, pasted from a page, looks right in an editor."""
+    place = re.search(r"at line (\d+), column (\d+)", complaint)
+    if not place:
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    character = line[int(place[2]) - 1 :][:1]
+    if character.isascii():
+        return ""
+    return f"; a {unicodedata.name(character, ascii(character))} stands there"
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,7 +9,7 @@ METADATA_BYTES = 32 << 20
 TABLE_BYTES = 128 << 20
 TABLE_ENTRIES = 1_000_000
 NAME_BYTES = 64 << 10
-# All that a tar says of one member, and of all its members beyond the usual few blocks.
+# The name and headers of one tar member, and those of all members together.
 TAR_HEADER_BYTES = 64 << 10
 TAR_NAMES_BYTES = 32 << 20
 WINDOW_BYTES = 256 << 20
