@@ -14,8 +14,7 @@ from wheelaudit.source.paths import SITE, Paths
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.tree import Tree, lineage
 
-_STARTS_A_PATH = ("__file__", "files", "get_data", "resources", "pkg_resources", "importlib_resources")
-_WORD = re.compile(r"[^\W\d]\w*")
+_STARTS_A_PATH = ("__file__", "files(", "get_data(", "resources.", "resource_")
 # Code that looks whether the file is there, makes it, or only uses its name.
 _DOES_NOT_NEED_IT = re.compile(
     r"exists|is_?file|is_?dir|access\(|mkdir|makedirs|write|save|dump|touch|unlink|remove|rmtree|retrieve|download|glob\("
@@ -25,7 +24,6 @@ _DOES_NOT_NEED_IT = re.compile(
 _READS = re.compile(r"open\(|read|load|listdir|iterdir|scandir")
 _PLAIN_PATH = re.compile(r"[\w./+@ -]+")
 _LONGEST_PATH = 1000
-_LONGEST_STATEMENT = 8000
 _MOST_PARSED = 300
 _LIBRARY_SUFFIXES = {"linux": ".so", "darwin": ".dylib", "win32": ".dll"}
 
@@ -80,13 +78,23 @@ class _Search:
                 yield from self._mentions_in(node, statement)
 
     def _statements_with_paths(self, code: Code) -> Iterator[Statement]:
-        """Lazily, since each may set a variable that a later one uses."""
-        for statement in code.outline.statements:
-            written = code.outline.written(statement)
+        """In order, and lazily, since each may set a variable that a later one uses."""
+        outline = code.outline
+        position = 0
+        next_uses: dict[str, int] = {}
+        while True:
             for name in (*_STARTS_A_PATH, *self._variables):
-                if name in written and name in _WORD.findall(written[:_LONGEST_STATEMENT]):
-                    yield statement
-                    break
+                if next_uses.get(name, -1) < position:
+                    next_uses[name] = _find_word(outline.original, name, position)
+            nearest = min(next_uses.values())
+            if nearest >= len(outline.original) or not outline.statements:
+                return
+            statement = outline.statement_at(nearest)
+            end = statement.start + len(statement.text)
+            if statement.start <= nearest < end:
+                yield statement
+            position = max(end, nearest + 1)
+            next_uses = {name: offset for name, offset in next_uses.items() if offset >= position}
 
     def _mentions_in(self, node: ast.stmt, statement: Statement) -> Iterator[_Mention]:
         variable = _assigned_name(node)
@@ -132,6 +140,15 @@ class _Search:
             return _LIBRARY_SUFFIXES.get(self._platform or "", "\0") in target
         # The start of a name, which the code completes.
         return not tree.has_path_starting(target)
+
+
+def _find_word(text: str, word: str, position: int) -> int:
+    """Where it next stands, or the text's length."""
+    pattern = re.escape(word)
+    if word.isidentifier() and word not in _STARTS_A_PATH:
+        pattern += rf"(?!\w)(?<![\w.]{word})"
+    match = re.compile(pattern).search(text, position)
+    return match.start() if match else len(text)
 
 
 def _folders_and_self(path: str) -> Iterator[str]:

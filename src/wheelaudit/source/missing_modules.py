@@ -38,12 +38,13 @@ class ModuleFinder:
     def __init__(self, tree: Tree, names: Names, requirements: set[str]) -> None:
         self._tree, self._names, self.requirements = tree, names, requirements
         self._left_out: dict[str, bool] = {}
+        self._absent_by_import: dict[tuple[Import, bool], list[str]] = {}
 
     def missing_imports(self, graph: ImportGraph) -> Iterator[MissingImport]:
         for importer, imports in graph.skimmed.items():
             if self._tree.is_for_developers(importer) and not graph.may_reach(importer):
                 continue
-            if any(self._absent(imported, importer) for imported in set(imports)):
+            if any(self._absent(imported, importer) for imported in imports):
                 yield from self._missing_in(importer, graph)
 
     def _missing_in(self, importer: str, graph: ImportGraph) -> Iterator[MissingImport]:
@@ -93,22 +94,24 @@ class ModuleFinder:
         return any(requirement.startswith(top) for requirement in self.requirements)
 
     def _absent(self, imported: Import, importer: str) -> list[str]:
+        key = (imported, importer != imported.module)
+        if key not in self._absent_by_import:
+            self._absent_by_import[key] = list(self._find_absent(*key))
+        return self._absent_by_import[key]
+
+    def _find_absent(self, imported: Import, from_outside: bool) -> Iterator[str]:
         absent = self._tree.first_absent(imported.module)
         if absent is not None:
-            return [absent] if self.is_left_out(absent) else []
+            if self.is_left_out(absent):
+                yield absent
+            return
         if not imported.names or not self._tree.owns_folder(imported.module):
-            return []
-        modules = []
-        for name in imported.names:
-            module = f"{imported.module}.{name}"
-            if not _looks_like_a_module(name) or self._tree.exists(module):
+            return
+        for name in filter(_looks_like_a_module, imported.names):
+            if self._names.may_define(imported.module, name, through_calls=from_outside):
                 continue
-            from_outside = importer != imported.module
-            if not self._names.may_define(imported.module, name, through_calls=from_outside) and self.is_left_out(
-                module
-            ):
-                modules.append(module)
-        return modules
+            if self.is_left_out(f"{imported.module}.{name}"):
+                yield f"{imported.module}.{name}"
 
 
 def _looks_like_a_module(name: str) -> bool:

@@ -54,11 +54,12 @@ class Names:
         self._registries: dict[str, Registry] = {}
         self._texts: dict[str, bytes] = {}
         self._imports: dict[str, list[Import]] = {}
+        self._star_sources: dict[str, list[str]] = {}
         self._path_extenders: dict[str, bool] = {}
 
     def may_define(self, module: str, name: str, *, through_calls: bool = False) -> bool:
         """Whether `from module import name` can find an attribute."""
-        if _is_special(name):
+        if _is_special(name) or self._tree.exists(f"{module}.{name}"):
             return True
         modules = self._with_star_imports(module)
         # Most names are settled without a close look.
@@ -118,7 +119,9 @@ class Names:
 
     def _with_star_imports(self, module: str) -> list[str]:
         """The module, and all whose names it takes with `import *`."""
-        modules = [module]
+        if module in self._star_sources:
+            return self._star_sources[module]
+        modules = self._star_sources[module] = [module]
         for source in modules:
             for imported in self._skimmed_imports(source):
                 if "*" in imported.names and imported.module not in modules and len(modules) < _MOST_STAR_IMPORTS:

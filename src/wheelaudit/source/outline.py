@@ -36,12 +36,16 @@ class Statement:
     start: int
     # With its strings and comments blanked.
     text: str
-    keyword: str
     indent: int
-    parent: "Statement | None"
+    parent: "Statement | None" = None
     # Its neighbours in the same block.
     previous: "Statement | None" = None
     next: "Statement | None" = None
+
+    @property
+    def keyword(self) -> str:
+        """Its first word, after any `async`."""
+        return _keyword(self.text)
 
     def ancestors(self) -> Iterator["Statement"]:
         parent = self.parent
@@ -79,14 +83,13 @@ class Outline:
         statements: list[Statement] = []
         # The latest statement at each depth, outermost first.
         latest: list[Statement] = []
-        for start, text, indent in _pieces(self.code):
-            previous = None
-            while latest and latest[-1].indent >= indent:
-                previous = latest.pop()
-            parent = latest[-1] if latest else None
-            statement = Statement(start, text, _keyword(text), indent, parent, previous)
-            if previous is not None:
-                previous.next = statement
+        for statement in _statements(self.code):
+            while latest and latest[-1].indent >= statement.indent:
+                statement.previous = latest.pop()
+            if statement.previous is not None:
+                statement.previous.next = statement
+            if latest:
+                statement.parent = latest[-1]
             latest.append(statement)
             statements.append(statement)
             if len(latest) > _DEEPEST_BLOCK:
@@ -140,12 +143,12 @@ def _keyword(text: str) -> str:
     return match[1] if match else ""
 
 
-def _pieces(code: str) -> Iterator[tuple[int, str, int]]:
-    """The offset, text and indentation of each statement."""
+def _statements(code: str) -> Iterator[Statement]:
     start = end = open_brackets = 0
     for line in code.translate(_PARENTHESES).split("\n"):
         end += len(line) + 1
-        open_brackets += line.count("(") - line.count(")")
+        if "(" in line or ")" in line:
+            open_brackets += line.count("(") - line.count(")")
         if open_brackets > 0:
             continue
         logical_line = code[start:end].rstrip()
@@ -154,13 +157,13 @@ def _pieces(code: str) -> Iterator[tuple[int, str, int]]:
         if ";" in text or (":" in text and text[-1] != ":" and _keyword(text) in _BLOCK_KEYWORDS):
             yield from _split_line(start + indent, text, indent)
         elif text:
-            yield start + indent, text, indent
+            yield Statement(start + indent, text, indent)
         start, open_brackets = end, 0
     if open_brackets:
         raise NotPython
 
 
-def _split_line(offset: int, line: str, indent: int) -> Iterator[tuple[int, str, int]]:
+def _split_line(offset: int, line: str, indent: int) -> Iterator[Statement]:
     """The statements of a line such as `if x: y; z`."""
     in_header = _keyword(line) in _BLOCK_KEYWORDS
     start = open_brackets = 0
@@ -170,10 +173,10 @@ def _split_line(offset: int, line: str, indent: int) -> Iterator[tuple[int, str,
         elif separator[0] in ")]}":
             open_brackets -= 1
         elif not open_brackets and in_header and separator[0] == ":":
-            yield offset, line[: separator.end()], indent
+            yield Statement(offset, line[: separator.end()], indent)
             start, indent, in_header = separator.end(), indent + 1, False
         elif not open_brackets and separator[0] == ";":
             text = line[start : separator.start()].lstrip()
             if text:
-                yield offset + separator.start() - len(text), text.rstrip(), indent
+                yield Statement(offset + separator.start() - len(text), text.rstrip(), indent)
             start = separator.end()

@@ -80,11 +80,11 @@ class _Scanner:
         self.uses: list[Use] = []
 
     def string_end(self, start: int, quote: str, depth: int) -> int:
-        prefix = _PREFIX.search(self.text, max(0, start - 2), start)
-        if prefix and "t" in prefix[0].lower():
-            self.uses.append(Use(T_STRING, start))
-        elif prefix:
-            self.uses.append(Use(F_STRING, start))
+        prefix = None
+        if self.text[start - 1 : start].isalpha():
+            prefix = _PREFIX.search(self.text, max(0, start - 2), start)
+        if prefix is not None:
+            self.uses.append(Use(T_STRING if "t" in prefix[0].lower() else F_STRING, start))
         stops = _stops(quote, prefix is not None)
         position = start + len(quote)
         while stop := stops.search(self.text, position):
