@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.archive.contents import examiner
@@ -17,19 +18,30 @@ from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
 
 
-def read_package(path: Path, knowledge: Knowledge) -> Package:
-    """Faults of the package are recorded in it. Raises UsageError if the file itself cannot be read."""
-    named = parse_wheel_name(path.name)
-    examine = examiner(knowledge.profile_files, oldest_tagged(named.tags.python) if named else 0)
+def read_package(path: Path, knowledge: Knowledge, *, wait_for_hash: bool = True) -> Package:
+    """Faults of the package are recorded in it. Raises UsageError if the file itself cannot be read.
+
+    Without `wait_for_hash`, an idle core may finish the file's SHA-256 while the caller analyses the package.
+    The caller then takes it from `wait_for_sha256`.
+    """
     try:
         with progress.step(f"inspecting {path.name}"):
-            if path.name.endswith(".whl"):
-                return read_wheel(path, examine)
-            from wheelaudit.archive.conda import read_conda
-
-            return read_conda(path, examine)
+            package = _read(path, knowledge)
+            if wait_for_hash or not package.readable:
+                return replace(package, sha256=package.wait_for_sha256(), hashing=None)
+            return package
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def _read(path: Path, knowledge: Knowledge) -> Package:
+    if not path.name.endswith(".whl"):
+        from wheelaudit.archive.conda import read_conda
+
+        return read_conda(path, examiner(knowledge.profile_files))
+    named = parse_wheel_name(path.name)
+    oldest_minor = oldest_tagged(named.tags.python) if named else 0
+    return read_wheel(path, examiner(knowledge.profile_files, oldest_minor))
 
 
 def open_members(package: Package, wanted: Iterable[str]) -> Iterator[tuple[str, Source]]:

@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ from wheelaudit.binary.reader import may_be_binary
 from wheelaudit.binary.source import BLOCK_BYTES, FileSource, Source
 from wheelaudit.model.findings import Evidence
 from wheelaudit.model.package import Member, ZipLayout
-from wheelaudit.support.errors import Malformed
+from wheelaudit.support.errors import Malformed, UsageError
 from wheelaudit.support.process import usable_cores
 
 # Each thread holds up to 25 MB, and past this many the largest member sets the pace anyway.
@@ -32,7 +32,9 @@ _MOST_THREADS = 16
 _READ_AHEAD = 1 << 16
 _SMALL = BLOCK_BYTES // 4
 # Rough costs against inflating, only to order the work.
-_COST_OF_A_MEMBER, _HASHING_SPEED_UP = 20_000, 3
+_COST_OF_A_MEMBER = 40_000
+_COST_OF_ANALYSING_A_MEMBER = 15_000
+_HASHING_SPEED_UP = 3
 
 
 class Reading(NamedTuple):
@@ -42,11 +44,16 @@ class Reading(NamedTuple):
 
 
 class ZipContents(NamedTuple):
-    sha256: str
+    # The SHA-256 of the whole file, which may still be on its way.
+    hashing: Future[str]
     readings: tuple[Reading, ...] = ()
     layout: ZipLayout = ZipLayout()
     defects: tuple[Evidence, ...] = ()
     readable: bool = True
+
+    @property
+    def sha256(self) -> str:
+        return self.hashing.result()
 
 
 def read_zip(path: Path, examine: Examiner) -> ZipContents:
@@ -56,21 +63,32 @@ def read_zip(path: Path, examine: Examiner) -> ZipContents:
             directory = read_directory(FileSource(file, size))
         _refuse_overlaps(directory)
     except Malformed as error:
-        return ZipContents(file_sha256(path), defects=(Evidence(path.name, str(error)),), readable=False)
+        hashing, _ = _read_all(path, size, [], examine)
+        return ZipContents(hashing, defects=(Evidence(path.name, str(error)),), readable=False)
     files = [entry for entry in directory.entries if not entry.is_directory]
-    digest, readings = _read_all(path, size, files, examine)
-    defects = [Evidence(name, fault) for name, fault in directory.faults]
-    defects += [Evidence(reading.member.path, reading.fault) for reading in readings if reading.fault]
-    names = Counter(entry.name for entry in files)
-    defects += [Evidence(name, f"the name occurs {times} times") for name, times in names.items() if times > 1]
-    layout = ZipLayout(
+    hashing, readings = _read_all(path, size, files, examine)
+    readable = all(reading.member.sha256 for reading in readings)
+    return ZipContents(hashing, readings, _layout(directory), tuple(_defects(directory, readings)), readable)
+
+
+def _defects(directory: ZipDirectory, readings: Sequence[Reading]) -> Iterator[Evidence]:
+    for name, fault in directory.faults:
+        yield Evidence(name, fault)
+    for reading in readings:
+        if reading.fault:
+            yield Evidence(reading.member.path, reading.fault)
+    for name, times in Counter(reading.member.path for reading in readings).items():
+        if times > 1:
+            yield Evidence(name, f"the name occurs {times} times")
+
+
+def _layout(directory: ZipDirectory) -> ZipLayout:
+    return ZipLayout(
         directory.leading_bytes,
         directory.trailing_bytes,
         data_descriptors=tuple(entry.name for entry in directory.entries if entry.has_data_descriptor),
         directories=tuple(entry.name for entry in directory.entries if entry.is_directory),
     )
-    readable = all(reading.member.sha256 for reading in readings)
-    return ZipContents(digest, readings, layout, tuple(defects), readable)
 
 
 def listed_member(entry: ZipEntry, sha256: str = "") -> Member:
@@ -107,7 +125,9 @@ class _Batch(NamedTuple):
     places: list[int]
 
 
-def _read_all(path: Path, size: int, entries: Sequence[ZipEntry], examine: Examiner) -> tuple[str, tuple[Reading, ...]]:
+def _read_all(
+    path: Path, size: int, entries: Sequence[ZipEntry], examine: Examiner
+) -> tuple[Future[str], tuple[Reading, ...]]:
     stop = threading.Event()
     readings: dict[int, Reading] = {}
 
@@ -117,20 +137,31 @@ def _read_all(path: Path, size: int, entries: Sequence[ZipEntry], examine: Exami
             for place in batch.places:
                 readings[place] = reader.read(entries[place])
 
-    # Longest first, so that no core is left with a long job at the end.
+    # Longest first, so that no core is left with a long job at the end. The analysis that follows has
+    # one thread, so only that part of the hashing counts which it leaves uncovered.
     batches = sorted(_batches(entries), reverse=True)
-    longer_than_hashing = sum(batch.cost > size // _HASHING_SPEED_UP for batch in batches)
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
-        try:
-            work = [pool.submit(read_batch, batch) for batch in batches[:longer_than_hashing]]
-            digest = pool.submit(file_sha256, path, stop)
-            work += [pool.submit(read_batch, batch) for batch in batches[longer_than_hashing:]]
-            for future in work:
-                future.result()
-            return digest.result(), tuple(readings[place] for place in range(len(entries)))
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
+    cost_of_hashing = size // _HASHING_SPEED_UP - len(entries) * _COST_OF_ANALYSING_A_MEMBER
+    before_hashing = sum(batch.cost > cost_of_hashing for batch in batches)
+    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+    try:
+        work = [pool.submit(read_batch, batch) for batch in batches[:before_hashing]]
+        hashing = pool.submit(_hash_archive, path, stop)
+        work += [pool.submit(read_batch, batch) for batch in batches[before_hashing:]]
+        for future in work:
+            future.result()
+    except BaseException:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+        raise
+    pool.shutdown(wait=False)
+    return hashing, tuple(readings[place] for place in range(len(entries)))
+
+
+def _hash_archive(path: Path, stop: threading.Event) -> str:
+    try:
+        return file_sha256(path, stop)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
 
 
 def _batches(entries: Sequence[ZipEntry]) -> Iterator[_Batch]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -83,7 +84,9 @@ class Package:
     version: str
     ecosystem: Ecosystem = "wheel"
     installed: bool = False
+    # Empty while `hashing` is set.
     sha256: str = ""
+    hashing: Future[str] | None = field(default=None, repr=False, compare=False)
     download: int = 0
     tags: Tags = Tags()
     # A wheel variant's label, or a conda package's build string.
@@ -107,6 +110,11 @@ class Package:
     defects: tuple[Evidence, ...] = ()
     # False when the defects left contents unread, so that nothing else can be judged.
     readable: bool = True
+
+    def wait_for_sha256(self) -> str:
+        if self.hashing is None:
+            return self.sha256
+        return self.hashing.result()
 
     @property
     def is_wheel_file(self) -> bool:

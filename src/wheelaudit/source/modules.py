@@ -1,9 +1,12 @@
 """What to import, found from a package's contents: its name misleads."""
 
+import posixpath
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from wheelaudit.model.package import Package
+from wheelaudit.source.tree import lineage
 
 _NOT_FOR_USERS = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "setup", "conftest"}
 _LICENCE_HEADER_BYTES = 1000
@@ -16,59 +19,83 @@ class Modules:
     sources: dict[str, str]
     extensions: dict[str, str]
     # Packages whose __init__.py is too short to do more than mark the folder.
-    hollow: set[str]
+    nearly_empty: set[str]
 
-    @property
+    @cached_property
     def all(self) -> dict[str, str]:
         return {**self.sources, **self.extensions}
 
     def owns(self, name: str) -> bool:
         """Whether the name is one of the package's modules, or lies above or below one."""
-        return any(f"{own}.".startswith(f"{name}.") or name.startswith(f"{own}.") for own in self.all)
+        if any(above in self.all for above in lineage(name)):
+            return True
+        return any(own.startswith(f"{name}.") for own in self.all)
 
     def top_level(self) -> list[str]:
         """The outermost real modules: a folder with no __init__.py imports even when it is empty."""
-        names = self.all
-        outermost = [name for name in names if not any(parent in names for parent in _parents(name))]
-        wanted = [n for n in outermost if _NOT_FOR_USERS.isdisjoint(n.split(".")) and "__main__" not in n] or outermost
-        is_package = {name: names[name].rpartition("/")[2].startswith("__init__.") for name in wanted}
+        outermost = [name for name in self.all if not self._has_a_module_above(name)]
+        wanted = list(filter(_is_for_users, outermost)) or outermost
         # Loose scripts in a data folder count only when there is nothing else.
-        chosen = [name for name in wanted if is_package[name] or "." not in name] or wanted
-        return sorted(chosen, key=lambda name: (not is_package[name], name.startswith("_"), name))
+        chosen = [name for name in wanted if self._is_package(name) or "." not in name] or wanted
+        return sorted(chosen, key=lambda name: (not self._is_package(name), name.startswith("_"), name))
 
     def split(self, project: str, native: list[str]) -> tuple[list[str], list[str]]:
         """The main modules, which bear the project's name or hold native code, and those beside them."""
-        name, top_level = project.lower().replace("-", "_").replace(".", "_") + "_", self.top_level()
+        top_level = self.top_level()
+        main = []
+        for module in top_level:
+            folder = module.replace(".", "/") + "/"
+            is_native = module in self.extensions or any(path.startswith(folder) for path in native)
+            if is_native or _is_namesake(module, project):
+                main.append(module)
+        if not main:
+            main = list(top_level)
+        # Importing a vendor's shared, nearly empty package says nothing of the project inside it.
+        for module in self.sources:
+            if module.rpartition(".")[0] in self.nearly_empty and _is_namesake(module, project) and module not in main:
+                main.append(module)
+        return main, [module for module in top_level if module not in main]
 
-        def is_namesake(module: str) -> bool:
-            return name.startswith(module.lower().replace(".", "_") + "_")
+    def _is_package(self, name: str) -> bool:
+        return posixpath.basename(self.all[name]).startswith("__init__.")
 
-        main = [
-            module
-            for module in top_level
-            if is_namesake(module)
-            or module in self.extensions
-            or any(path.startswith(module.replace(".", "/") + "/") for path in native)
-        ] or top_level
-        # Importing `nvidia` says nothing of nvidia-nvimgcodec.
-        main += [module for module in self.sources if module.rpartition(".")[0] in self.hollow and is_namesake(module)]
-        return list(dict.fromkeys(main)), [module for module in top_level if module not in main]
+    def _has_a_module_above(self, name: str) -> bool:
+        return any(above in self.all for above in lineage(name.rpartition(".")[0]))
 
 
 def find_modules(package: Package) -> Modules:
-    extensions = {binary.path for binary in package.libraries if binary.is_extension}
-    found = Modules({}, {}, set())
+    extension_paths = {binary.path for binary in package.libraries if binary.is_extension}
+    sources, extensions, nearly_empty = {}, {}, set()
     for member in package.members:
-        if member.path.endswith(".py") or member.path in extensions:
-            match = _MODULE_FILE.fullmatch(package.site_path(member.path) or "")
-            parts = match[1].removesuffix("/__init__").split("/") if match else [""]
-            if all(part.isidentifier() for part in parts):
-                (found.extensions if member.path in extensions else found.sources)[".".join(parts)] = member.path
-                if member.path.endswith("/__init__.py") and member.size < _LICENCE_HEADER_BYTES:
-                    found.hollow.add(".".join(parts))
-    return found
+        if not member.path.endswith(".py") and member.path not in extension_paths:
+            continue
+        name = _module_name(package.site_path(member.path) or "")
+        if name is None:
+            continue
+        if member.path in extension_paths:
+            extensions[name] = member.path
+        else:
+            sources[name] = member.path
+        if member.path.endswith("/__init__.py") and member.size < _LICENCE_HEADER_BYTES:
+            nearly_empty.add(name)
+    return Modules(sources, extensions, nearly_empty)
 
 
-def _parents(name: str) -> list[str]:
-    parts = name.split(".")
-    return [".".join(parts[:length]) for length in range(1, len(parts))]
+def _module_name(path: str) -> str | None:
+    match = _MODULE_FILE.fullmatch(path)
+    if match is None:
+        return None
+    parts = match[1].removesuffix("/__init__").split("/")
+    if not all(part.isidentifier() for part in parts):
+        return None
+    return ".".join(parts)
+
+
+def _is_for_users(module: str) -> bool:
+    return _NOT_FOR_USERS.isdisjoint(module.split(".")) and "__main__" not in module
+
+
+def _is_namesake(module: str, project: str) -> bool:
+    """Whether the project's name starts with the module's, as fbgemm-gpu-cpu does with fbgemm_gpu."""
+    spelt_as_a_module = project.lower().replace("-", "_").replace(".", "_")
+    return f"{spelt_as_a_module}_".startswith(module.lower().replace(".", "_") + "_")
