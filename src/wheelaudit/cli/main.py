@@ -92,17 +92,30 @@ def _dispatch(words: list[str]) -> int:
     if words[:1] in (["--version"], ["-V"]):
         print(f"wheelaudit {__version__}")
         return 0
-    name = words.pop(0) if words and words[0] in COMMANDS else "check"
-    if name == "check" and words and words[0].isalpha() and not os.path.exists(words[0]):
-        raise UsageError(f"{words[0]}: no such command, file or folder{suggestion(words[0], COMMANDS)}")
-    split = words.index("--") if "--" in words else len(words)
+    name = "check"
+    if words and words[0] in COMMANDS:
+        name = words.pop(0)
+    elif words and words[0].isalpha() and not os.path.exists(words[0]):
+        hint = suggestion(words[0], COMMANDS) or f"; for a published package, write {words[0]}==VERSION"
+        raise UsageError(f"{words[0]}: no such command, file or folder{hint}")
+    return int(import_module(f"{__package__}.{name}").run(_parse(name, words)))
+
+
+def _parse(name: str, words: list[str]) -> argparse.Namespace:
+    """What follows `--` is kept apart, as `after_dashes`."""
+    after_dashes = []
+    if "--" in words:
+        split = words.index("--")
+        words, after_dashes = words[:split], words[split + 1 :]
     parser = parser_for(name)
-    parsed, unknown = parser.parse_known_intermixed_args(words[:split])
+    parsed, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
-        flags = (flag for action in parser._actions for flag in action.option_strings)
+        flags: list[str] = []
+        for action in parser._actions:
+            flags += action.option_strings
         raise UsageError(f"unknown argument {unknown[0]}{suggestion(unknown[0].partition('=')[0], flags)}")
-    parsed.after_dashes = words[split + 1 :]
-    return int(import_module(f"{__package__}.{name}").run(parsed))
+    parsed.after_dashes = after_dashes
+    return parsed
 
 
 @contextlib.contextmanager
@@ -110,11 +123,11 @@ def _signals_as_exceptions() -> Iterator[None]:
     def stop(number: int, frame: object) -> None:
         for each in previous:  # a second signal must not cut the clean-up short
             signal.signal(each, signal.SIG_IGN)
-        raise KeyboardInterrupt if number == signal.SIGINT else _Terminated(number)
+        if number == signal.SIGINT:
+            raise KeyboardInterrupt
+        raise _Terminated(number)
 
-    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    previous = {number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    previous = {number: signal.getsignal(number) for number in _signals_to_catch()}
     try:
         for number in previous:
             signal.signal(number, stop)
@@ -124,8 +137,22 @@ def _signals_as_exceptions() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _signals_to_catch() -> list[int]:
+    """Only the main thread may catch any, and one that is ignored, as under nohup, stays so."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    numbers = []
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number is not None and signal.getsignal(number) != signal.SIG_IGN:
+            numbers.append(number)
+    return numbers
+
+
 def _complain(message: str, code: int, *, multiline: bool = False) -> int:
-    lines = redact(message).split("\n") if multiline else [redact(message)]
+    lines = [redact(message)]
+    if multiline:
+        lines = lines[0].split("\n")
     with contextlib.suppress(OSError):
         print("wheelaudit:", "\n".join(map(printable, lines)), file=sys.stderr)
     return code

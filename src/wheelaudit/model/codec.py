@@ -5,7 +5,7 @@ import types
 from collections.abc import Mapping
 from enum import Enum
 from functools import cache
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 
@@ -29,38 +29,66 @@ def decode(kind: type[T], value: object, where: str = "") -> T:
     return cast(T, _decode(kind, value, where))
 
 
+class _Shape(NamedTuple):
+    """Of a dataclass or a named tuple."""
+
+    hints: dict[str, Any]
+    required: set[str]
+
+
 def _decode(kind: Any, value: Any, where: str) -> Any:
     if kind in (str, int, bool, float):
         _expect(type(value) is kind or (kind is float and type(value) is int), kind.__name__, where)
         return value
     origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, types.UnionType):
-        return None if value is None else _decode(arguments[0], value, where)
+    if origin in (Union, types.UnionType):  # always `X | None`
+        if value is None:
+            return None
+        return _decode(arguments[0], value, where)
     if origin is Literal:
         _expect(value in arguments, f"one of {', '.join(arguments)}", where)
         return value
     if origin is tuple:
-        _expect(isinstance(value, list), "a list", where)
-        kinds = arguments[:1] * len(value) if arguments[-1] is ... else arguments
-        _expect(len(kinds) == len(value), f"a list of {len(kinds)}", where)
-        return tuple(_decode(kinds[i], item, f"{where}[{i}]") for i, item in enumerate(value))
-    if origin is None and issubclass(kind, Enum):
-        return kind(_decode(Literal[tuple(member.value for member in kind)], value, where))
-    _expect(isinstance(value, dict), "an object", where)
+        return _decode_tuple(arguments, value, where)
     if origin is Mapping:
+        _expect(isinstance(value, dict), "an object", where)
         return {key: _decode(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
-    hints, required = _fields(kind)
-    _expect(required <= value.keys(), f"an object with {', '.join(sorted(required - value.keys()))}", where)
-    return kind(**{key: _decode(hints[key], value[key], f"{where}.{key}") for key in hints if key in value})
+    if issubclass(kind, Enum):
+        allowed = [member.value for member in kind]
+        _expect(value in allowed, f"one of {', '.join(map(str, allowed))}", where)
+        return kind(value)
+    return _decode_record(kind, value, where)
+
+
+def _decode_tuple(kinds: tuple[Any, ...], value: Any, where: str) -> tuple[Any, ...]:
+    _expect(isinstance(value, list), "a list", where)
+    if kinds[-1] is ...:
+        kinds = kinds[:1] * len(value)
+    _expect(len(kinds) == len(value), f"a list of {len(kinds)}", where)
+    return tuple(_decode(kinds[position], item, f"{where}[{position}]") for position, item in enumerate(value))
+
+
+def _decode_record(kind: Any, value: Any, where: str) -> Any:
+    _expect(isinstance(value, dict), "an object", where)
+    shape = _shape_of(kind)
+    missing = shape.required - value.keys()
+    _expect(not missing, f"an object with {', '.join(sorted(missing))}", where)
+    fields = {}
+    for name, hint in shape.hints.items():
+        if name in value:
+            fields[name] = _decode(hint, value[name], f"{where}.{name}")
+    return kind(**fields)
 
 
 @cache
-def _fields(kind: Any) -> tuple[dict[str, Any], set[str]]:
+def _shape_of(kind: Any) -> _Shape:
     if hasattr(kind, "_fields"):
-        return get_type_hints(kind), set(kind._fields) - set(kind._field_defaults)
-    absent = dataclasses.MISSING
-    fields = dataclasses.fields(kind)
-    return get_type_hints(kind), {f.name for f in fields if f.default is f.default_factory is absent}
+        return _Shape(get_type_hints(kind), set(kind._fields) - set(kind._field_defaults))
+    required = set()
+    for field in dataclasses.fields(kind):
+        if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
+            required.add(field.name)
+    return _Shape(get_type_hints(kind), required)
 
 
 def _expect(holds: bool, wanted: str, where: str) -> None:

@@ -17,6 +17,7 @@ from wheelaudit.rules.siblings import Aspect, Disagreement, Release
 from wheelaudit.support.text import count, listing
 
 _ASPECTS = {Aspect.REQUIREMENTS: "requirements", Aspect.BINARIES: "binaries", Aspect.GPUS: "GPUs"}
+_FACTS_OF_AN_IMPORT = ("installation", "trial", "judge", "run")
 
 
 @rule("version-mismatch", Severity.WARNING, asked_by=("expect-version",))
@@ -183,10 +184,12 @@ def _patterns_of(entry: Ignore) -> str:
 def _ran_in_full(rule_id: str, summary: PackageReport, release: Release) -> bool:
     if rule_id in release.skipped_rules or rule_id == "ignore-unused" or summary.listed:
         return False
-    # The facts that only some audits gather.
+    declared = all_rules()[rule_id]
+    facts = {*declared.needed_facts, *declared.optional_facts}
+    if summary.run is None and not facts.isdisjoint(_FACTS_OF_AN_IMPORT):
+        return False
+    # The other facts that only some audits gather.
     gathered = {
-        "installation": summary.run is not None,
-        "run": summary.run is not None,
         "neighbours": summary.run is not None and summary.ecosystem == "conda",
         "baseline": summary.comparison is not None,
         "comparison": summary.comparison is not None,
@@ -195,7 +198,4 @@ def _ran_in_full(rule_id: str, summary: PackageReport, release: Release) -> bool
         "reproducibility": summary.reproducibility is not None,
         "release": len(release.packages) > 1,
     }
-    declared = all_rules()[rule_id]
-    if "run" in declared.optional_facts and not gathered["run"]:
-        return False
     return all(gathered.get(fact, True) for fact in declared.needed_facts)
