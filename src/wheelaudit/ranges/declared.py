@@ -27,7 +27,7 @@ class Declared:
     requirement: Requirement | None = None
 
     def admits(self, version: Version) -> bool:
-        return any(admitted.contains(version, prereleases=True) for admitted in self.ranges)
+        return is_within(version, self.ranges)
 
     @property
     def spans_series(self) -> bool:
@@ -40,6 +40,10 @@ class Declared:
             if len(series) > 1:
                 return True
         return False
+
+
+def is_within(version: Version, ranges: Sequence[SpecifierSet]) -> bool:
+    return any(admitted.contains(version, prereleases=True) for admitted in ranges)
 
 
 def series_of(version: Version) -> str:

@@ -36,6 +36,9 @@ class User:
     certain: frozenset[Import]
     # Symbols whose name and links tell nothing. They are the project's if some release of it exports them.
     possible: frozenset[Import]
+    # Parts of the C++ runtime that the linker took from one of the project's libraries, as their lack of a version
+    # shows. A recent libstdc++ has them too, so they never fail a release by themselves.
+    borrowed: frozenset[Import]
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ class Demand:
     @cached_property
     def symbols(self) -> frozenset[Import]:
         return self.certain.union(*(user.possible for user in self.users))
+
+    @cached_property
+    def borrowed(self) -> frozenset[Import]:
+        return frozenset().union(*(user.borrowed for user in self.users))
 
 
 class Wants:
@@ -125,26 +132,32 @@ class Wants:
         is_guessed = bool(linked) and not frameworks
         project_words = _words([project, *map(_stem, libraries)])
         is_only_source = is_guessed and self._has_no_other_source(binary, libraries)
-        certain, possible = set(), set()
+        certain, possible, borrowed = set(), set(), set()
         for symbol in self._open_symbols.intersection(binary.symbols.imports):
+            name = symbol.name
             if symbol.library is not None:
-                is_certain = symbol.library in libraries
-            elif self._owners.framework_of(symbol.name) in frameworks:
+                if symbol.library in libraries:
+                    certain.add(symbol)
+            elif self._owners.framework_of(name) in frameworks:
                 # A framework shares the namespaces of what is compiled into it, such as fbgemm, with others.
-                is_certain = self._is_surely_a_frameworks(symbol.name) or not self._looks_like_our_own(symbol.name)
-                if not is_certain:
+                if self._is_surely_a_frameworks(name) or not self._looks_like_our_own(name):
+                    certain.add(symbol)
+                else:
                     possible.add(symbol)
-            elif is_guessed and _is_named_after(symbol.name, project_words):
-                is_certain = True
-            elif self._owners.is_of_the_process(symbol) or self._is_of_another_library(symbol.name, libraries):
-                is_certain = False
-            else:
-                is_certain = is_only_source and not self._looks_like_our_own(symbol.name)
-                if linked and not is_certain:
-                    possible.add(symbol)
-            if is_certain:
+            elif not linked:
+                continue
+            elif is_guessed and _is_named_after(name, project_words):
                 certain.add(symbol)
-        return User(binary.path, frozenset(linked), frozenset(certain), frozenset(possible))
+            elif self._owners.is_of_the_process(symbol):
+                if scope(name) and not self._is_musl:
+                    borrowed.add(symbol)
+            elif self._is_of_another_library(name, libraries):
+                continue
+            elif is_only_source and not self._looks_like_our_own(name):
+                certain.add(symbol)
+            else:
+                possible.add(symbol)
+        return User(binary.path, frozenset(linked), frozenset(certain), frozenset(possible), frozenset(borrowed))
 
     def _has_no_other_source(self, binary: Binary, libraries: Set[str]) -> bool:
         """Whether the binary links nothing else that might define an unversioned symbol of no telling name."""

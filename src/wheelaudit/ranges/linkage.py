@@ -22,17 +22,15 @@ class Shortfall:
 
     libraries: set[str] = field(default_factory=set)
     symbols: set[Import] = field(default_factory=set)
+    # Listed after the symbols, where there are any.
+    borrowed: set[Import] = field(default_factory=set)
     needed_by: set[str] = field(default_factory=set)
 
     @property
     def names(self) -> tuple[str, ...]:
         if self.libraries:
             return tuple(sorted(self.libraries))
-        names = []
-        for symbol in self.symbols:
-            name = demangle(symbol.name)
-            names.append(f"{name}@{symbol.version}" if symbol.version else name)
-        return tuple(sorted(names))
+        return (*_spelled(self.symbols), *_spelled(self.borrowed))
 
 
 class Linkage:
@@ -45,16 +43,16 @@ class Linkage:
         self._absent: set[str] = set()
         self._to_read: set[str] = set()
         self._met: set[str] = set()
-        self._open: set[Import] = set(demand.symbols)
+        self._open: set[Import] = {*demand.symbols, *demand.borrowed}
 
     @property
     def found(self) -> frozenset[Import]:
-        return self._demand.symbols - self._open
+        return (self._demand.symbols | self._demand.borrowed) - self._open
 
     @property
     def unread(self) -> tuple[str, ...]:
         """The libraries that might still define an open symbol."""
-        if not self._open or self._lacks_libraries():
+        if self._open.isdisjoint(self._demand.symbols) or self._lacks_libraries():
             return ()
         return tuple(sorted(self._to_read))
 
@@ -87,6 +85,8 @@ class Linkage:
             total.libraries |= nearest.libraries
             total.symbols |= nearest.symbols
             total.needed_by |= nearest.needed_by
+        if total.symbols:
+            total.borrowed |= self._demand.borrowed & missing
         return total
 
     def _shortfall_of(self, user: User, missing: Set[Import]) -> Shortfall:
@@ -149,6 +149,15 @@ class Linkage:
             return True
         backends = {self._knowledge.backend_of(name) for name in self._demand.libraries}
         return self._is_frameworks(need) and self._knowledge.backend_of(need) in (None, *backends)
+
+
+def _spelled(symbols: Set[Import]) -> list[str]:
+    """The shortest first, since a brief report shows only one."""
+    names = []
+    for symbol in symbols:
+        name = demangle(symbol.name)
+        names.append(f"{name}@{symbol.version}" if symbol.version else name)
+    return sorted(names, key=lambda name: (len(name), name))
 
 
 def _carrier_of(need: str, contents: Contents) -> str | None:

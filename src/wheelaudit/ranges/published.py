@@ -173,7 +173,7 @@ class PublishedWheel:
                 file = cast(BinaryIO, stack.enter_context(contextlib.closing(window)))
             header = FileSource(file, stored.end - stored.start, stored.start, block_bytes=4096)
             header_length, _ = read_local_header(header, entry)
-            yield MemberSource(file, entry, stored.start + header_length, self._stop)
+            yield MemberSource(file, entry, stored.start + header_length, self._stop, hashed=False)
 
     @contextlib.contextmanager
     def _downloaded(self) -> Iterator[Path]:

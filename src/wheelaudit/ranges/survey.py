@@ -13,9 +13,9 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.ranges import Abi, Compatibility, FrameworkAbi, LinkRange, Unproved
 from wheelaudit.model.report import PackageReport
-from wheelaudit.ranges.declared import Declared, declared_range
+from wheelaudit.ranges.declared import Declared, declared_range, is_within
 from wheelaudit.ranges.demand import Demand, Wants
-from wheelaudit.ranges.releases import Release, overview, sample
+from wheelaudit.ranges.releases import Release, overview
 from wheelaudit.ranges.rows import link_against
 from wheelaudit.ranges.shelf import Shelf
 from wheelaudit.ranges.suggestion import Tried, suggest_one_series, suggest_range
@@ -117,7 +117,7 @@ class Surveyor:
             return
         releases = self.shelf.releases(project)
         every_series = overview(releases, [*declared.ranges, *ranges], pre=self.scope.pre)
-        chosen = sample(releases, ranges, pre=self.scope.pre) if ranges else every_series
+        chosen = [release for release in every_series if not ranges or is_within(release.version, ranges)]
         if not chosen:
             wanted = " or ".join(f"{project}{versions}" for versions in ranges) or project
             raise Unavailable(f"the indexes have no wheel of {wanted} for this Python, platform and variant")

@@ -109,7 +109,7 @@ def _release_table(link_range: LinkRange, rows: Sequence[Compatibility], verbose
             cells.append((*lead, _missing_count(row), row.missing[0]))
             cells += [("", "", "", "", name) for name in row.missing[1:]]
         else:
-            cells.append((*lead, _missing_count(row), _shortened(min(row.missing, key=len))))
+            cells.append((*lead, _missing_count(row), _shortened(row.missing[0])))
     title = f"Releases of {link_range.project}"
     if unread := sorted({name for row in rows for name in row.unread}):
         title += f" (+ marks a count that leaves out {listing(unread)})"

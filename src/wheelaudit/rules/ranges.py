@@ -130,7 +130,7 @@ def _what_is_lacking(rows: Sequence[Compatibility]) -> list[Evidence]:
     """Near misses first: they are the releases that users are most likely to have."""
     evidence = []
     for row in sorted(rows, key=lambda row: len(row.missing)):
-        lacking = min(row.missing, key=len)
+        lacking = row.missing[0]
         if len(row.missing) > 1:
             lacking += f" and {count(len(row.missing) - 1, 'other')}"
         evidence.append(Evidence(row.needed_by[0], f"{row.project} {row.version} lacks {lacking}"))
