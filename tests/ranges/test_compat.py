@@ -168,6 +168,12 @@ def test_a_system_library_that_a_requirement_once_bundled_is_not_its_to_ship(ind
     assert links(survey(user("start", links=("libengine.so", "libnuma.so.1")))) == {"1.0": True, "2.0": True}
 
 
+def test_a_requirement_that_goes_out_with_the_package_is_read(engines):
+    _, reports = cli_json("compat", user("turn_back", requires="engine==4.0"), engine("4.0", "turn_back"))
+    (demo,) = [report for report in reports if report["name"] == "demo"]
+    assert (demo["verdict"], demo["compatibility"][-1]["links"]) == ("pass", True)
+
+
 def test_against_names_a_project_that_is_not_required(engines):
     wheel = user("resume", requires="six")
     assert links(survey(wheel)) == {}

@@ -22,14 +22,16 @@ def compat(paths: Sequence[Path], settings: Settings, against: Sequence[Requirem
     validate_settings(settings)
     reports = []
     for path in paths:
-        reports.append(_compat_of(path, settings, against))
+        reports.append(_compat_of(path, settings, against, siblings=paths))
     return Report(tuple(reports))
 
 
-def _compat_of(path: Path, settings: Settings, against: Sequence[Requirement]) -> PackageReport:
+def _compat_of(
+    path: Path, settings: Settings, against: Sequence[Requirement], siblings: Sequence[Path]
+) -> PackageReport:
     audit = describe(read_package(path, settings.knowledge), settings)
     if audit.package.readable:
         audit = with_framework_abi(with_links(audit))
-        audit = with_linking(audit, Scope(tuple(against), pre=audit.options.pre))
+        audit = with_linking(audit, Scope(tuple(against), pre=audit.options.pre), siblings)
     findings, skips = evaluate(audit.facts, COMPAT_RULES)
     return decide(audit.summary, findings, skips, audit.options)

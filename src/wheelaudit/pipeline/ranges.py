@@ -1,7 +1,9 @@
 """Checking the ends of the range that a package claims."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelaudit.model.ranges import Ranges, Unproved
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from wheelaudit.ranges.survey import Scope
 
 
-def with_ranges(audit: Audit, open_site: SiteOpener) -> Audit:
+def with_ranges(audit: Audit, open_site: SiteOpener, siblings: Sequence[Path] = ()) -> Audit:
     """Sets the fact `ranges`. Without --bounds, it holds only what the package itself shows."""
     audit = with_framework_abi(audit)
     if not audit.options.bounds:
@@ -22,7 +24,7 @@ def with_ranges(audit: Audit, open_site: SiteOpener) -> Audit:
     from wheelaudit.pipeline.lowest import import_at_the_lower_end
     from wheelaudit.ranges.survey import Scope
 
-    audit = with_linking(audit, Scope(admitted_only=True))
+    audit = with_linking(audit, Scope(admitted_only=True), siblings)
     return _having(audit, import_at_the_lower_end(audit, open_site, _ranges_of(audit)))
 
 
@@ -30,8 +32,8 @@ def with_framework_abi(audit: Audit) -> Audit:
     return _having(audit, Ranges(framework_abi(audit.package, audit.summary, audit.knowledge)))
 
 
-def with_linking(audit: Audit, scope: "Scope") -> Audit:
-    """Link the package against releases of its requirements, as the indexes offer them."""
+def with_linking(audit: Audit, scope: "Scope", siblings: Sequence[Path]) -> Audit:
+    """Link the package against releases of its requirements: those on the indexes, and those that go out with it."""
     from wheelaudit.ranges.demand import Wants
 
     ranges = replace(_ranges_of(audit), link_ranges=())
@@ -43,17 +45,21 @@ def with_linking(audit: Audit, scope: "Scope") -> Audit:
         return _having(audit, replace(ranges, unproved=(Unproved(obstacle),)))
 
     from wheelaudit.config.pip import pip_settings
-    from wheelaudit.environments.cache import cache_folder
+    from wheelaudit.environments.cache import exports_folder, trim_cache
     from wheelaudit.ranges.shelf import Shelf
     from wheelaudit.ranges.store import Store
     from wheelaudit.ranges.survey import Surveyor
 
     pip = pip_settings(audit.options)
-    store = Store(cache_folder(audit.options) / "exports" if audit.options.cache_size else None)
+    unpublished = [path.absolute().as_uri() for path in siblings if path.suffix == ".whl"]
+    pip = replace(pip, find_links=(*unpublished, *pip.find_links))
+    store = Store(exports_folder(audit.options))
     with contextlib.closing(Shelf(audit.summary, pip, store)) as shelf:
         scope = replace(scope, pre=scope.pre or pip.pre)
         surveyor = Surveyor(audit.package, audit.summary, ranges.framework_abi, audit.knowledge, shelf, scope)
         survey = surveyor.survey(wants)
+    if store.has_grown:
+        trim_cache(audit.options)
     if pip.offline and survey.rows:
         survey.unproved.append(Unproved("releases that are only on remote indexes", blocking=False, flag="--offline"))
     ranges = replace(ranges, link_ranges=tuple(survey.link_ranges), unproved=tuple(survey.unproved))

@@ -5,7 +5,6 @@ import hashlib
 import posixpath
 import re
 import tempfile
-import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -28,6 +27,7 @@ from wheelaudit.ranges.releases import Release
 from wheelaudit.ranges.store import Store
 from wheelaudit.ranges.window import RemoteWindow
 from wheelaudit.support.errors import Malformed, Unavailable
+from wheelaudit.support.threads import stop_if_cancelled
 
 _LIBRARY = re.compile(r"\.so(?:\.\w+)*$")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
@@ -76,12 +76,11 @@ class ExportList:
 class PublishedWheel:
     """Reads only what it is asked for, and that once. Its methods raise Unavailable. For one thread at a time."""
 
-    def __init__(self, release: Release, indexes: Indexes, store: Store, stop: threading.Event) -> None:
+    def __init__(self, release: Release, indexes: Indexes, store: Store) -> None:
         self.release = release
         self._file = release.file
         self._indexes = indexes
         self._store = store
-        self._stop = stop
         self._hash = ":".join(release.file.digest or ())
         self._contents: Contents | None = None
         self._path = release.file.local_path
@@ -114,6 +113,7 @@ class PublishedWheel:
             contents = self._contents_of(_directory_of(path))
             # Which libraries will be wanted is not known yet, and the wheel should be downloaded only once.
             for name, stored in contents.libraries.items():
+                stop_if_cancelled()
                 if name.startswith("lib") and not self._store.get(self._hash, stored.path, ExportList):
                     # If this one is wanted, the fault is met again and reported.
                     with contextlib.suppress(Malformed, Corrupt):
@@ -173,7 +173,7 @@ class PublishedWheel:
                 file = cast(BinaryIO, stack.enter_context(contextlib.closing(window)))
             header = FileSource(file, stored.end - stored.start, stored.start, block_bytes=4096)
             header_length, _ = read_local_header(header, entry)
-            yield MemberSource(file, entry, stored.start + header_length, self._stop, hashed=False)
+            yield MemberSource(file, entry, stored.start + header_length, hashed=False)
 
     @contextlib.contextmanager
     def _downloaded(self) -> Iterator[Path]:

@@ -62,8 +62,8 @@ class Store:
 
 def _place(wheel_hash: str, name: str) -> Path:
     """Both come from an index, so neither goes into a path as it is."""
-    return Path(_digest(wheel_hash), f"{_digest(name)}-v{_FORMAT}.z")
+    return Path(_digest(wheel_hash), f"{_digest(name)[:32]}-v{_FORMAT}.z")
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

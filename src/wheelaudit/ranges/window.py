@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Callable, Generator
 
+from wheelaudit.support.threads import stop_if_cancelled
+
 _BLOCK_BYTES = 1 << 20
 # An ELF file's symbol tables lie at its start, or at its end once patchelf has moved them. What points to them
 # lies between. Keeping both ends of the compressed bytes lets a reader go back to them without a second fetch.
@@ -52,6 +54,7 @@ class RemoteWindow:
         return self._recent[number]
 
     def _stream_one_block(self) -> None:
+        stop_if_cancelled()
         start, end = self._bounds(self._streamed_blocks)
         while len(self._left_over) < end - start:
             self._left_over += next(self._stream)
