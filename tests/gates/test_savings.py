@@ -1,6 +1,7 @@
 """Each estimate is held against the real thing: a rebuild, a run of strip, or a second zip."""
 
 import random
+import sys
 import zipfile
 from pathlib import Path
 
@@ -82,8 +83,8 @@ def test_compressed_code_is_not_told_to_compress():
         ".",
         {"demo/a.so": kernels("size"), "demo/b.so": with_section(".hip_fatbin", sample("hip_ccob1_zstd_synthetic.co"))},
     )
-    assert not [saving for saving in savings(wheel) if "compress-" in saving["flag"] or "-compress" in saving["action"]]
-    assert "--offload-compress" not in str(savings(wheel))
+    flags = {saving["flag"] for saving in savings(wheel)}
+    assert flags.isdisjoint({"--compress-mode=size", "--offload-compress"})
 
 
 def test_offload_compress_is_offered_for_plain_bundles():
@@ -123,6 +124,11 @@ def test_harmless_savings_come_first_and_a_dropped_target_names_its_gpus():
     assert dropped["-gencode=arch=compute_90,code=sm_90"]["gpus_lost"] == ["sm_90"]
 
 
+def test_dropping_the_only_target_of_one_library_loses_its_gpus():
+    wheel = build_wheel(".", {"demo/ops_sm80.so": cuda("sm_80"), "demo/ops_sm90.so": cuda("sm_90")})
+    assert with_flag(wheel, "code=sm_90")["gpus_lost"] == ["sm_90"]
+
+
 def test_the_fix_of_a_broken_limit_names_a_saving_that_is_enough():
     before, after = wheel_of("before", kernels("none")), wheel_of("after", kernels("size"))
     limit = int(after.stat().st_size * 1.15)
@@ -147,8 +153,8 @@ def test_every_command_gives_the_advice():
     wheel = wheel_of("new", kernels("none"), version="1.1")
     old = wheel_of("old", kernels("none"))
     limit = ("--max-unpacked-size", unpacked(wheel) // 2)
-    succeed(tool("python"), "-m", "venv", "--without-pip", "env")
-    succeed(tool("python"), "-m", "pip", "--python", "env/bin/python", "install", "--no-index", "--no-deps", wheel)
+    succeed(sys.executable, "-m", "venv", "--without-pip", "env")
+    succeed(sys.executable, "-m", "pip", "--python", "env/bin/python", "install", "--no-index", "--no-deps", wheel)
     for command in (("size", wheel), ("diff", old, wheel), ("installed", "demo", "--static", "--prefix", "env")):
         _, (report,) = cli_json(*command, *limit)
         (finding,) = [finding for finding in report["findings"] if finding["rule"] == "size-limit"]

@@ -119,7 +119,9 @@ def _headline(cause: Cause, style: _Style) -> str:
 
 def _cause(cause: Cause, packages: int, style: _Style) -> list[str]:
     cases = cause.cases if style.verbose else cause.cases[:_CASES_SHOWN]
-    files_named = packages if style.verbose else _FILES_NAMED
+    files_named = _FILES_NAMED if cause.shared_message else 1
+    if style.verbose:
+        files_named = packages
     lines = []
     for case in cases:
         own_lines = _evidence(case.finding, style)
