@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import threading
 from datetime import datetime, timezone
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,8 @@ from helpers.wheels import build_wheel
 
 from wheelaudit.archive.connection import NoRanges
 from wheelaudit.archive.index import Indexes
-from wheelaudit.config.pip import PipSettings
+from wheelaudit.config.options import Options
+from wheelaudit.config.pip import PipSettings, pip_settings
 from wheelaudit.support.errors import Unavailable
 
 
@@ -111,7 +113,7 @@ def test_a_download_with_another_hash_is_refused(index, wheel):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_certificates_are_named_as_for_pip(monkeypatch):
+def test_certificates_are_named_as_for_pip(no_index, monkeypatch):
     Path("trusted").mkdir()
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", *request.split(), "-keyout", "key", "-out", "trusted/a.pem"], check=True)
@@ -124,10 +126,9 @@ def test_certificates_are_named_as_for_pip(monkeypatch):
         url = server.url.replace("http:", "https:")
         with indexes_at(url) as indexes, pytest.raises(Unavailable, match="CERTIFICATE"):
             indexes.files_of("demo")
-        for place in ("trusted", "trusted/a.pem"):
-            with indexes_at(url, cert=place) as indexes:
-                assert indexes.files_of("demo") == []
-            with monkeypatch.context() as patch, indexes_at(url) as indexes:
-                patch.setenv("REQUESTS_CA_BUNDLE", place)
-                assert indexes.files_of("demo") == []
+        for variable, place in product(("PIP_CERT", "REQUESTS_CA_BUNDLE"), ("trusted", "trusted/a.pem")):
+            with monkeypatch.context() as patch:
+                patch.setenv(variable, place)
+                with contextlib.closing(Indexes(pip_settings(Options(index_url=url)))) as indexes:
+                    assert indexes.files_of("demo") == []
         server.shutdown()

@@ -109,7 +109,7 @@ def test_variants_with_their_own_label_may_require_what_they_like():
         (["demo/libk.so.1"], ["demo/libk.so.2"], []),
         (["demo/libk.so"], ["demo/libk_stable.so"], []),
         (["demo/fast.so"], ["demo/fast.py"], []),
-        (["demo/util.py", "demo/tests/test_a.py", "demo/examples/a.py"], [], []),
+        (["demo/util.py", "demo/tests/test_a.py", "demo/examples/a.py", "demo/libk_test.so"], [], []),
     ],
 )
 def test_what_counts_as_dropped(before, after, gone):

@@ -17,6 +17,7 @@ from unearth.fetchers import PyPIClient
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.support.errors import Malformed, Unavailable
 from wheelaudit.support.text import redact
+from wheelaudit.support.threads import stop_if_cancelled
 
 T = TypeVar("T")
 
@@ -25,8 +26,6 @@ _PIECE_BYTES = 1 << 18
 # Byte ranges and hashes are of the file itself.
 _UNENCODED = {"Accept-Encoding": "identity"}
 _CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-(?P<last>\d+)/(?P<size>\d+)")
-# pip's HTTP library reads the first of these that is set.
-_BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 class NoRanges(Unavailable):
@@ -118,6 +117,7 @@ class Connection:
 
         with open_response:
             while position < end:
+                stop_if_cancelled()
                 piece = self._retrying(url, next_piece)[: end - position]
                 position += len(piece)
                 yield piece
@@ -191,10 +191,7 @@ def _may_pass(error: BaseException) -> bool:
 def _tls_context(pip: PipSettings) -> ssl.SSLContext:
     """As pip does, it trusts the system's authorities, and those of a named bundle or folder."""
     context = ssl.create_default_context()
-    bundles = [os.environ.get(name) for name in _BUNDLE_VARIABLES]
-    for place in {pip.cert, next(filter(None, bundles), None)}:
-        if not place:
-            continue
+    for place in pip.authorities:
         try:
             if os.path.isdir(place):
                 context.load_verify_locations(capath=place)

@@ -18,6 +18,7 @@ from wheelaudit.archive.zip_directory import ZipDirectory, read_directory
 from wheelaudit.binary.source import Source
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.support.errors import Malformed, Unavailable, UsageError
+from wheelaudit.support.threads import stop_if_cancelled
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _PIECE_BYTES = 1 << 20
@@ -117,6 +118,7 @@ class Indexes:
             require_ok(response)
             with path.open("wb") as stream:
                 for piece in response.iter_bytes(_PIECE_BYTES):
+                    stop_if_cancelled()
                     stream.write(piece)
 
         if file.local_path is None:

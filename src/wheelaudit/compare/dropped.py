@@ -11,6 +11,7 @@ from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison
 
 _BINARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$")
+_TEST_BINARY = re.compile(r"/(?:lib)?test_[^/]*$|(?:_test|Test)s?(?:\.[^/]*)?$")
 _CODE = (".py", ".pyi", ".pyc")
 # What users do not run or import: tests, examples, metadata, the inner layout of headers, and others' code.
 _NOT_THE_PRODUCT = re.compile(
@@ -33,12 +34,12 @@ class Dropped(NamedTuple):
 
 def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison) -> list[Dropped]:
     """Whole folders, and binaries. A single module or data file comes and goes in every release."""
-    removed, added = set(), []
+    removed, added = set(), set()
     for change in comparison.files:
         if change.status == "removed":
             removed.add(change.path)
         elif change.status == "added":
-            added.append(change.path)
+            added.add(change.path)
     added_names = {_name(path) for path in added}
     lost = {path for path in removed if _name(path) not in added_names}
     present = _folders_and_modules(new)
@@ -48,9 +49,9 @@ def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison
         if _is_the_product(folder) and _is_mostly_lost(files, lost):
             parts.append(Dropped(folder, _kind_of_folder(files), len(files)))
     dropped_folders = tuple(part.path for part in parts)
-    added_stems = {_stem(path) for path in added if _BINARY.search(path)}
+    added_stems = {_stem(binary.path) for binary in new.binaries if binary.path in added}
     for path in _own_binaries(old, lost):
-        if not _is_the_product(path) or path.startswith(dropped_folders):
+        if not _is_the_product(path) or _TEST_BINARY.search(path) or path.startswith(dropped_folders):
             continue
         if _as_module(path) not in present and not _has_a_successor(path, added_stems):
             parts.append(Dropped(path, Kind.BINARY, 1))

@@ -57,9 +57,11 @@ def version_mismatch(summary: PackageReport, options: Options) -> Iterator[Outco
 
 
 def _no_attribute_read(options: Options) -> Absent:
-    if options.static and not options.expect_version:
+    if options.expect_version:
+        return Absent("only the metadata was compared; `__version__` needs an import", Blocks.NEVER)
+    if options.static:
         return Absent("--static installs and imports nothing", Blocks.NEVER, flag="--static")
-    return Absent("`__version__` was not read, because the package was not imported", Blocks.NEVER)
+    return Absent("`__version__` needs an import", Blocks.NEVER)
 
 
 @rule("files-dropped", Severity.WARNING)
