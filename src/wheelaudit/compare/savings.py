@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from statistics import fmean
-from typing import Any
 
 from wheelaudit.accelerators.compression import SCHEMES, Scheme
 from wheelaudit.accelerators.projects import project_to_require
+from wheelaudit.accelerators.vendor import Vendor
 from wheelaudit.binary.device_code import DEVICE_SECTIONS
 from wheelaudit.compare.copies import copies
 from wheelaudit.compare.dropped_targets import droppable_targets
@@ -82,38 +82,7 @@ class Advisor:
             cuts.update(spread(Bytes(download_saved, unpacked_saved), parts))
             stored += trial.stored
         if total(cuts).unpacked > _LEAST_COMPRESSION_GAIN * stored:
-            action = f"compress the {scheme.vendor.title} device code"
-            yield _candidate(
-                action, cuts, Kind.COMPRESSION, unpacked_is_estimate=True, **self._compression_price(scheme)
-            )
-
-    def _compression_price(self, scheme: Scheme) -> dict[str, Any]:
-        vendor = scheme.vendor
-        assert vendor.compression is not None
-        needs = vendor.compression
-        toolkit = f"{vendor.title} {needs.least_toolkit}"
-        toolkit_now = self._report.floors.get(vendor.backend, "")
-        has_toolkit = version_key(toolkit_now) >= version_key(needs.least_toolkit)
-        driver_now = self._report.gpu_support.least_driver or 0
-        if needs.least_driver:
-            price = f"needs {toolkit} to build and driver {needs.least_driver} to run"
-            harmless = driver_now >= needs.least_driver
-        else:
-            price = f"needs {toolkit} to build and to run"
-            harmless = has_toolkit
-        if harmless and has_toolkit:
-            price += ", as it does already"
-        elif needs.least_driver and 0 < driver_now < needs.least_driver:
-            price += f" (now {driver_now})"
-        if self._report.ecosystem == "conda" and self._report.size.download:
-            price += "; the change in a conda download is not measured"
-        return {
-            "flag": needs.flag,
-            "toolkit_needed": toolkit,
-            "driver_needed": needs.least_driver,
-            "price": price,
-            "harmless": harmless,
-        }
+            yield _candidate(_compression_advice(scheme.vendor, self._report), cuts, Kind.COMPRESSION)
 
     @property
     def _has_zip_download(self) -> bool:
@@ -140,20 +109,22 @@ class Advisor:
                 debug_info.update(self._section(path, name))
             elif name in SYMBOL_TABLES:
                 symbols.update(self._section(path, name))
-        price = "a debugger shows no source lines"
-        yield _candidate("strip debug info", debug_info, flag="strip --strip-debug", price=price, harmless=True)
+        price = "run it before the wheel is repaired; a debugger shows no source lines"
+        yield _candidate(_advice("strip debug info", "strip --strip-debug", price, harmless=True), debug_info)
         if self._pays(total(symbols)):
             action = "strip symbol tables and debug info" if debug_info else "strip symbol tables"
-            price = "backtraces name only exported functions"
-            yield _candidate(action, debug_info | symbols, flag="strip --strip-unneeded", price=price, harmless=True)
+            price = "run it before the wheel is repaired; backtraces name only exported functions"
+            yield _candidate(_advice(action, "strip --strip-unneeded", price, harmless=True), debug_info | symbols)
 
     def _zip_level(self) -> Iterator[Candidate]:
         if self._measured.zip_ratios:
             gain = 1 - fmean(self._measured.zip_ratios)
             cuts = spread(Bytes(round(gain * total(self.parts).download), 0), self.parts)
-            flag = f"auditwheel repair --zip-compression-level {BEST_ZIP_LEVEL}"
-            price = "zipping takes longer"
-            yield _candidate("zip at the best level", cuts, Kind.ZIP_LEVEL, flag=flag, price=price, harmless=True)
+            flag = ""
+            if "linux" in self._report.tags.platform:
+                flag = f"auditwheel repair --zip-compression-level {BEST_ZIP_LEVEL}"
+            advice = _advice(f"zip at level {BEST_ZIP_LEVEL}", flag, "zipping takes longer", harmless=True)
+            yield _candidate(advice, cuts, Kind.ZIP_LEVEL)
 
     def _relocatable_code(self) -> Iterator[Candidate]:
         cuts: dict[Part, Bytes] = {}
@@ -162,9 +133,8 @@ class Advisor:
             if DEVICE_SECTIONS.get(name) == "relocatable":
                 cuts.update(self._section(path, name))
                 names.add(name)
-        flag = f"discard {', '.join(sorted(names))} in a linker script"
-        price = "only if nothing links its own device code against this library"
-        yield _candidate("remove relocatable device code", cuts, price=f"{flag}; {price}")
+        action = f"discard relocatable device code ({', '.join(sorted(names))}) in a linker script"
+        yield _candidate(_advice(action, "", "only if nothing links its own device code against it"), cuts)
 
     def _files(self, paths: set[str]) -> dict[Part, Bytes]:
         return {part: size for part, size in self.parts.items() if part.path in paths}
@@ -178,7 +148,7 @@ class Advisor:
             action = f"remove the copies of {len(originals):,} binaries"
         cuts = self._files({copy.file.path for copy in found})
         price = "only if nothing opens a copy by its own name; `duplicate-binary` lists them"
-        yield _candidate(action, cuts, download_is_estimate=not self._has_zip_download, price=price, harmless=True)
+        yield _candidate(_advice(action, "", price, harmless=True, exact=self._has_zip_download), cuts)
 
     def _unbundling(self) -> Iterator[Candidate]:
         for library in self._report.gpu_libraries:
@@ -188,13 +158,10 @@ class Advisor:
             file_name = PurePosixPath(library.path).name
             project = project_to_require(file_name, self._report, self._knowledge)
             if project:
-                yield _candidate(
-                    f"depend on {project} instead of bundling {library.name}",
-                    self._files(set(library.files)),
-                    download_is_estimate=not self._has_zip_download,
-                    flag=self._exclusion(library.files),
-                    price="users download that project instead",
-                )
+                action = f"depend on {project} instead of bundling {library.name}"
+                price = "users download that project instead"
+                advice = _advice(action, self._exclusion(library.files), price, exact=self._has_zip_download)
+                yield _candidate(advice, self._files(set(library.files)))
 
     def _exclusion(self, paths: tuple[str, ...]) -> str:
         """The repair tool's flag that leaves these libraries out."""
@@ -213,20 +180,40 @@ class Advisor:
                 for part, size in self._section(binary.path, name).items():
                     by_target.setdefault(part.target, {})[part] = size
         for target in droppable_targets(self._report, self._knowledge):
-            yield _candidate(
-                f"drop the target {target.name}",
-                by_target.get(target.name, {}),
-                Kind.TARGET,
-                flag=target.flag,
-                gpus_lost=target.gpus_lost,
-                price=target.price,
-            )
+            advice = _advice(f"drop the target {target.name}", target.flag, target.price)
+            yield _candidate(replace(advice, gpus_lost=target.gpus_lost), by_target.get(target.name, {}), Kind.TARGET)
 
 
-def _candidate(action: str, cuts: dict[Part, Bytes], kind: Kind = Kind.REMOVAL, **fields: Any) -> Candidate:
+def _compression_advice(vendor: Vendor, report: PackageReport) -> Saving:
+    needs = vendor.compression
+    assert needs is not None
+    toolkit = f"{vendor.title} {needs.least_toolkit}"
+    has_toolkit = version_key(report.floors.get(vendor.backend, "")) >= version_key(needs.least_toolkit)
+    driver_now = report.gpu_support.least_driver
+    if needs.least_driver:
+        price = f"needs {toolkit} to build and driver {needs.least_driver} to run"
+        harmless = (driver_now or 0) >= needs.least_driver
+        if driver_now and not harmless:
+            price += f" (now {driver_now})"
+    else:
+        price = f"needs {toolkit} to build and to run"
+        harmless = has_toolkit
+    if harmless and has_toolkit:
+        price += ", as it does already"
+    if report.ecosystem == "conda" and report.size.download:
+        price += "; the change in a conda download is not measured"
+    advice = _advice(f"compress the {vendor.title} device code", needs.flag, price, harmless=harmless)
+    return replace(advice, unpacked_is_estimate=True, toolkit_needed=toolkit, driver_needed=needs.least_driver)
+
+
+def _advice(action: str, flag: str, price: str, *, harmless: bool = False, exact: bool = False) -> Saving:
+    """A saving whose sizes are still to come."""
+    return Saving(action, 0, 0, download_is_estimate=not exact, flag=flag, price=price, harmless=harmless)
+
+
+def _candidate(advice: Saving, cuts: dict[Part, Bytes], kind: Kind = Kind.REMOVAL) -> Candidate:
     saved = total(cuts)
-    saving = Saving(action, saved.download, saved.unpacked, download_is_estimate=True, harmless=False)
-    return Candidate(replace(saving, **fields), kind, cuts)
+    return Candidate(replace(advice, download=saved.download, unpacked=saved.unpacked), kind, cuts)
 
 
 def _least_harm_first(candidate: Candidate) -> tuple[bool, bool, int, int, str]:

@@ -84,11 +84,11 @@ def _how_to_fit(ceiling: Headroom, breakdown: Breakdown | None) -> str:
     if plan is None:
         return f"`wheelaudit size` on the file measures what could be saved; {otherwise}"
     if not plan.savings:
-        return f"no known saving is enough; `wheelaudit size --kernels` shows where the bytes are; {otherwise}"
+        return f"no known saving is enough; `wheelaudit size` shows where the bytes are; {otherwise}"
     steps = ", and ".join(map(_step, plan.savings))
     if plan.size <= ceiling.limit:
         return f"to get to about {format_size(plan.size)}, {steps}; {otherwise}"
-    rest = "`wheelaudit size --kernels` shows what else could go"
+    rest = "`wheelaudit size` shows what else could go"
     return f"{steps}; that still leaves about {format_size(plan.size)}, so {rest}; {otherwise}"
 
 
