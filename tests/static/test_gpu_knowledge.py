@@ -191,11 +191,18 @@ def test_a_library_that_is_opened_at_run_time(path, name, variant):
     assert (fired(report), report.variant.title) == (set(), "CPU")
 
 
+def test_without_a_claim_only_native_code_that_opens_the_driver_tells():
+    native = {"demo/a.so": library(OPENS.replace("NAME", "libcuda.so.1"))}
+    assert inspect(build_wheel(".", native)).variant.title == "CUDA, opened at run time"
+    assert inspect(build_wheel(".", {"demo/a.py": "ctypes.CDLL('libcuda.so.1')"})).variant.title == "CPU"
+
+
 def test_what_does_not_make_a_cpu_build_a_gpu_build():
     monitor = {"demo/a.so": library(OPENS.replace("NAME", "libnvidia-ml.so.1"))}
     chatter = {"demo/a.so": library('char text[] = "could not find libcuda.so.1";')}
     shared_python = {"demo/a.so": library(links=("libc10.so",)), "demo/a.py": "ctypes.CDLL('libcuda.so.1')"}
-    for files in (monitor, chatter, shared_python):
+    helper = {"demo/a.so": library(), "demo/a.py": "ctypes.CDLL('libcudart.so')"}
+    for files in (monitor, chatter, shared_python, helper):
         assert "variant-mismatch" in fired(inspect(build_wheel(".", files, version="1.0+cu128", tag=NATIVE)))
 
 

@@ -140,17 +140,27 @@ def _toolkits(binaries: Iterable[Binary], target: Variant, knowledge: Knowledge)
 
 def _opened(package: Package, own: list[Binary], linked: set[Backend], knowledge: Knowledge) -> tuple[Opened, ...]:
     """For each library of a back end that is not linked, the first file that names it."""
-    named = [(binary.path, binary.opens) for binary in own]
-    # The CPU and GPU builds of a framework's extension share their Python, so there it proves nothing.
-    if not _links_a_framework(package, knowledge):
-        named += _named_in_python(package)
+    drivers = {vendor.driver_api.library for vendor in VENDORS if vendor.driver_api}
     opened: dict[str, Opened] = {}
-    for path, file_names in named:
-        for file_name in file_names:
-            library = knowledge.entry_of(file_name)
-            if library and not library.monitoring and library.backend not in linked:
-                opened.setdefault(knowledge.library_of(file_name) or "", Opened(library.backend, file_name, path))
-    return tuple(opened.values())
+    for binary in own:
+        for name, file_name in _gpu_libraries_among(binary.opens, knowledge):
+            opened.setdefault(name, Opened(knowledge.library[name].backend, file_name, binary.path, name in drivers))
+    # CPU and GPU builds share their Python, with helpers that ask the runtime for its version and the like.
+    # So beside native code only the driver counts, and in a framework's extension nothing does.
+    if not _links_a_framework(package, knowledge):
+        for path, file_names in _named_in_python(package):
+            for name, file_name in _gpu_libraries_among(file_names, knowledge):
+                if name in drivers or not package.binaries:
+                    opened.setdefault(name, Opened(knowledge.library[name].backend, file_name, path))
+    return tuple(library for library in opened.values() if library.backend not in linked)
+
+
+def _gpu_libraries_among(file_names: Iterable[str], knowledge: Knowledge) -> Iterator[tuple[str, str]]:
+    """Each one's entry in the table, with its file name."""
+    for file_name in file_names:
+        name = knowledge.library_of(file_name)
+        if name and not knowledge.library[name].monitoring:
+            yield name, file_name
 
 
 def _links_a_framework(package: Package, knowledge: Knowledge) -> bool:

@@ -37,6 +37,8 @@ class Opened:
     backend: Backend
     library: str
     path: str
+    # Native code opens the driver itself, which tells what the package is for even where it claims nothing.
+    decisive: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,11 @@ class Variants:
     @property
     def only_opened(self) -> tuple[Backend, ...]:
         """The back ends that it is for only by opening their libraries. A claim of another variant rules them out."""
-        backends = sorted({opened.backend for opened in self.opened})
         if self.claimed:
-            return tuple(backend for backend in backends if backend == self.claimed)
-        return tuple(backends) if self.found == ("cpu",) else ()
+            telling = [opened for opened in self.opened if opened.backend == self.claimed]
+        else:
+            telling = [opened for opened in self.opened if opened.decisive and self.found == ("cpu",)]
+        return tuple(sorted({opened.backend for opened in telling}))
 
     @property
     def title(self) -> str:
