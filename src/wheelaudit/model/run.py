@@ -119,7 +119,7 @@ class ImportRun:
     host_libraries: tuple[Evidence, ...] = ()
     # Every library mapped after the import.
     mapped: tuple[str, ...] = ()
-    # How many operators the package registers, and the dispatch keys of each overload. None if that is not known.
+    # How many operators the import registers, and the dispatch keys of each overload. None if that is not known.
     operators: int | None = None
     operator_kernels: Mapping[str, tuple[str, ...]] | None = None
     missing_operators: tuple[Evidence, ...] = ()

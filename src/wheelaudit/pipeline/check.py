@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.archive.reader import read_package
@@ -27,22 +28,28 @@ def check(paths: Sequence[Path], settings: Settings) -> Report:
     validate_settings(settings)
 
     def check_file(path: Path) -> PackageReport:
-        package = read_package(path, settings.knowledge)
+        package = read_package(path, settings.knowledge, wait_for_hash=False)
         with contextlib.closing(Baselines(settings.knowledge)) as baselines:
-            return audit_package(describe(package, settings), baselines, new_site_opener(paths), len(paths) == 1)
+            return audit_package(describe(package, settings), baselines, new_site_opener(paths), paths)
 
     return as_release(audit_each(paths, check_file, settings), settings)
 
 
-def audit_package(audit: Audit, baselines: Baselines, open_site: SiteOpener, only_input: bool) -> PackageReport:
+def audit_package(
+    audit: Audit, baselines: Baselines, open_site: SiteOpener, paths: Sequence[Path] = ()
+) -> PackageReport:
+    """`paths` are all the package files of this call."""
     if audit.package.readable:
         audit = with_static_facts(audit)
+        # The file was hashed on another core meanwhile.
+        audit = audit.reporting(sha256=audit.package.wait_for_sha256())
         audit = with_advice_if_too_large(audit)
-        audit = with_baseline(audit, baselines, only_input=only_input)
+        audit = with_baseline(audit, baselines, only_input=len(paths) <= 1)
         audit = with_import(audit, open_site)
-        audit = with_ranges(audit, open_site)
+        audit = with_ranges(audit, open_site, paths)
     else:
         unread = audit.facts.package
+        audit = replace(audit, summary=replace(audit.summary, sha256=audit.package.wait_for_sha256()))
         audit = audit.knowing(**dict.fromkeys(_NEED_A_READABLE_PACKAGE, unread))
     findings, skips = evaluate(audit.facts)
     return judge_against_baseline(audit, findings, (*skips, *audit.skips))

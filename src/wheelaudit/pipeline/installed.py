@@ -51,7 +51,7 @@ def check_installed(name: str | None, prefix: Path | None, settings: Settings) -
         )
     audit = audits.describe(package, settings).knowing(neighbours=neighbours)
     with contextlib.closing(Baselines(settings.knowledge)) as baselines:
-        report = audit_package(audit, baselines, lambda _: existing_site(package, interpreter), only_input=True)
+        report = audit_package(audit, baselines, lambda _: existing_site(package, interpreter))
     return as_release([report], settings)
 
 

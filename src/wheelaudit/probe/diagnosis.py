@@ -28,6 +28,8 @@ _BUILT_FOR_NUMPY_1 = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.dtype size changed.*Expected 96 from C header, got 88"
 )
 _STACK_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
+# A traceback that some handler printed: its heading, and each frame with its code.
+_PRINTED_STACK = re.compile(r'Traceback \(most recent call last\):|^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 _OUTPUT_LINES = 6
 # A missing GPU can show as any of these. The others have a cause that no device would mend.
 UNTRACED = (Reason.EXCEPTION, Reason.DECLINED, Reason.SYSTEM_EXIT, Reason.CRASH)
@@ -110,8 +112,7 @@ class Diagnoser:
     # --- What Python said
 
     def _of_exception(self, error: Raised, step: Step) -> Diagnosis:
-        own_frames = [frame for frame in error.frames if self._plan.is_own_path(frame[0])]
-        file, line = (own_frames or error.frames or [("", 0)])[-1]
+        file, line = self._telling_frame(error)
         unopened = UNOPENED.search(error.message)
         if unopened and not unopened[1]:
             needer = Binary(file or str(self._plan.site.root), 0, "elf")
@@ -120,6 +121,12 @@ class Diagnoser:
         place = f"{self._plan.site.shown(file)}:{line}" if file else None
         text = self._shortened(error.message)
         return Diagnosis(reason, name, error_type=error.type, error_text=text, place=place, output=self._output(step))
+
+    def _telling_frame(self, error: Raised) -> tuple[str, int]:
+        """The last one in the package, else the last outside the standard library."""
+        frames = [frame for frame in reversed(error.frames) if not _is_standard_library(frame[0])]
+        own_frames = [frame for frame in frames if self._plan.is_own_path(frame[0])]
+        return next(iter(own_frames or frames), ("", 0))
 
     def _classify(self, error: Raised, step: Step) -> tuple[Reason, str]:
         plan = self._plan
@@ -178,7 +185,8 @@ class Diagnoser:
         return any(re.search(pattern, text) for pattern in self._plan.knowledge.names.no_device_messages)
 
     def _output(self, step: Step) -> tuple[str, ...]:
-        return tuple(line.strip() for line in last_lines(self._shortened(step.output), _OUTPUT_LINES).splitlines())
+        written = _PRINTED_STACK.sub("", self._shortened(step.output))
+        return tuple(line.strip() for line in last_lines(written, _OUTPUT_LINES).splitlines())
 
     def _shortened(self, text: str) -> str:
         """Without the folders that differ from run to run."""
@@ -186,6 +194,10 @@ class Diagnoser:
         for folder in (*site.site_packages, site.root, site.scratch):
             text = text.replace(f"{folder}/", "")
         return text
+
+
+def _is_standard_library(path: str) -> bool:
+    return "/lib/python3" in path and "-packages/" not in path
 
 
 def root_error(chain: Sequence[Raised]) -> Raised:

@@ -170,6 +170,8 @@ class Operators:
     # The dispatch keys of each of the package's own. None if torch was not imported, or cannot list them.
     kernels: Mapping[str, tuple[str, ...]] | None = None
     torch_cannot_list: bool = False
+    # How many the import registered in the namespaces that are named after the project, or else in all of its own.
+    count: int = 0
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,16 @@ class Loads:
         first = self._first_tries[path]
         if not self._failed_every_try(path):
             return True
-        return not first.ending and (path in self._carried or path in first.mapped)
+        if first.ending:
+            return False
+        soname = self._plan.shipped[path].soname
+        return path in self._carried or path in first.mapped or soname in self._carried_sonames
+
+    @cached_property
+    def _carried_sonames(self) -> set[str]:
+        """A wheel turns a library's links into copies, and the loader only ever takes the one named by the SONAME."""
+        shipped = self._plan.shipped
+        return {binary.name for path, binary in shipped.items() if path in self._carried and not binary.is_extension}
 
     def _explain(self, path: str) -> Diagnosis:
         second = self._second_tries.get(path)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from wheelaudit.accelerators.torch_operators import without_overload
 from wheelaudit.probe.facts import Operators, RequiredOperator
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
@@ -20,7 +21,14 @@ def operators(plan: Plan, transcript: Transcript) -> Operators:
         lookup_error=errors[0] if errors else None,
         kernels=kernels,
         torch_cannot_list=has_torch and kernels is None,
+        count=_count(plan, transcript),
     )
+
+
+def _count(plan: Plan, transcript: Transcript) -> int:
+    names = set(map(without_overload, transcript.data("operators").get("kernels") or ()))
+    namespaces = {name.partition("::")[0] for name, _ in plan.required_operators} | set(plan.main_modules)
+    return sum(name.partition("::")[0] in namespaces for name in names) or len(names)
 
 
 def _required(plan: Plan, transcript: Transcript) -> Iterator[RequiredOperator]:

@@ -20,14 +20,16 @@ _GLOBAL_OBJECT, _GLOBAL_FUNCTION = 0x11, 0x12
 _AARCH64_RET = 0xD65F03C0
 
 # status: returns the error status. init: the same, and sets the mark. text: returns a message.
-# text out: stores a message through its second argument, and returns success. data: a variable.
-Kind = Literal["status", "init", "text", "text out", "data"]
+# text out: stores a message through its second argument, and returns success.
+# number out: the same for a number, through its first argument. data: a variable.
+Kind = Literal["status", "init", "text", "text out", "number out", "data"]
 
 
 class StubSymbol(NamedTuple):
     name: str
     version: str | None
     kind: Kind
+    number: int = 0
 
 
 class _Image(bytearray):
@@ -66,13 +68,14 @@ def stub_library(
         tags[dynamic.DT_VERDEFNUM] = len(nodes)
 
     # The code comes last in its segment and the mark first in the next, so that one instruction spans the gap.
-    kinds: tuple[Kind, ...] = ("status", "init", "text", "text out")
-    functions = {kind: image.place(bytes(_MOST_CODE_BYTES)) for kind in kinds}
+    behaviours = dict.fromkeys((symbol.kind, symbol.number) for symbol in symbols if symbol.kind != "data")
+    functions = {behaviour: image.place(bytes(_MOST_CODE_BYTES)) for behaviour in behaviours}
     code_end = len(image)
     mark_at = image.place(bytes(_DATA_BYTES), _PAGE)
     assemble = _x86_64_code if machine == "x86_64" else _aarch64_code
-    for kind, code in assemble(status, mark_at - functions["init"]).items():
-        image[functions[kind] : functions[kind] + len(code)] = code
+    for (kind, number), address in functions.items():
+        code = assemble(status, number, mark_at - address)[kind]
+        image[address : address + len(code)] = code
     entries = b"".join(struct.pack("<QQ", *entry) for entry in (*tags.items(), (0, 0)))
     dynamic_at = image.place(entries)
 
@@ -81,7 +84,7 @@ def stub_library(
             address = mark_at if symbol.name == INIT_MARK else image.place(bytes(_DATA_BYTES))
             row = (offsets[symbol.name], _GLOBAL_OBJECT, 0, 1, address, _DATA_BYTES)
         else:
-            row = (offsets[symbol.name], _GLOBAL_FUNCTION, 0, 1, functions[symbol.kind], 0)
+            row = (offsets[symbol.name], _GLOBAL_FUNCTION, 0, 1, functions[symbol.kind, symbol.number], 0)
         struct.pack_into("<IBBHQQ", image, table_at + _SYMBOL_BYTES * index, *row)
     segments = (
         (elf.PT_LOAD, _READ | _EXECUTE, 0, code_end, _PAGE),
@@ -101,7 +104,7 @@ def _write_headers(image: bytearray, machine: str, segments: Sequence[tuple[int,
         struct.pack_into("<IIQQQQQQ", image, at, kind, flags, start, start, start, size, size, alignment)
 
 
-def _x86_64_code(status: int, distance_to_mark: int) -> dict[Kind, bytes]:
+def _x86_64_code(status: int, number: int, distance_to_mark: int) -> dict[Kind, bytes]:
     return_status = b"\xb8" + struct.pack("<I", status) + b"\xc3"  # mov eax, status; ret
     set_mark = b"\xc6\x05" + struct.pack("<i", distance_to_mark - 7) + b"\1"  # mov byte [rip + distance], 1
     return {
@@ -111,10 +114,12 @@ def _x86_64_code(status: int, distance_to_mark: int) -> dict[Kind, bytes]:
         "text": b"\x48\x8d\x05\1\0\0\0\xc3" + NO_DEVICE_TEXT,
         # lea rax, [rip + 6]; mov [rsi], rax; xor eax, eax; ret
         "text out": b"\x48\x8d\x05\6\0\0\0\x48\x89\x06\x31\xc0\xc3" + NO_DEVICE_TEXT,
+        # mov dword [rdi], number; xor eax, eax; ret
+        "number out": b"\xc7\x07" + struct.pack("<I", number) + b"\x31\xc0\xc3",
     }
 
 
-def _aarch64_code(status: int, distance_to_mark: int) -> dict[Kind, bytes]:
+def _aarch64_code(status: int, number: int, distance_to_mark: int) -> dict[Kind, bytes]:
     def words(*instructions: int) -> bytes:
         return struct.pack(f"<{len(instructions)}I", *instructions)
 
@@ -124,12 +129,13 @@ def _aarch64_code(status: int, distance_to_mark: int) -> dict[Kind, bytes]:
     def mov(register: int, value: int) -> int:
         return 0x52800000 | (value & 0xFFFF) << 5 | register
 
-    store_w2_at_x1, store_x2_at_x1 = 0xB9000022, 0xF9000022
+    store_w2_at_x0, store_w2_at_x1, store_x2_at_x1 = 0xB9000002, 0xB9000022, 0xF9000022
     return {
         "status": words(mov(0, status), _AARCH64_RET),
         "init": words(adr(1, distance_to_mark), mov(2, 1), store_w2_at_x1, mov(0, status), _AARCH64_RET),
         "text": words(adr(0, 8), _AARCH64_RET) + NO_DEVICE_TEXT,
         "text out": words(adr(2, 16), store_x2_at_x1, mov(0, 0), _AARCH64_RET) + NO_DEVICE_TEXT,
+        "number out": words(mov(2, number), store_w2_at_x0, mov(0, 0), _AARCH64_RET),
     }
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from wheelaudit.accelerators.error_text import fills_in_text, returns_text
+from wheelaudit.accelerators.prototypes import VERSION_WITHOUT_A_DEVICE, fills_in_text, returns_text
 from wheelaudit.accelerators.vendors import VENDORS, vendor_of
 from wheelaudit.linking.gpu_libraries import GpuSuppliers
 from wheelaudit.linking.installed import symbol_tables, undefined_imports
@@ -159,6 +159,8 @@ def _stub_symbol(symbol: Import) -> StubSymbol:
         return StubSymbol(symbol.name, symbol.version, "text out")
     if returns_text(symbol.name):
         return StubSymbol(symbol.name, symbol.version, "text")
+    if symbol.name in VERSION_WITHOUT_A_DEVICE:
+        return StubSymbol(symbol.name, symbol.version, "number out", VERSION_WITHOUT_A_DEVICE[symbol.name])
     is_init = any(vendor.driver_api and vendor.driver_api.init_function == symbol.name for vendor in VENDORS)
     return StubSymbol(symbol.name, symbol.version, "init" if is_init else "status")
 

@@ -49,8 +49,8 @@ def op_missing(trial: Trial, run: ImportRun, options: Options) -> Iterator[Outco
 def op_uneven(trial: Trial, summary: PackageReport) -> Iterator[Outcome]:
     """An operator has a kernel for the CPU and none for the GPU that the package is built for.
 
-    Calling it with GPU tensors fails. An operator with `cpu` or `host` in its name is passed over, and so is a
-    namespace with no GPU kernel at all, where another has some.
+    Calling it with GPU tensors fails. These are passed over: an operator with `cpu` or `host` in its name, the
+    quantised twin of another (`qnms` beside `nms`), and a namespace with no GPU kernel where another has some.
 
     Fix: compile and register its GPU kernel. If it is meant for the CPU alone, ignore this rule for it.
     """
@@ -77,9 +77,14 @@ def _cpu_only(kernels: Kernels, device_key: str) -> list[str]:
     for operator, keys in kernels.items():
         if gpu_namespaces and _namespace(operator) not in gpu_namespaces:
             continue
-        if _CPU in keys and not serves(keys, device_key) and not _MEANT_FOR_THE_CPU.search(operator):
+        if _CPU in keys and not serves(keys, device_key) and not _is_meant_for_the_cpu(operator, kernels):
             uneven.append(operator)
     return uneven
+
+
+def _is_meant_for_the_cpu(operator: str, kernels: Kernels) -> bool:
+    is_quantised_twin = "::q" in operator and operator.replace("::q", "::") in kernels
+    return is_quantised_twin or bool(_MEANT_FOR_THE_CPU.search(operator))
 
 
 def _namespace(operator: str) -> str:

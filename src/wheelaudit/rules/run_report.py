@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from wheelaudit.accelerators.torch_operators import without_overload
 from wheelaudit.model.findings import Evidence, Level
 from wheelaudit.model.gpu import Variant
 from wheelaudit.model.run import Failure, ImportRun, LibraryLoad, Timing
@@ -20,7 +19,6 @@ def run_report(judge: Judge) -> ImportRun:
     level, level_reason = _level(judge)
     failed = judge.with_meaning(Meaning.FAILS, *IMPORT_ATTEMPTS) + judge.with_meaning(Meaning.NEEDS_A_GPU)
     undeclared = [each.failure for each in judge.with_meaning(Meaning.UNDECLARED_PROJECT)]
-    kernels = trial.operators.kernels
     return ImportRun(
         trial.environment,
         level=level,
@@ -34,8 +32,8 @@ def run_report(judge: Judge) -> ImportRun:
         stubs=trial.stubs,
         host_libraries=tuple(map(host_evidence, trial.host_libraries)),
         mapped=trial.mapped,
-        operators=len(set(map(without_overload, kernels or ()))) or None,
-        operator_kernels=kernels,
+        operators=trial.operators.count or None,
+        operator_kernels=trial.operators.kernels,
         missing_operators=tuple(_missing_operators(trial)),
         smoke_failures=tuple(_smoke_failures(judge)),
         collisions=tuple(map(collision_evidence, trial.collisions)),

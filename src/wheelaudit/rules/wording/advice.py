@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
@@ -9,6 +10,7 @@ from wheelaudit.accelerators.projects import project_to_require
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.knowledge.profiles import paired_torch
 from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.binary import Binary
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
@@ -36,6 +38,10 @@ class Advice:
     summary: PackageReport
     knowledge: Knowledge
     torch: InstalledTorch | None = None
+
+    @cached_property
+    def programs(self) -> dict[str, Binary]:
+        return {binary.path: binary for binary in self.package.binaries if binary.kind == "executable"}
 
     @property
     def repair_command(self) -> str:

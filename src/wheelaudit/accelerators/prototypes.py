@@ -1,4 +1,4 @@
-"""The functions through which GPU libraries give an error's text. A stub must follow the header, or callers crash."""
+"""The functions of GPU libraries that do not just return a status. A stub must follow the header, or callers crash."""
 
 import re
 
@@ -11,6 +11,8 @@ _RETURNS_TEXT = re.compile(
     r".*(?:Error(?:String|Name)|StatusToString|_to_string|error_string|_op_string|_status_(?:name|description|string))"
     r"|ncclGetLastError|hip(?:Api|GetCmd)Name|hipKernelNameRef\w*|rocprofiler_get_status_\w+"
 )
+# These store a version through their one argument, and succeed with no device. NVENC packs 13.0 as 13 * 16 + 0.
+VERSION_WITHOUT_A_DEVICE = {"NvEncodeAPIGetMaxSupportedVersion": 13 * 16}
 
 
 def fills_in_text(function: str) -> bool:

@@ -1,0 +1,118 @@
+"""Does the package require all that it uses?"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelaudit.accelerators.variants import variant_in_name
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.gpu_libraries import external_needs
+from wheelaudit.linking.needs import Links, Source
+from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.gpu import Supplier
+from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.package import Neighbours
+from wheelaudit.model.ranges import Ranges
+from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.ranges import framework_requirement_fix
+from wheelaudit.rules.setbacks import Judge, Meaning
+from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.support.text import listing
+
+
+class _Undeclared(NamedTuple):
+    # As in "links torch".
+    use: str
+    evidence: list[Evidence]
+    fix: str
+
+
+@rule("dependency-undeclared", Severity.WARNING)
+def dependency_undeclared(
+    links: Links,
+    advice: Advice,
+    judge: Judge | None = None,
+    neighbours: Neighbours | None = None,
+    ranges: Ranges | None = None,
+) -> Iterator[Fault]:
+    """The package links torch or a CUDA library, or imports a project, that no requirement brings.
+
+    Installed by itself, it then cannot load. The driver and ROCm come from the system, and what torch brings
+    counts as brought. The imports that count are those of the modules in `__all__`, of extension modules, and of
+    top-level modules beside the main package.
+
+    Fix: add the requirement, as an extra if the part is optional. For torch, pin the minor version that the
+    package was built against.
+    """
+    needers = _outside_needs(links, advice, neighbours)
+    undeclared = list(_frameworks(needers, advice, ranges or Ranges()))
+    libraries = list(_gpu_libraries(needers, advice))
+    if any(_may_require_gpu_libraries(project, advice.knowledge) for project in links.possible_suppliers):
+        yield from _as_one_fault(libraries, Severity.NOTE)
+    else:
+        undeclared += libraries
+    if judge:
+        undeclared += _imported_projects(judge)
+    yield from _as_one_fault(undeclared, Severity.WARNING)
+
+
+def _as_one_fault(undeclared: list[_Undeclared], severity: Severity) -> Iterator[Fault]:
+    """They have one cause: the list of requirements is incomplete."""
+    if undeclared:
+        uses = " and ".join(each.use for each in undeclared)
+        evidence = [item for each in undeclared for item in each.evidence]
+        fixes = "; ".join(each.fix for each in undeclared)
+        yield Fault(f"{uses}, which no requirement brings", evidence, fixes, severity)
+
+
+def _outside_needs(links: Links, advice: Advice, neighbours: Neighbours | None) -> dict[str, list[str]]:
+    """Each library that must come from outside, with the binaries that need it."""
+    needers = external_needs(advice.package)
+    for name in neighbours.of_dependencies if neighbours else ():
+        needers.pop(name, None)
+    for need in links.needs:
+        if need.supply.source is Source.VENDORED_BUT_ABSENT:  # that is library-missing's
+            needers.pop(need.name, None)
+    return needers
+
+
+def _frameworks(needers: dict[str, list[str]], advice: Advice, ranges: Ranges) -> Iterator[_Undeclared]:
+    knowledge = advice.knowledge
+    required = required_projects(advice.package, extras=True).keys()
+    for framework in advice.summary.frameworks:
+        needs = {paths[0]: name for name, paths in needers.items() if knowledge.framework_of(name) == framework}
+        if needs and required.isdisjoint(knowledge.framework[framework].projects):
+            is_described = ranges.framework_abi is not None and ranges.framework_abi.project == framework
+            fix = framework_requirement_fix(ranges if is_described else Ranges(), advice.summary.run)
+            evidence = [Evidence(path, f"needs {name}") for path, name in sorted(needs.items())]
+            yield _Undeclared(f"links {framework}", evidence, fix)
+
+
+def _gpu_libraries(needers: dict[str, list[str]], advice: Advice) -> Iterator[_Undeclared]:
+    projects, evidence = {}, []
+    for library in advice.summary.gpu_libraries:
+        entry = advice.knowledge.library[library.name]
+        if library.needed_as not in needers or library.supplier is not Supplier.SYSTEM or entry.origin != "package":
+            continue
+        # A requirement on its project for another toolkit is toolkit-mismatch's.
+        if not any(map(entry.comes_with, required_projects(advice.package))):
+            projects[library.name] = advice.project_for_library(library.needed_as) or library.name
+            evidence.append(Evidence(library.path, f"needs {library.needed_as}"))
+    if projects:
+        fix = f"require {listing(projects.values(), 3)}, or tell users to install the toolkit"
+        yield _Undeclared(f"links {listing(projects)}", evidence, fix)
+
+
+def _imported_projects(judge: Judge) -> Iterator[_Undeclared]:
+    setbacks = judge.with_meaning(Meaning.UNDECLARED_PROJECT)
+    modules = dict.fromkeys(each.setback.diagnosis.name for each in setbacks)
+    if modules:
+        projects = listing(map(judge.advice.project_for_module, modules))
+        evidence = [Evidence(each.failure.subject, each.failure.message) for each in setbacks]
+        fix = f"add {projects} to {judge.advice.requirements}, as an extra if that part is optional"
+        yield _Undeclared(f"has a part that imports {listing(modules)}", evidence, fix)
+
+
+def _may_require_gpu_libraries(project: str, knowledge: Knowledge) -> bool:
+    """A GPU project that the tables do not know has requirements of its own."""
+    is_known = any(library.comes_with(project) for library in knowledge.library.values())
+    return variant_in_name(project) is not None and not is_known
