@@ -154,9 +154,12 @@ def test_a_metapackage_a_data_package_and_a_relative_pth_file_pass():
         (scripts("demo = demo.cli:run"), "demo.cli does not define run"),
         (scripts("fast = demo.gone", "host.backends"), "the host.backends plug-in fast"),
         (scripts("demo = demo.my-cli:main"), "demo.my-cli:main"),
-        (scripts("demo = demo.cli"), "cannot be read"),
-        (scripts("demo = demo.cli : main"), "cannot be read"),
-        (scripts("demo.cli:main"), "cannot be read"),
+        (scripts("demo = demo.cli"), "is malformed"),
+        (scripts("demo = demo.cli : main"), "is malformed"),
+        (scripts("demo.cli:main"), "is malformed"),
+        (scripts("python3 = demo.cli:main"), "may not take"),
+        (scripts("../demo = demo.cli:main"), "may not take"),
+        (scripts("demo = demo.cli:main\ndemo = demo.cli:main"), "repeats a name"),
     ],
 )
 def test_an_entry_point_without_a_target_fails(files, words):

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fnmatch import translate
@@ -28,6 +29,7 @@ _ALWAYS_KEPT = (
 _LOADS_LIBRARIES = tuple(call.encode() for call in LOADING_CALLS)
 _LARGEST_KEPT = 1 << 20
 _MOST_HELD = 128 << 20
+_MOST_SKIMMED = 256 << 20
 _NATIVE_CODE = NATIVE_SOURCES + NATIVE_HEADERS
 _LFS_POINTER = b"version https://git-lfs"
 _LARGEST_LFS_POINTER = 1024
@@ -62,6 +64,7 @@ class _Examiner:
         self._skimmer = PythonSkimmer(oldest_minor)
         self._lock = threading.Lock()
         self._held_bytes = 0
+        self._skimmed_bytes: Counter[str] = Counter()
 
     def examine(self, path: str, source: Source) -> Contents:
         head = source.peek(0, 32)
@@ -74,11 +77,11 @@ class _Examiner:
             return Contents(text=self._text(source.read(0, size)))
         if source.size > LARGEST_SOURCE or path.endswith(".pyc"):
             return _NOTHING
-        if path.endswith(".py"):
+        if path.endswith(".py") and self._may_skim("python", source.size):
             return self._python(path, source.read(0, source.size))
         if self._is_kept(path, source.size):
             return Contents(text=self._text(source.read(0, source.size)))
-        if path.endswith(_NATIVE_CODE):
+        if path.endswith(_NATIVE_CODE) and self._may_skim("native", source.size):
             skim = skim_native(source.read(0, source.size))
             self._hold(sum(map(len, skim.includes)) if skim else 0)
             return Contents(skim=skim)
@@ -98,6 +101,11 @@ class _Examiner:
     def _text(self, data: bytes) -> str:
         self._hold(len(data))
         return data.decode(errors="replace")
+
+    def _may_skim(self, kind: str, size: int) -> bool:
+        with self._lock:
+            self._skimmed_bytes[kind] += size
+            return self._skimmed_bytes[kind] <= _MOST_SKIMMED
 
     def _hold(self, size: int) -> None:
         """Raises Malformed once a package asks for more memory than any real one does."""

@@ -9,6 +9,7 @@ from wheelaudit.model.ranges import EndFailure, Ranges
 from wheelaudit.model.run import Failure, ImportRun
 from wheelaudit.rules.engine import Fault, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.source.entry_points import Flaw, Refused
 from wheelaudit.source.facts import PythonSource
 from wheelaudit.source.imports import Route
 from wheelaudit.source.layout import Absence, AbsentPackage
@@ -50,7 +51,7 @@ def module_missing(package: Package, source: PythonSource, run: ImportRun | None
             others.append(missing)
     if breaking:
         names = _module_names(breaking)
-        fix = f"add {listing(names)} to the package; check the build's package list, and that each has an __init__.py"
+        fix = f"add {listing(names)} to the build's package list; a sub-package needs an __init__.py"
         yield Fault(f"{_left_out(names)}, and the package's code imports {_it(names)}", _imports(breaking), fix)
         others = [missing for missing in others if missing.module not in names]
     if others:
@@ -118,11 +119,10 @@ def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> It
 
     Fix: write the target as `module:function`, ship that module, and require the projects that it imports.
     """
-    if source.malformed_entry_points:
-        evidence = [Evidence(bad.path, f"[{bad.group}] {bad.line}") for bad in source.malformed_entry_points]
-        message = f"{count(len(evidence), 'entry point')} cannot be read by installers or by importlib.metadata"
-        fix = "write NAME = MODULE:FUNCTION, with Python names that have no dashes or spaces"
-        yield Fault(message, evidence, fix)
+    if source.refused_entry_points:
+        message = f"pip, uv or importlib.metadata refuses {count(len(source.refused_entry_points), 'entry point')}"
+        fix = "declare each once, as NAME = MODULE:FUNCTION, with no dash or space in the module or the function"
+        yield Fault(message, map(_refused_line, source.refused_entry_points), fix)
     absent = [target for target in source.absent_targets if target.lack is not Lack.UNKNOWN]
     # Where the whole package is absent, module-missing has said so.
     if absent and source.absent_package is None:
@@ -138,6 +138,16 @@ def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> It
             unknown.append(target.entry_point.target)
     if unknown:
         yield Absent(f"no file of the package provides {listing(unknown, 2)}; another project may", Blocks.NEVER)
+
+
+def _refused_line(refused: Refused) -> Evidence:
+    flaw = {
+        Flaw.SYNTAX: "is malformed",
+        Flaw.FORBIDDEN_NAME: "has a name that a script may not take",
+        Flaw.REPEATED: "repeats a name",
+    }[refused.flaw]
+    declaration = refused.declaration
+    return Evidence(declaration.path, f"`{declaration.line}` in [{declaration.group}] {flaw}")
 
 
 def _absent_target(target: AbsentTarget) -> Evidence:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from wheelaudit.model.package import Package
@@ -15,6 +16,7 @@ _DECLARING_FILE = re.compile(r"[^/]+\.(?:dist|egg)-info/entry_points\.txt")
 _TARGET = re.compile(r"(?P<module>[\w.]+)(?:\s*:\s*(?P<attribute>[\w.]+))?\s*(?:\[(?P<extras>.*)\])?")
 # pip allows no space around the colon of a script.
 _SCRIPT_TARGET = re.compile(r"[\w.]+:\w")
+_FORBIDDEN_SCRIPT = re.compile(r"python(?:w|3(?:\.\d+)?)?|\.\./.*|/.*")
 
 
 class EntryPoint(NamedTuple):
@@ -46,21 +48,41 @@ class Declaration(NamedTuple):
     line: str
 
 
+class Flaw(Enum):
+    SYNTAX = auto()
+    # A script named like Python itself, or one that would land outside the scripts folder.
+    FORBIDDEN_NAME = auto()
+    REPEATED = auto()
+
+
+class Refused(NamedTuple):
+    """A line that pip, uv or importlib.metadata does not accept."""
+
+    declaration: Declaration
+    flaw: Flaw
+
+
 class EntryPoints(NamedTuple):
     valid: tuple[EntryPoint, ...]
-    malformed: tuple[Declaration, ...]
+    refused: tuple[Refused, ...]
 
 
 def read_entry_points(package: Package) -> EntryPoints:
     valid: dict[tuple[str, str], EntryPoint] = {}
-    malformed = []
+    refused = []
     for declaration in _declarations(package):
         entry_point = _parse(declaration)
         if entry_point is None:
-            malformed.append(declaration)
+            refused.append(Refused(declaration, Flaw.SYNTAX))
+            continue
+        key = (entry_point.group, entry_point.name)
+        if package.is_wheel_file and key in valid:
+            refused.append(Refused(declaration, Flaw.REPEATED))
+        elif package.is_wheel_file and entry_point.is_script and _FORBIDDEN_SCRIPT.fullmatch(entry_point.name):
+            refused.append(Refused(declaration, Flaw.FORBIDDEN_NAME))
         else:
-            valid[entry_point.group, entry_point.name] = entry_point
-    return EntryPoints(tuple(valid.values()), tuple(malformed))
+            valid[key] = entry_point
+    return EntryPoints(tuple(valid.values()), tuple(refused))
 
 
 def _declarations(package: Package) -> Iterator[Declaration]:

@@ -6,7 +6,7 @@ from packaging.utils import canonicalize_name
 
 from wheelaudit.model.metadata import conda_name, valid_requirements
 from wheelaudit.model.package import Package
-from wheelaudit.source.entry_points import Declaration, EntryPoint, read_entry_points
+from wheelaudit.source.entry_points import EntryPoint, Refused, read_entry_points
 from wheelaudit.source.guards import Target
 from wheelaudit.source.headers import find_missing_headers
 from wheelaudit.source.imports import ImportGraph
@@ -17,7 +17,6 @@ from wheelaudit.source.modules import Modules, find_modules
 from wheelaudit.source.names import Names
 from wheelaudit.source.oldest_python import OldestPython, oldest_python
 from wheelaudit.source.reader import Reader
-from wheelaudit.source.skim import LARGEST_SOURCE
 from wheelaudit.source.syntax import NewSyntax, find_new_syntax
 from wheelaudit.source.targets import AbsentTarget, TargetFinder
 from wheelaudit.source.tree import Tree
@@ -39,7 +38,7 @@ _PLATFORMS = {
 class PythonSource:
     modules: Modules
     entry_points: tuple[EntryPoint, ...] = ()
-    malformed_entry_points: tuple[Declaration, ...] = ()
+    refused_entry_points: tuple[Refused, ...] = ()
     absent_targets: tuple[AbsentTarget, ...] = ()
     absent_package: AbsentPackage | None = None
     stray_paths: tuple[StrayPath, ...] = ()
@@ -66,7 +65,7 @@ def analyse_source(package: Package) -> PythonSource:
     return PythonSource(
         modules,
         entry_points.valid,
-        entry_points.malformed,
+        entry_points.refused,
         absent_targets=tuple(targets.absent_among(entry_points.valid)),
         absent_package=find_absent_package(package, tree),
         stray_paths=tuple(find_stray_paths(package)),
@@ -76,7 +75,7 @@ def analyse_source(package: Package) -> PythonSource:
         oldest_python=oldest,
         new_syntax=new_syntax,
         # Last, when the reader has done its work.
-        unread=tuple(sorted(reader.unread | _too_large(package, tree))),
+        unread=tuple(sorted(reader.unread | _not_skimmed(package, tree))),
     )
 
 
@@ -106,6 +105,6 @@ def _platform(package: Package) -> str | None:
     return None
 
 
-def _too_large(package: Package, tree: Tree) -> set[str]:
-    large = {member.path for member in package.members if member.size > LARGEST_SOURCE}
-    return large.intersection(tree.sources.values())
+def _not_skimmed(package: Package, tree: Tree) -> set[str]:
+    files = {member.path for member in package.members if member.link is None}
+    return files.intersection(tree.sources.values()) - package.skims.keys() - set(package.lfs_pointers)

@@ -61,6 +61,7 @@ class Guards:
     def __init__(self, outline: Outline, target: Target) -> None:
         self._outline, self._target = outline, target
         self._blocks: dict[Statement, Runs] = {}
+        self._tests: dict[tuple[Statement, bool], Runs] = {}
 
     def runs(self, statement: Statement) -> Runs:
         result = self._after_early_exits(statement)
@@ -100,6 +101,11 @@ class Guards:
         return Runs.GUARDED
 
     def _test_gives(self, branch: Statement, wanted: bool) -> Runs:
+        if (branch, wanted) not in self._tests:
+            self._tests[branch, wanted] = self._judge_test(branch, wanted)
+        return self._tests[branch, wanted]
+
+    def _judge_test(self, branch: Statement, wanted: bool) -> Runs:
         if _ABOUT_THE_MACHINE.search(branch.text):
             node = self._outline.parse(branch)
             truth = _truth(node.test, self._target) if isinstance(node, ast.If) else None

@@ -12,9 +12,9 @@ from wheelaudit.source.guards import Runs
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.tree import Tree, lineage
 
-_FROM_IMPORT = re.compile(r"from\b\s*(\.*)\s*([\w.]*)\s*\bimport\b(.*)", re.DOTALL)
+_IMPORT_KEYWORD = re.compile(r"\bimport\b")
 _IMPORTED_NAME = re.compile(r"(?:\A|,)[\s(\\]*([\w.]+|\*)")
-_IMPORT_CALL = re.compile(r"""import_module\(\s*["'](\.*)([\w.]+)["']\s*(?:\)|,\s*(?:package=)?(__\w+__)\s*\))""")
+_IMPORT_CALL = re.compile(r"""import_module\(\s*["']([\w.]+)["']\s*(?:\)|,\s*(?:package=)?(__\w+__)\s*\))""")
 _IMPORT_WORD = re.compile("import")
 _COMMENT = re.compile(r"#[^\n]*")
 _QUOTED_NAME = re.compile(r"""["']\.?([A-Za-z_][\w.]{0,200})["']""")
@@ -47,25 +47,29 @@ class Route(NamedTuple):
 def parse_import(statement: str, package: str) -> list[Import]:
     """`package` is where relative names start."""
     if statement.startswith("from"):
-        match = _FROM_IMPORT.match(statement)
-        if match is None:
+        keyword = _IMPORT_KEYWORD.search(statement)
+        if keyword is None:
             return []
-        names = _IMPORTED_NAME.findall(_COMMENT.sub("", match[3]))
-        imports = [Import(_absolute(match[1], match[2], package), tuple(names))]
+        source = "".join(statement[len("from") : keyword.start()].split())
+        names = _IMPORTED_NAME.findall(_COMMENT.sub("", statement[keyword.end() :]))
+        imports = [Import(_absolute(source, package), tuple(names))]
     elif call := _IMPORT_CALL.match(statement):
-        imports = [Import(_absolute(call[1], call[2], package))]
+        imports = [Import(_absolute(call[1], package))]
     else:
         imports = [Import(name) for name in _IMPORTED_NAME.findall(statement.removeprefix("import"))]
     return [found for found in imports if 0 < len(found.module) < _LONGEST_NAME]
 
 
-def _absolute(dots: str, name: str, package: str) -> str:
+def _absolute(name: str, package: str) -> str:
+    """Empty for a relative name that leads above the top."""
+    below = name.lstrip(".")
+    dots = len(name) - len(below)
     if not dots:
         return name
     parts = package.split(".")
-    if not package or len(dots) > len(parts):
+    if not package or dots > len(parts):
         return ""
-    return ".".join([*parts[: len(parts) - len(dots) + 1], name]).rstrip(".")
+    return ".".join([*parts[: len(parts) - dots + 1], below]).rstrip(".")
 
 
 class ImportGraph:

@@ -24,7 +24,9 @@ _DOES_NOT_NEED_IT = re.compile(
 _READS = re.compile(r"open\(|read|load|listdir|iterdir|scandir")
 _PLAIN_PATH = re.compile(r"[\w./+@ -]+")
 _LONGEST_PATH = 1000
+_LONGEST_STATEMENT = 3000
 _MOST_PARSED = 300
+_MOST_USES = 1000
 _LIBRARY_SUFFIXES = {"linux": ".so", "darwin": ".dylib", "win32": ".dll"}
 
 
@@ -58,7 +60,7 @@ class _Search:
         self._paths = Paths(file, tree.package_of(module), self._variables)
 
     def missing_in(self, code: Code) -> list[MissingFile]:
-        mentions = list(self._mentions(code))
+        mentions = list(islice(self._mentions(code), _MOST_USES))
         excused = set()
         absent = [mention for mention in mentions if self._is_absent(mention.target)]
         for mention in absent:
@@ -82,7 +84,7 @@ class _Search:
         outline = code.outline
         position = 0
         next_uses: dict[str, int] = {}
-        while True:
+        for _ in range(_MOST_USES):
             for name in (*_STARTS_A_PATH, *self._variables):
                 if next_uses.get(name, -1) < position:
                     next_uses[name] = _find_word(outline.original, name, position)
@@ -91,7 +93,7 @@ class _Search:
                 return
             statement = outline.statement_at(nearest)
             end = statement.start + len(statement.text)
-            if statement.start <= nearest < end:
+            if statement.start <= nearest < end and len(statement.text) <= _LONGEST_STATEMENT:
                 yield statement
             position = max(end, nearest + 1)
             next_uses = {name: offset for name, offset in next_uses.items() if offset >= position}
@@ -182,7 +184,8 @@ def _is_optional(mention: _Mention, code: Code) -> bool:
     if mention.variable is None:
         return is_folder and not _READS.search(mention.statement.text)
     variable = re.escape(mention.variable)
-    uses = list(code.outline.statements_with(re.compile(rf"{variable}\b(?<![\w.]{variable})")))
+    pattern = re.compile(rf"{variable}\b(?<![\w.]{variable})")
+    uses = list(islice(code.outline.statements_with(pattern), _MOST_PARSED))
     if is_folder and len(uses) == 1:
         return True
     for statement in uses:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from wheelaudit.model.package import Package
-from wheelaudit.source.tree import lineage
+from wheelaudit.source.tree import LONGEST_PATH, lineage
 
 _NOT_FOR_USERS = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "setup", "conftest"}
 _LICENCE_HEADER_BYTES = 1000
@@ -83,7 +83,7 @@ def find_modules(package: Package) -> Modules:
 
 def _module_name(path: str) -> str | None:
     match = _MODULE_FILE.fullmatch(path)
-    if match is None:
+    if match is None or len(path) > LONGEST_PATH:
         return None
     parts = match[1].removesuffix("/__init__").split("/")
     if not all(part.isidentifier() for part in parts):

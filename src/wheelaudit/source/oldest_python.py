@@ -3,14 +3,11 @@
 import re
 from typing import NamedTuple
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-from wheelaudit.model.package import Package
+from wheelaudit.model.markers import admitted_pythons
+from wheelaudit.model.package import Package, Tags
 
 _TAGGED_MINOR = re.compile(r"[a-z]+3(\d{1,2})t?")
 _CONDA_PYTHON = re.compile(r"python\s*(?:>=|==|=|\s)\s*3\.(\d{1,2})")
-_LAST_MINOR = 40
-_LATE_PATCH = 99
 
 
 class OldestPython(NamedTuple):
@@ -51,16 +48,5 @@ def oldest_tagged(python_tags: str) -> int:
 
 
 def _oldest_admitted(requires_python: str) -> int:
-    try:
-        admitted = SpecifierSet(requires_python)
-    except InvalidSpecifier:
-        return 0
-    named = [specifier.version for specifier in admitted]
-    for minor in range(_LAST_MINOR):
-        releases = [f"3.{minor}.0", f"3.{minor}.{_LATE_PATCH}"]
-        for version in named:
-            if re.fullmatch(rf"3\.{minor}\.\d+", version):
-                releases.append(version)
-        if any(admitted.contains(release) for release in releases):
-            return minor
-    return 0
+    pythons = admitted_pythons(Tags("py3", "none", "any"), requires_python)
+    return min((python.minor for python in pythons), default=0)

@@ -14,7 +14,7 @@ LARGEST_SOURCE = 4 << 20
 _MOST_IMPORTS = 5000
 _IMPORT = re.compile(
     rb"import(?:"
-    rb"[ \t]*\((?:[^()#]{0,20000}#[^\n]{0,300}\n){0,300}[^()#]{0,20000}\)"  # names in parentheses
+    rb"[ \t]*\((?:[^()#]{0,20000}#[^\n]{0,300}\n){0,300}[^()#]{0,20000}\)?"  # names in parentheses
     rb"|_module\([^()\n]{0,200}\)"
     rb"|[ \t*][^\n#;]{0,2000}(?:(?<=\\)\n[^\n#;]{0,2000}){0,50}"  # the line, and any that continue it
     rb")"

@@ -10,6 +10,9 @@ from packaging.utils import canonicalize_name
 
 from wheelaudit.model.package import Package
 
+# No file system takes a longer one, and each of its folders would cost memory.
+LONGEST_PATH = 4096
+
 _MODULE_SUFFIX = re.compile(r"py|pyc|(?:[^.]+\.)?(?:so|pyd|dylib)")
 # Folders and files that a project's users do not import.
 _FOR_DEVELOPERS = re.compile(
@@ -33,7 +36,7 @@ class Tree:
         self.links: set[str] = set()
         for member in package.members:
             path = package.site_path(member.path)
-            if path:
+            if path and len(path) <= LONGEST_PATH:
                 self._add(path, member.path)
                 if member.link is not None:
                     self.links.add(path)
