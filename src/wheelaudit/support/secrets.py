@@ -38,14 +38,18 @@ def without_credentials(value: T) -> T:
 def _masked(value: Any) -> Any:
     if type(value) is str:
         return redact(value)
-    if isinstance(value, (tuple, list)):
-        items = [_masked(item) for item in value]
+    if value is None or isinstance(value, (int, float, str)):
+        return value
+    if isinstance(value, tuple):
+        items = tuple(map(_masked, value))
+        if items == value:  # as for nearly all of a report's thousands of files
+            return value
         is_named_tuple = hasattr(value, "_fields")
         if is_named_tuple:
             return type(value)(*items)
-        return type(value)(items)
-    if value is None or isinstance(value, (int, float, str)):
-        return value
+        return items
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
     if isinstance(value, Mapping):
         return {_masked(key): _masked(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
