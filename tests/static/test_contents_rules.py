@@ -71,6 +71,7 @@ def test_an_import_of_a_module_that_was_left_out_is_an_error(code):
         "import sys\nsys.modules['demo.gone'] = sys\nimport demo.gone",
         "import sys\nfor name in names():\n    sys.modules[f'{__name__}.{name}'] = sys\nimport demo.gone",
         "import sys\nsys.meta_path.append(Finder())\nimport demo.gone",
+        "globals().update(load(variant()).__dict__)\nimport demo.gone",
         "import demo.here.moves",
         "import demo.data",
         "from demo.__init__ import here",
@@ -92,6 +93,7 @@ def test_the_wheels_own_platform_and_python_are_no_guard():
     [
         ({INIT: "from . import part"}, ["error"]),
         ({INIT: "def load(kind):\n    if kind == 'b':\n        from .part import x"}, ["error"]),
+        ({INIT: "if OLD:\n    import demo.gone\ndef load(kind):\n    if kind: import demo.part"}, ["warning"]),
         ({INIT: "def __getattr__(name):\n    return load({'x': 'part'}[name])"}, ["error"]),
         (scripts("demo = demo.part:main"), ["error"]),
         (scripts("demo = demo.part:main [extra]"), ["warning"]),

@@ -37,21 +37,32 @@ class ModuleFinder:
 
     def __init__(self, tree: Tree, names: Names, requirements: set[str]) -> None:
         self._tree, self._names, self.requirements = tree, names, requirements
+        self._guarded_somewhere: set[str] = set()
         self._left_out: dict[str, bool] = {}
         self._absent_by_import: dict[tuple[Import, bool], list[str]] = {}
 
     def missing_imports(self, graph: ImportGraph) -> Iterator[MissingImport]:
+        found: list[MissingImport] = []
         for importer, imports in graph.skimmed.items():
             if self._tree.is_for_developers(importer) and not graph.may_reach(importer):
                 continue
             if any(self._absent(imported, importer) for imported in imports):
-                yield from self._missing_in(importer, graph)
+                found += self._missing_in(importer, graph)
+        for missing in found:
+            # The package allows for its absence elsewhere, so it probably refuses the choice that leads here.
+            is_a_choice = missing.route is not None and missing.route.runs is Runs.ON_CHOICE
+            if is_a_choice and missing.module in self._guarded_somewhere:
+                yield missing._replace(is_live=False)
+            else:
+                yield missing
 
     def _missing_in(self, importer: str, graph: ImportGraph) -> Iterator[MissingImport]:
         found: dict[str, PlacedImport] = {}
         for placed in graph.confirmed(importer):
             for module in self._absent(placed.imported, importer):
-                if placed.runs > Runs.GUARDED and (module not in found or placed.runs > found[module].runs):
+                if placed.runs is Runs.GUARDED:
+                    self._guarded_somewhere.add(module)
+                elif module not in found or placed.runs > found[module].runs:
                     found[module] = placed
         if not found:
             return

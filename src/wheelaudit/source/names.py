@@ -1,6 +1,7 @@
 """Whether a name can exist although no file provides it. Every doubt is settled in the package's favour."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ _COMPUTES_NAMES = (
     "sys.modules[__name__]",
 )  # fmt: skip
 _EXTENDS_PATH = re.compile(r"__path__(?:\s*\+?=[^=]|\.(?:append|insert|extend)|\[[^]\n]{0,20}\]\s*=)")
+_TAKES_OVER_GLOBALS = re.compile(rb"globals\(\)\.update\((?:vars\(|[\w.]+\.__dict__)")
 _REGISTERS = re.compile(r"sys\.modules(?:\[(?!__name__\])([^\n=]{1,200})\]\s*=[^=]|\.(?:setdefault|update)\(([^\n,]*))")
 _ADDS_A_FINDER = re.compile(r"meta_path\s*(?:\.(?:append|insert|extend)|\+?=[^=])")
 _CALL = re.compile(r"[\w.]+\(")
@@ -54,6 +56,7 @@ class Names:
         self._registries: dict[str, Registry] = {}
         self._texts: dict[str, bytes] = {}
         self._imports: dict[str, list[Import]] = {}
+        self._names_in_extensions: dict[str, bytes] = {}
         self._star_sources: dict[str, list[str]] = {}
         self._path_extenders: dict[str, bool] = {}
 
@@ -87,14 +90,19 @@ class Names:
 
     def may_be_made_by_an_extension(self, module: str) -> bool:
         top = module.partition(".")[0]
+        if top not in self._names_in_extensions:
+            self._names_in_extensions[top] = b" ".join(self._dotted_names(top))
+        return module.encode() in self._names_in_extensions[top]
+
+    def _dotted_names(self, top: str) -> Iterator[bytes]:
+        """Those that the extension modules of a top-level package hold as text."""
+        pattern = re.compile(re.escape(top.encode()) + rb"\.[\w.]{1,300}")
         for binary in self._package.libraries:
-            if not binary.is_extension or not (self._package.site_path(binary.path) or "").startswith(f"{top}/"):
-                continue
-            data = self._reader.data(binary.path) or b""
-            # Cython keeps the names of the modules that it imports.
-            if module.encode() in data and not is_cython(data):
-                return True
-        return False
+            if binary.is_extension and (self._package.site_path(binary.path) or "").startswith(f"{top}/"):
+                data = self._reader.binary_data(binary.path)
+                # Cython also keeps the names of the modules that it imports.
+                if not is_cython(data):
+                    yield from set(pattern.findall(data))
 
     @cached_property
     def _makers(self) -> list[str]:
@@ -140,7 +148,8 @@ class Names:
     def _extends_path(self, package: str) -> bool:
         if package not in self._path_extenders:
             text = self._text(package)
-            extends = b"declare_namespace" in text
+            # Taking over another package's globals takes its __path__ too.
+            extends = b"declare_namespace" in text or _TAKES_OVER_GLOBALS.search(text) is not None
             if b"__path__" in text:
                 extends = extends or self._reader.study(self._tree.sources[package], _assigns_path, True)
             self._path_extenders[package] = extends

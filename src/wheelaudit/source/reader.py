@@ -11,7 +11,7 @@ from wheelaudit.source.strings import NotPython
 
 T = TypeVar("T")
 
-# These bound the time that any package can take. Real code has about 25 lines and tokens in 500 bytes.
+# These bound the time that any package can take. A token here is a line, a quote, a brace or an escape.
 _MOST_BYTES = 128 << 20
 _MOST_TOKENS = 4_000_000
 _MOST_TOKENS_OF_A_FILE = 300_000
@@ -28,6 +28,7 @@ class Reader:
     def __init__(self, package: Package, target: Target) -> None:
         self._package, self._target = package, target
         self._bytes_left, self._tokens_left = _MOST_BYTES, _MOST_TOKENS
+        self._binary_bytes_left = _MOST_BYTES
         self._recent: OrderedDict[str, Code] = OrderedDict()
         # Files that needed a close look and did not get one.
         self.unread: set[str] = set()
@@ -41,6 +42,15 @@ class Reader:
             self.unread.add(path)
             return None
         self._bytes_left -= len(data)
+        return data
+
+    def binary_data(self, path: str) -> bytes:
+        """Empty for a binary that is too large to search."""
+        read_again = self._package.second_looks.get(path)
+        if read_again is None or self._binary_bytes_left <= 0:
+            return b""
+        data = read_again() or b""
+        self._binary_bytes_left -= len(data)
         return data
 
     def study(self, path: str, question: Callable[[Code], T], otherwise: T) -> T:

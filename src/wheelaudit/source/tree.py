@@ -30,7 +30,6 @@ class Tree:
         # Module names, each with its member's path. A package stands for its __init__.
         self.sources: dict[str, str] = {}
         self.compiled: dict[str, str] = {}
-        self.stubs: set[str] = set()
         self.packages: set[str] = set()
         # Symbolic links, which may be folders.
         self.links: set[str] = set()
@@ -49,14 +48,11 @@ class Tree:
             self.folders.add(parent)
             parent = parent.rpartition("/")[0]
         stem, _, suffix = file.partition(".")
-        if suffix != "pyi" and not _MODULE_SUFFIX.fullmatch(suffix):
+        if not _MODULE_SUFFIX.fullmatch(suffix):
             return
         if "." in folder or "-" in folder:
             return
         name = posixpath.join(folder, stem).removesuffix("/__init__").replace("/", ".")
-        if suffix == "pyi":
-            self.stubs.add(name)
-            return
         if suffix == "py":
             self.sources[name] = member
         else:
