@@ -19,7 +19,7 @@ def read_wheel(path: Path, examine: Examiner) -> Package:
         file=path.name,
         name=path.stem,
         version="",
-        sha256=archive.sha256,
+        hashing=archive.hashing,
         download=path.stat().st_size,
         layout=archive.layout,
         defects=archive.defects,
