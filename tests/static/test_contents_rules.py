@@ -71,7 +71,7 @@ def test_an_import_of_a_module_that_was_left_out_is_an_error(code):
         "import sys\nsys.modules['demo.gone'] = sys\nimport demo.gone",
         "import sys\nfor name in names():\n    sys.modules[f'{__name__}.{name}'] = sys\nimport demo.gone",
         "import sys\nsys.meta_path.append(Finder())\nimport demo.gone",
-        "globals().update(load(variant()).__dict__)\nimport demo.gone",
+        "chosen = import_module(variant())\nglobals().update(chosen.__dict__)\nimport demo.gone",
         "import demo.here.moves",
         "import demo.data",
         "from demo.__init__ import here",

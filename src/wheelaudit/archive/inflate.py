@@ -89,7 +89,8 @@ class MemberSource(Source):
         if offset >= self.size:
             return self._entry.compressed
         index = bisect.bisect_right(self._starts, offset) - 1
-        (start, end), (first, last) = self._starts[index : index + 2], self._positions[index : index + 2]
+        start, end = self._starts[index : index + 2]
+        first, last = self._positions[index : index + 2]
         return first - self._start + (last - first) * (offset - start) // (end - start)
 
     def _advance(self) -> None:
@@ -98,7 +99,8 @@ class MemberSource(Source):
         index, position, decoder = self._front
         # A copy holds on to its left-over input, so wait a while for a moment with none.
         overdue = self._starts[-1] - self._next_checkpoint
-        if overdue >= (self._spacing if decoder.unconsumed_tail else 0) and hasattr(decoder, "copy"):
+        patience = self._spacing if decoder.unconsumed_tail else 0
+        if overdue >= patience and hasattr(decoder, "copy"):
             self._next_checkpoint = self._starts[-1] + self._spacing
             self._checkpoints.append(_Cursor(index, position, decoder.copy()))
         data, self._front = self._decode(self._front)
@@ -114,14 +116,15 @@ class MemberSource(Source):
         self._remember(index, data)
 
     def _replay(self, index: int) -> None:
-        nearest = bisect.bisect_right(self._checkpoints, index, key=lambda cursor: cursor.index_)
-        resume_at = self._checkpoints[nearest - 1].index_ if nearest else 0
-        if not (self._behind.index_ and resume_at <= self._behind.index_ <= index):
-            if nearest:
-                _, position, decoder = self._checkpoints[nearest - 1]
-                self._behind = _Cursor(resume_at, position, decoder.copy())
-            else:
-                self._behind = _Cursor(0, self._start, _decoder(self._entry.method))
+        """Decode an earlier block again, going on from the last replay where that is nearer than a checkpoint."""
+        earlier = bisect.bisect_right(self._checkpoints, index, key=lambda cursor: cursor.index_)
+        checkpoint = self._checkpoints[earlier - 1] if earlier else None
+        resume_at = checkpoint.index_ if checkpoint else 0
+        can_go_on = self._behind.index_ > 0 and resume_at <= self._behind.index_ <= index
+        if not can_go_on and checkpoint is not None:
+            self._behind = checkpoint._replace(decoder=checkpoint.decoder.copy())
+        elif not can_go_on:
+            self._behind = _Cursor(0, self._start, _decoder(self._entry.method))
         while self._behind.index_ <= index:
             data, self._behind = self._decode(self._behind)
             self._remember(self._behind.index_ - 1, data)
@@ -129,7 +132,8 @@ class MemberSource(Source):
     def _remember(self, index: int, data: bytes) -> None:
         self._cached_bytes += len(data) - len(self._cache.pop(index, b""))
         self._cache[index] = data
-        while self._cached_bytes > (_HELD_WHOLE if self.size <= _HELD_WHOLE else _HELD_OF_LARGER):
+        most_held = _HELD_WHOLE if self.size <= _HELD_WHOLE else _HELD_OF_LARGER
+        while self._cached_bytes > most_held:
             self._cached_bytes -= len(self._cache.popitem(last=False)[1])
 
     def _decode(self, cursor: _Cursor) -> tuple[bytes, _Cursor]:
@@ -206,7 +210,9 @@ class _Buffering:
                 # A zip holds the same five property bytes as an .lzma file, without the size after them.
                 self._inner = lzma.LZMADecompressor(lzma.FORMAT_ALONE, memlimit=1 << 28)
                 data = data[4:9] + b"\xff" * 8 + data[9:]
-            data, self.unconsumed_tail = (data, b"") if self._inner.needs_input else (b"", data)
+            self.unconsumed_tail = b""
+            if not self._inner.needs_input:
+                data, self.unconsumed_tail = b"", data
             output: bytes = self._inner.decompress(data, limit)
         except lzma.LZMAError as error:
             raise ValueError(error) from error

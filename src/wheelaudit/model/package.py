@@ -1,10 +1,12 @@
 """What one wheel, conda package or installed distribution holds."""
 
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -19,6 +21,7 @@ SecondLook = Callable[[], bytes | None]
 _IN_SITE_PACKAGES = re.compile(
     r"[^/]+\.data/(?:purelib|platlib)/|lib(?:64)?/python[\d.]+t?/site-packages/|(?:Lib/)?site-packages/"
 )
+_IN_THE_PREFIX = re.compile(r"[^/]+\.data/(?P<scheme>scripts|data)/(?P<rest>.*)")
 _LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)\Z", re.IGNORECASE)
 
 LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
@@ -55,8 +58,8 @@ class Tags:
         return tuple(filter(None, self.platform.split(".")))
 
     def expanded(self) -> frozenset[str]:
-        pythons, abis = self.python.split("."), self.abi.split(".")
-        return frozenset(f"{p}-{a}-{o}".lower() for p in pythons for a in abis for o in self.platforms)
+        triples = product(self.python.split("."), self.abi.split("."), self.platforms)
+        return frozenset("-".join(triple).lower() for triple in triples)
 
 
 class ZipLayout(NamedTuple):
@@ -141,29 +144,39 @@ class Package:
     @cached_property
     def file_names(self) -> frozenset[str]:
         """The members' names without their folders; a DLL's also in lower case, as imports spell it."""
-        dlls = (binary.name.lower() for binary in self.binaries if binary.format == "pe")
-        return frozenset((*(member.path.rpartition("/")[2] for member in self.members), *dlls))
+        names = {posixpath.basename(member.path) for member in self.members}
+        for binary in self.binaries:
+            if binary.format == "pe":
+                names.add(binary.name.lower())
+        return frozenset(names)
 
     @cached_property
     def loader_code(self) -> str:
         """The package's Python that loads libraries by hand, joined."""
-        return "\n".join(
-            text for path, text in self.texts.items() if path.endswith(".py") and any(c in text for c in LOADING_CALLS)
-        )
+        loaders = []
+        for path, text in self.texts.items():
+            if path.endswith(".py") and any(call in text for call in LOADING_CALLS):
+                loaders.append(text)
+        return "\n".join(loaders)
 
     def site_path(self, path: str) -> str | None:
         """Where a member lands below site-packages, or None if it lands elsewhere."""
         if match := _IN_SITE_PACKAGES.match(path):
             return path[match.end() :]
-        elsewhere = self.ecosystem == "conda" or path.partition("/")[0].endswith((".data", ".."))
-        return None if elsewhere else path
+        if self.ecosystem == "conda" or path.partition("/")[0].endswith((".data", "..")):
+            return None
+        return path
 
     def installed_path(self, path: str) -> str:
         """A member's place in the tree that `$ORIGIN` moves through."""
         if self.ecosystem == "conda":
             return path
-        if (inside := self.site_path(path)) is not None:
+        inside = self.site_path(path)
+        if inside is not None:
             return inside
-        if match := re.match(r"[^/]+\.data/(scripts|data)/(.*)", path):
-            return f"../../../{'bin/' if match[1] == 'scripts' else ''}{match[2]}"
-        return path
+        match = _IN_THE_PREFIX.match(path)
+        if match is None:
+            return path
+        if match["scheme"] == "scripts":
+            return f"../../../bin/{match['rest']}"
+        return f"../../../{match['rest']}"

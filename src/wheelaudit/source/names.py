@@ -148,8 +148,9 @@ class Names:
     def _extends_path(self, package: str) -> bool:
         if package not in self._path_extenders:
             text = self._text(package)
-            # Taking over another package's globals takes its __path__ too.
-            extends = b"declare_namespace" in text or _TAKES_OVER_GLOBALS.search(text) is not None
+            # Taking over the globals of a package that is chosen at run time takes its __path__ too.
+            takes_over = b"import_module" in text and _TAKES_OVER_GLOBALS.search(text) is not None
+            extends = takes_over or b"declare_namespace" in text
             if b"__path__" in text:
                 extends = extends or self._reader.study(self._tree.sources[package], _assigns_path, True)
             self._path_extenders[package] = extends
