@@ -120,7 +120,7 @@ def test_an_age_that_cannot_be_told_is_no_first_release(index):
 
 
 @pytest.mark.parametrize(
-    "url", ["http://name:S3CRET@{}/files/{}", "http://{}/files/{}?auth=S3CRET", "http://127.0.0.1:S3CRET/pw@{}/{}"]
+    "url", ["http://name:S3CRET@{}/files/{}", "http://a:b@{}/files/{}?auth=S3CRET", "http://127.0.0.1:S3CRET/pw@{}/{}"]
 )
 def test_a_url_never_shows_its_credentials(index, url):
     index.password = "other"

@@ -1,6 +1,7 @@
 """HTTP with pip's certificates, proxy, credentials and retries."""
 
 import contextlib
+import logging
 import os
 import re
 import ssl
@@ -20,6 +21,9 @@ from wheelaudit.support.text import redact
 from wheelaudit.support.threads import stop_if_cancelled
 
 T = TypeVar("T")
+
+# Its warnings quote whole URLs, and would reach standard error unmasked. Our own messages say the same.
+logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 520, 527)
 _PIECE_BYTES = 1 << 18
