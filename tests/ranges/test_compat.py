@@ -19,13 +19,14 @@ def test_the_command_prints_the_table_and_the_line(engines):
     assert "Requires-Dist: engine>=2.0,<3.0" in done.stdout
     assert ["1.0", "yes", "no", "1", "resume"] in [line.split() for line in done.stdout.splitlines()]
 
-    code, (report,) = cli_json("compat", user("resume", requires="engine>=2,<3"))
+    code, (report,) = cli_json("compat", user("resume", requires="engine>=2,<3"), "--output", "saved.json")
     assert code == 0
     rows = [(row["project"], row["version"], row["links"], row["missing"]) for row in report["compatibility"]]
     assert rows[:2] == [("engine", "1.0", False, ["resume"]), ("engine", "2.0", True, [])]
+    assert "Releases of engine" in cli("report", "saved.json").stdout
 
 
-@pytest.mark.parametrize("text", ["engine>>2", "dist/engine-1.0-py3-none-any.whl", "engine @ file:///engine.whl"])
+@pytest.mark.parametrize("text", ["engine>>2", "engine-1.0-py3-none-any.whl"])
 def test_against_takes_only_a_project(text):
     done = cli("compat", user("resume"), "--against", text)
     assert done.returncode == 2

@@ -137,6 +137,12 @@ def test_the_build_of_the_packages_variant_is_read(index):
     assert builds(extension(WARN, needs=GPU_LIBRARIES, version="1.0+cu130")) == ["2.10.0"]
 
 
+def test_a_pin_with_a_label_names_its_release(index):
+    index.add(torch("2.10.0+cpu", WARN))
+    report = inspect(extension(WARN, requires=["torch==2.10.0+cpu"]), bounds=True)
+    assert (report.verdict, links(report), suggested(report)) == ("pass", {"2.10.0": True}, "torch==2.10.0+cpu")
+
+
 def test_a_release_of_another_variant_is_unknown(index):
     index.add(torch("2.10.0", WARN))
     report = survey(extension(WARN, requires=["torch==2.10.*"], needs=(*CPU_LIBRARIES, "libtorch_hip.so")))

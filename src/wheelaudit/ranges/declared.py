@@ -46,6 +46,17 @@ def is_within(version: Version, ranges: Sequence[SpecifierSet]) -> bool:
     return any(admitted.contains(version, prereleases=True) for admitted in ranges)
 
 
+def public_range(requirement: Requirement) -> SpecifierSet:
+    """Releases are compared without their local labels, so `==2.8.0+cu128` stands for 2.8.0."""
+    clauses = []
+    for clause in requirement.specifier:
+        public, has_label, _ = str(clause).partition("+")
+        # Shutting out one build leaves the release's others.
+        if not (has_label and clause.operator == "!="):
+            clauses.append(public)
+    return SpecifierSet(",".join(clauses))
+
+
 def series_of(version: Version) -> str:
     return f"{version.major}.{version.minor}"
 
@@ -65,10 +76,10 @@ def declared_range(package: Package, project: str) -> Declared:
     by_marker: dict[str, SpecifierSet] = {}
     for requirement in requirements:
         if always_applies(requirement, package):
-            shared &= requirement.specifier
+            shared &= public_range(requirement)
         else:
             marker = str(requirement.marker)
-            by_marker[marker] = by_marker.get(marker, SpecifierSet()) & requirement.specifier
+            by_marker[marker] = by_marker.get(marker, SpecifierSet()) & public_range(requirement)
     ranges = [shared & conditional for conditional in by_marker.values()]
     return Declared(project, lines, tuple(ranges or [shared]), requirements[0])
 

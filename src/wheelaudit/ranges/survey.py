@@ -13,7 +13,7 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.ranges import Abi, Compatibility, FrameworkAbi, LinkRange, Unproved
 from wheelaudit.model.report import PackageReport
-from wheelaudit.ranges.declared import Declared, declared_range, is_within
+from wheelaudit.ranges.declared import Declared, declared_range, is_within, public_range
 from wheelaudit.ranges.demand import Demand, Wants
 from wheelaudit.ranges.releases import Release, overview
 from wheelaudit.ranges.rows import link_against
@@ -81,7 +81,7 @@ class Surveyor:
     def _asked_ranges(self) -> dict[str, list[SpecifierSet]]:
         asked: dict[str, list[SpecifierSet]] = {}
         for requirement in self.scope.against:
-            asked.setdefault(canonicalize_name(requirement.name), []).append(requirement.specifier)
+            asked.setdefault(canonicalize_name(requirement.name), []).append(public_range(requirement))
         return asked
 
     def _unattributed(self, suppliers: Suppliers, candidates: Sequence[Candidate]) -> list[Unproved]:
