@@ -33,6 +33,12 @@ def test_against_takes_only_a_project(text):
     assert "--against" in done.stderr
 
 
+def test_a_package_that_links_no_requirement_says_so(no_index):
+    done = cli("compat", build_wheel(".", requires=["engine"]))
+    assert done.returncode == 0
+    assert "links no library of a requirement" in done.stdout
+
+
 def test_bounds_fails_for_admitted_releases_only(engines):
     report = inspect(user("resume", requires="engine>=1.0"), bounds=True)
     assert fired(report, "error") == {"requirement-too-loose"}

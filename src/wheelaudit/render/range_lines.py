@@ -27,8 +27,13 @@ def range_lines(report: PackageReport) -> Iterator[tuple[str, str]]:
 
 
 def range_tables(report: PackageReport, *, verbose: bool) -> list[Table]:
+    ranges = report.ranges
+    if ranges is None or ranges.link_ranges is None:
+        return []
+    if not ranges.link_ranges and not ranges.unproved:
+        return [Table("", (), [("It links no library of a requirement, so there are no releases to compare.",)])]
     tables = []
-    for link_range in (report.ranges and report.ranges.link_ranges) or ():
+    for link_range in ranges.link_ranges:
         rows = _rows_of(report, link_range.project)
         tables.append(_release_table(link_range, rows, verbose))
         tables.append(_advice(link_range))
