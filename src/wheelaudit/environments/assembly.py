@@ -34,6 +34,8 @@ class Assembly:
     def __init__(self, space: Workspace) -> None:
         self._space = space
         self._placed: dict[str, Placed] = {}
+        # What the manifest on the disk says.
+        self._recorded: dict[str, Placed] = {}
         # The package that supplies each file.
         self.wanted: dict[str, Stored] = {}
         self._folders: set[str] = set()
@@ -50,7 +52,8 @@ class Assembly:
         for waiting in sorted(overlaps, key=overlaps.__getitem__, reverse=True):
             with contextlib.suppress(OSError):  # another run was faster
                 waiting.rename(self._space.slot)
-                self._placed = _read_manifest(self._space.slot)
+                self._recorded = _read_manifest(self._space.slot)
+                self._placed = dict(self._recorded)
                 return
 
     def arrange(self, wanted: dict[str, Stored], copied: set[str]) -> None:
@@ -68,8 +71,11 @@ class Assembly:
     def linked_keys(self) -> set[str]:
         return {placed.key for placed in self._placed.values() if placed.changed_ns is None}
 
-    def sweep(self) -> list[str]:
-        """Remove every file that is unwanted or was changed, and return their paths."""
+    def sweep(self, *, by_name: bool = False) -> list[str]:
+        """Remove every file that is unwanted or was changed, and return their paths.
+
+        `by_name` takes a third of the time, and leaves changed files for the next sweep to find.
+        """
         venv = self._space.venv
         if venv.is_symlink() or not venv.is_dir():
             remove(venv)
@@ -82,12 +88,11 @@ class Assembly:
         for folder in folders:
             for entry in os.scandir(f"{venv}{os.sep}{folder}"):
                 path = folder + entry.name
-                status = entry.stat(follow_symlinks=False)
-                if stat.S_ISDIR(status.st_mode):
-                    if status.st_mode != folder_mode:
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.stat().st_mode != folder_mode:
                         os.chmod(entry.path, stat.S_IMODE(folder_mode))
                     folders.append(path + os.sep)
-                elif path in before and self._is_intact(path, before[path], status):
+                elif path in before and (by_name or self._is_intact(path, before[path], entry)):
                     self._placed[path] = before[path]
                 else:
                     strangers.append(path)
@@ -99,12 +104,9 @@ class Assembly:
 
     def give_back(self) -> None:
         """Leave the swept environment for the next run."""
-        held = dict.fromkeys((placed.key for placed in self._placed.values()), 0)
-        for path, placed in self._placed.items():
-            if placed.changed_ns is not None:
-                held[placed.key] += self.wanted[path].files[path].size
-        write_json(self._space.slot / _MANIFEST, self._placed)
-        write_json(self._space.slot / HOLDINGS, held)
+        if self._placed != self._recorded:
+            self._record()
+        os.utime(self._space.slot)
         self._space.slot.rename(self._space.cache.part("environments") / unique_name())
 
     def break_links(self) -> None:
@@ -112,7 +114,16 @@ class Assembly:
         links = [path for path, placed in self._placed.items() if placed.changed_ns is None]
         self._remove_files(links, self._placed)
 
-    def _is_intact(self, path: str, placed: Placed, status: os.stat_result) -> bool:
+    def _record(self) -> None:
+        held = dict.fromkeys((placed.key for placed in self._placed.values()), 0)
+        for path, placed in self._placed.items():
+            if placed.changed_ns is not None:
+                held[placed.key] += self.wanted[path].files[path].size
+        write_json(self._space.slot / _MANIFEST, self._placed)
+        write_json(self._space.slot / HOLDINGS, held)
+
+    def _is_intact(self, path: str, placed: Placed, entry: "os.DirEntry[str]") -> bool:
+        status = entry.stat(follow_symlinks=False)
         package = self.wanted.get(path)
         if package is None or package.key != placed.key or status.st_ino != placed.inode:
             return False

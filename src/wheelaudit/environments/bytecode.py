@@ -49,10 +49,11 @@ def path_for(source: str, interpreter: Interpreter) -> str:
 
 
 def keep(added: Sequence[str], assembly: Assembly, interpreter: Interpreter, space: Workspace) -> None:
-    """`added` are the files that a run made or changed, and that the sweep has since removed."""
+    """`added` are the files that a run made, and that a sweep has since removed."""
     sources = _sources_of(added, assembly)
     if not sources:
         return
+    assembly.sweep()  # a source that the run changed must not be compiled
     with space.cache.lock("bytecode"):  # a job beside this one may have imported the same modules
         for package in set(sources.values()):
             package.reload()

@@ -1,5 +1,6 @@
 """What uv, pip and conda have in common: a clean environment, and telling a refusal from a mishap."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -87,7 +88,7 @@ def run_installer(command: Sequence[str | Path], env: dict[str, str], space: Wor
 
 
 def with_downloads(installer: str, space: Workspace, offline: bool, work: Callable[[Path], Result]) -> Result:
-    """Do `work` with the installer's download cache, which is emptied if it turns out to be what made it fail."""
+    """Do `work` with the installer's download cache, which is replaced if it turns out to be what made it fail."""
     shared = space.downloads(installer)
     was_empty = not shared.exists()
     try:
@@ -96,8 +97,11 @@ def with_downloads(installer: str, space: Workspace, offline: bool, work: Callab
         is_conflict = isinstance(error, Refused) and error.conflict
         if offline or was_empty or is_conflict or isinstance(error, Unreachable):
             raise
-    result = work(space.new_folder(installer))
+    fresh = space.new_folder(installer)
+    result = work(fresh)
     space.discard(shared)
+    with contextlib.suppress(OSError):  # another run has already begun a new one
+        fresh.rename(shared)
     return result
 
 

@@ -38,8 +38,10 @@ class SharedEnvironment:
         own = unpack(partial(self._uv.install_wheel, wheel=wheel), self._uv, self._space)
         own_files = files_below(own)
         self._assemble(pins, own_files)
+        for folder in {os.path.dirname(path) for path in own_files}:
+            (self._space.venv / folder).mkdir(parents=True, exist_ok=True)
         for path in own_files:
-            os.renames(own / path, self._space.venv / path)
+            os.replace(own / path, self._space.venv / path)
         self._uv.make_venv(self._space.venv)
 
     def finish(self) -> None:
@@ -102,7 +104,7 @@ class SharedEnvironment:
         if not is_sound or self._unshared:
             self._assembly.break_links()
             return
-        added = self._assembly.sweep()
+        added = self._assembly.sweep(by_name=True)
         if self._space.has_successors:
             bytecode.keep(added, self._assembly, self._uv.interpreter, self._space)
         if self._epochs:

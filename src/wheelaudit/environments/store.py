@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +46,8 @@ class Stamp(NamedTuple):
 
 
 def is_shared(path: str, file: File) -> bool:
+    if sys.platform == "win32":  # it has no change time
+        return False
     return file.size >= _SMALLEST_SHARED_BYTES and not path.endswith((".py", ".pyc"))
 
 

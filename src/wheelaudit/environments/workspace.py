@@ -63,7 +63,10 @@ class Workspace:
         """Before an install. A temporary cache keeps what no run uses only while the disk has room to spare."""
         if self.cache.bound:
             self.cache.trim()
-        elif shutil.disk_usage(self.folder).free < _AMPLE_FREE_BYTES:
+            return
+        # A run that is kept lies outside a temporary cache, where what it holds cannot be seen.
+        is_seen = self.folder.is_relative_to(self.cache.folder)
+        if is_seen and shutil.disk_usage(self.folder).free < _AMPLE_FREE_BYTES:
             self.cache.trim(0)
 
     @contextlib.contextmanager
