@@ -128,7 +128,8 @@ def test_a_cache_of_the_first_release_serves_offline_and_is_bounded(cache, index
     index.add(build_wheel("remote", DEP, name="dep"))
     flags = ("--no-config", "--cache-dir", cache / "downloads/uv", "--index-url", index.url, "--link-mode=copy")
     succeed(find_uv(), "pip", "install", *flags, "--target", "elsewhere", "dep")
-    for name in (f"environments/{'a' * 24}-wheelaudit-abcd1234/size", "runs/wheelaudit-abcd_234/lock"):
+    pooled = f"environments/{'a' * 24}-wheelaudit-abcd1234/size"
+    for name in (pooled, "runs/wheelaudit-abcd_234/lock", "downloads/uv/.tmp0Ji0Wk/half"):
         (cache / name).parent.mkdir(parents=True)
         (cache / name).write_text("1")
     assert user_of_dep(offline=True).verdict == "pass"

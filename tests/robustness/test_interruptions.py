@@ -66,9 +66,9 @@ def test_a_signal_stops_every_job(tmp_path):
     command = [*COMMAND, "dist", "--jobs", "2", "--cache-size", "0"]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path / "tmp")})
     files = [Path("pid0"), Path("pid1")]
-    assert eventually(lambda: all(file.exists() and file.read_text() for file in files))
+    eventually(lambda: process.poll() is not None or all(file.exists() and file.read_text() for file in files))
     process.terminate()
-    assert process.communicate(timeout=60)[1].endswith(b"wheelaudit: terminated\n")
+    assert process.communicate(timeout=60)[1].splitlines()[-1] == b"wheelaudit: terminated"
     assert eventually(lambda: all(is_gone(file.read_text()) for file in files))
     assert not Path("pid2").exists()
     assert not list(Path("tmp").iterdir())

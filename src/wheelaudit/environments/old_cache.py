@@ -8,6 +8,7 @@ from wheelaudit.environments.folders import children, is_locked
 _RUN = re.compile(r"wheelaudit-[a-z0-9_]{8}")
 _ENVIRONMENT = re.compile(rf"[0-9a-f]{{24}}-{_RUN.pattern}")
 _UV_PART = re.compile(r"[a-z-]+-v\d+|CACHEDIR\.TAG|\.gitignore|\.lock")
+_UV_UNFINISHED = re.compile(r"\.tmp[A-Za-z0-9]{6}")
 _PIP_PART = re.compile(r"http|http-v2|wheels")
 _PIP_SHARD = re.compile(r"[0-9a-f]{1,2}")
 
@@ -33,6 +34,7 @@ def downloads(folder: Path) -> list[Path]:
         return []
     return [
         *_uv_parts(folder / "downloads/uv"),
+        *_uv_unfinished(folder / "downloads/uv"),
         *_pip_parts(folder / "downloads/pip"),
         *_conda_parts(folder / "downloads/conda"),
     ]
@@ -63,6 +65,11 @@ def _uv_parts(cache: Path) -> list[Path]:
     parts = [path for path in children(cache) if _UV_PART.fullmatch(path.name)]
     # The tag goes last, so that a removal which is cut short can be finished.
     return sorted(parts, key=Path.is_file)
+
+
+def _uv_unfinished(cache: Path) -> list[Path]:
+    """What uv was unpacking when it was killed."""
+    return [path for path in children(cache) if _UV_UNFINISHED.fullmatch(path.name) and path.is_dir()]
 
 
 def _pip_parts(cache: Path) -> list[Path]:
