@@ -20,7 +20,7 @@ _NAMES_A_PROCESSOR = re.compile(
     re.IGNORECASE,
 )
 # In a symbol table: it holds code for several processors, or asks another library which one it is on.
-_CHOOSING_SYMBOL = re.compile(rb"avx2|avx512|cpu_?(?:id|info|feature|capabilit|support)", re.IGNORECASE)
+_CHOOSING_SYMBOL = re.compile(rb"avx2|avx512|cpu_?(?:id|info|model|indicator|feature|capabilit|support)", re.IGNORECASE)
 _CONDA_LEVEL = re.compile(r"_?x86_64-microarch-level\b\D*([234])")
 _AVX2_LEVEL = 3
 # The images of manylinux_2_34 and later are themselves built for x86-64-v2.
