@@ -187,7 +187,7 @@ def test_a_list_of_the_other_vendors_gpus():
 def test_gaps_of_a_small_part_are_put_down_to_it():
     files = {f"demo/host{number}.so": with_section(".rodata", bytes([number]) * 30_000) for number in range(5)}
     files["demo/plugin.so"] = with_section(".nv_fatbin", source_file("scatter", "sm_80"))
-    assert "(only for plugin.so)" in dict(gpu_lines(inspect(build_wheel(".", files))))["Runs on"]
+    assert "(no code in plugin.so)" in dict(gpu_lines(inspect(build_wheel(".", files))))["Runs on"]
 
 
 def test_debug_builds_are_told_from_line_information():

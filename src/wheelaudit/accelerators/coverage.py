@@ -22,7 +22,6 @@ from wheelaudit.support.units import version_key
 _DATA_FILE_TARGET = re.compile(r"(?<![a-z])(gfx\d{1,2}[0-9a-f]{2})(?![0-9a-z])")
 # LTO code is only an input to a later link.
 _RUNNABLE = ("sass", "ptx", "gfx")
-_SMALL_PART = 0.25
 
 
 def gpu_support(package: Package, variants: Variants, knowledge: Knowledge) -> GpuSupport:
@@ -83,7 +82,8 @@ def _needs_compiling(library: Coverage, gpu: str, knowledge: Knowledge) -> bool:
     compiled = fit(library, gpu, knowledge, compiled_only=True)
     if not compiled.serving:
         return True
-    return not set(fit(library, gpu, knowledge).serving).isdisjoint((*compiled.lacking, *compiled.doubtful))
+    gaps = {*compiled.lacking, *compiled.doubtful}
+    return bool(gaps) and not gaps.isdisjoint(fit(library, gpu, knowledge).serving)
 
 
 def _gpus_to_judge(coverage: Sequence[Coverage], knowledge: Knowledge) -> list[str]:
@@ -114,7 +114,7 @@ def _driver_for_ptx(
 def _small_part(
     package: Package, coverage: Sequence[Coverage], devices: Sequence[DeviceSupport], knowledge: Knowledge
 ) -> tuple[str, ...]:
-    """The libraries that lack a well-known GPU, if the package is mostly others, which run anywhere."""
+    """The libraries that lack a well-known GPU, if they are the lesser part of the package."""
     unserved = [device.arch for device in devices if device.headline and device.status == "no"]
     files: set[str] = set()
     for library in coverage:
@@ -122,8 +122,8 @@ def _small_part(
         if not library.specialised and not all(fit(library, gpu, knowledge).serving for gpu in gpus):
             files.update(library.files)
     size = sum(binary.size for binary in package.libraries if binary.path in files)
-    is_few = len(files) < _SMALL_PART * len(package.libraries)
-    is_small = size < _SMALL_PART * sum(binary.size for binary in package.libraries)
+    is_few = len(files) < len(package.libraries) / 4
+    is_small = size < sum(binary.size for binary in package.libraries) / 2
     return tuple(sorted(files)) if is_few and is_small else ()
 
 

@@ -6,6 +6,7 @@ A unit is one source file. Units with the same targets are judged together, as a
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from wheelaudit.accelerators.vendor import Vendor
@@ -53,12 +54,7 @@ def fit(library: Coverage, gpu: str, knowledge: Knowledge, *, compiled_only: boo
     vendor = vendor_of(library.backend)
     if vendor is None or not vendor.owns(gpu):
         return Fit()
-    if not all(map(vendor.owns, library.targets)):  # an old report filed unknown code under CUDA
-        return Fit()
-    running = set()
-    for target in library.targets:
-        if vendor.runs_on(target, gpu, knowledge) and not (compiled_only and vendor.is_compiled_at_load(target)):
-            running.add(target)
+    running = _running(library.targets, gpu, vendor, knowledge, compiled_only)
     groups = [Group(targets, units, library.examples_of(targets)) for targets, units in library.units]
     serving = tuple(group for group in groups if not running.isdisjoint(group.targets))
     others = [group for group in groups if running.isdisjoint(group.targets)]
@@ -66,7 +62,21 @@ def fit(library: Coverage, gpu: str, knowledge: Knowledge, *, compiled_only: boo
         return Fit(lacking=tuple(others))
     if library.name in knowledge.library or _is_one_unit_per_target(groups):
         return Fit(serving)
+    if not others or not all(map(vendor.owns, library.targets)):
+        return Fit(serving)
     return _classified(serving, others, gpu, vendor)
+
+
+@lru_cache(maxsize=4096)
+def _running(
+    targets: frozenset[str], gpu: str, vendor: Vendor, knowledge: Knowledge, compiled_only: bool
+) -> frozenset[str]:
+    """The targets that run on a GPU. Most libraries of a package have the same ones."""
+    # An old report may have filed unknown code under this vendor.
+    running = {target for target in filter(vendor.owns, targets) if vendor.runs_on(target, gpu, knowledge)}
+    if compiled_only:
+        running -= set(filter(vendor.is_compiled_at_load, running))
+    return frozenset(running)
 
 
 def _is_one_unit_per_target(groups: Sequence[Group]) -> bool:

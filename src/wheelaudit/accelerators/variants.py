@@ -170,9 +170,12 @@ def _links_a_framework(package: Package, knowledge: Knowledge) -> bool:
     return any(knowledge.framework_of(name) for name in needs)
 
 
-def _named_in_python(package: Package) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _named_in_python(package: Package) -> Iterator[tuple[str, list[str]]]:
+    is_windows = package.tags.platform.startswith("win")
     for path in sorted(package.texts):
         text = package.texts[path]
         if path.endswith(".py") and not _TESTS.search(path) and any(call in text for call in LOADING_CALLS):
             by_stem = [f"lib{stem}.so" for stem in _FOUND_BY_STEM.findall(text)]
-            yield path, (*_QUOTED_LIBRARY.findall(text), *by_stem)
+            names = [*_QUOTED_LIBRARY.findall(text), *by_stem]
+            # A module names the library for each system. This package's comes first.
+            yield path, sorted(names, key=lambda name: name.endswith(".dll") != is_windows)

@@ -120,7 +120,8 @@ class Profile:
     checks: tuple[Checks, ...] = ()
 
 
-@dataclass(frozen=True)
+# Compared by identity, so that it can be part of a cache's key.
+@dataclass(frozen=True, eq=False)
 class Knowledge:
     library: Mapping[str, Library] = field(default_factory=dict)
     framework: Mapping[str, Framework] = field(default_factory=dict)

@@ -64,7 +64,7 @@ def _runs_on(support: GpuSupport) -> str:
             lacking.update(posixpath.basename(name) or name for name in device.lacking)
         clauses.append(f"partly on {names} (not {listing(sorted(lacking), 1)})")
     if names := _names(devices, "no"):
-        clauses.append(f"not on {names}{_only_for(support.limited_to)}")
+        clauses.append(f"not on {names}{_culprits(support.limited_to)}")
     if support.least_driver and devices:
         why = " (zstd)" if support.driver_cause is DriverCause.ZSTD else ""
         clauses.append(f"needs driver {support.least_driver}{why}")
@@ -97,7 +97,7 @@ def _compiled_at_load(names: str, support: GpuSupport) -> str:
     return clause
 
 
-def _only_for(paths: Sequence[str]) -> str:
+def _culprits(paths: Sequence[str]) -> str:
     """Several files of one folder are named by the folder."""
     if not paths:
         return ""
@@ -106,7 +106,7 @@ def _only_for(paths: Sequence[str]) -> str:
     for path in paths:
         folder, name = posixpath.split(path)
         names.add(f"{folder}/" if folder and per_folder[folder] > 2 else name)
-    return f" (only for {listing(sorted(names), 2)})"
+    return f" (no code in {listing(sorted(names), 2)})"
 
 
 def library_title(library: GpuLibrary) -> str:
