@@ -50,6 +50,8 @@ def _diff(audit: Audit, baselines: Baselines, *, kernels: bool, only_input: bool
             search = Search(audit.summary, audit.package.path, audit.options, only_input, for_display=True)
             baseline = baselines.find(search)
             audit = against(audit, baseline).reporting(breakdown=breakdown_of(audit))
+            if baseline.report.run and baseline.report.run.operator_kernels:
+                audit = audit.skipping(Skip("op-dropped", "`diff` imports nothing; use `check --baseline`"))
             if kernels:
                 audit = _with_kernel_changes(audit, baseline)
         except Unavailable as error:

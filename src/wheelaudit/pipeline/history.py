@@ -25,7 +25,7 @@ from wheelaudit.model.published import public_version
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Size
 from wheelaudit.rules.engine import evaluate
-from wheelaudit.rules.facts import Facts
+from wheelaudit.rules.facts import Absent, Blocks, Facts
 from wheelaudit.rules.policy import check_rule_ids, decide
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
@@ -148,5 +148,7 @@ def _judged(report: PackageReport, settings: Settings) -> PackageReport:
         headroom += growth_limits(report.comparison.size, report.size, options)
     report = replace(report, headroom=tuple(headroom), configuration=settings.file)
     facts = Facts(options, settings.knowledge, summary=report, comparison=report.comparison)
+    if report.comparison is None and options.max_growth:
+        facts = replace(facts, comparison=Absent("no earlier release has its variant and platform", Blocks.NEVER))
     findings, skips = evaluate(facts, ("size-limit", "size-regression"))
     return decide(report, findings, skips, options)
