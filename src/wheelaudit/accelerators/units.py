@@ -72,10 +72,11 @@ def _running(
     targets: frozenset[str], gpu: str, vendor: Vendor, knowledge: Knowledge, compiled_only: bool
 ) -> frozenset[str]:
     """The targets that run on a GPU. Most libraries of a package have the same ones."""
+    running = set()
     # An old report may have filed unknown code under this vendor.
-    running = {target for target in filter(vendor.owns, targets) if vendor.runs_on(target, gpu, knowledge)}
-    if compiled_only:
-        running -= set(filter(vendor.is_compiled_at_load, running))
+    for target in filter(vendor.owns, targets):
+        if vendor.runs_on(target, gpu, knowledge) and not (compiled_only and vendor.is_compiled_at_load(target)):
+            running.add(target)
     return frozenset(running)
 
 

@@ -10,6 +10,11 @@ from wheelaudit.support.errors import Malformed
 NVIDIA_MACHINE, AMD_MACHINE = 190, 224
 
 _SEARCHED_BYTES = 4 << 20
+# Places in the ELF header, and what is found there.
+_OS_ABI, _ABI_VERSION = 7, 8
+_OLD_CUDA_ABI, _OLD_ARCH_SPECIFIC = 0x33, 0x800
+# A feature that is unsupported, or may be either way, is not written.
+_FEATURE_SIGNS = {2: "-", 3: "+"}
 _AMD_PROCESSORS = {
     0x2C: "900", 0x2F: "906", 0x30: "908", 0x3F: "90a", 0x32: "90c", 0x4C: "942", 0x4F: "950",
     0x33: "1010", 0x34: "1011", 0x35: "1012", 0x36: "1030", 0x37: "1031", 0x38: "1032", 0x39: "1033",
@@ -34,19 +39,24 @@ def read(source: Source) -> Container:
 
 
 def _nvidia_target(head: bytes, flags: int) -> str:
-    if head[7] == 0x33:
-        return f"sm_{flags & 0xFF}{'a' if flags & 0x800 else ''}"
+    if head[_OS_ABI] == _OLD_CUDA_ABI:
+        suffix = "a" if flags & _OLD_ARCH_SPECIFIC else ""
+        return f"sm_{flags & 0xFF}{suffix}"
     # The newer ABI keeps the suffix only in the recorded ptxas command line.
     number = flags >> 8 & 0xFF
-    suffix = re.search(rb"-arch[ =]sm_%d([af])\b" % number, head)
-    return f"sm_{number}{suffix[1].decode() if suffix else ''}"
+    option = re.search(rb"-arch[ =]sm_%d([af])\b" % number, head)
+    suffix = option[1].decode() if option else ""
+    return f"sm_{number}{suffix}"
 
 
 def _amd_target(head: bytes, flags: int) -> str:
     if processor := _AMD_PROCESSORS.get(flags & 0xFF):
-        settings = (("sramecc", flags >> 10 & 3), ("xnack", flags >> 8 & 3)) if head[8] >= 2 else ()
-        features = "".join(f":{name}{'-+'[state - 2]}" for name, state in settings if state >= 2)
-        return f"gfx{processor}{features}"
+        target = f"gfx{processor}"
+        if head[_ABI_VERSION] >= 2:
+            for feature, shift in (("sramecc", 10), ("xnack", 8)):
+                if sign := _FEATURE_SIGNS.get(flags >> shift & 3):
+                    target += f":{feature}{sign}"
+        return target
     if match := _AMD_TARGET_ID.search(head):
         return match[1].decode()
     raise Malformed(f"the code object is for an unknown AMD processor, {flags & 0xFF:#x}")

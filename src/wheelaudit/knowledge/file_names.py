@@ -23,13 +23,17 @@ def parse_library_name(path: str) -> LibraryName:
     """The stem of what is not named like a library, such as a Python module, is its whole file name."""
     name = path.rpartition("/")[2]
     plain = without_hash(name)
+    hashed = plain != name
     if plain.lower().endswith(".dll") and (match := _WINDOWS.fullmatch(plain[:-4])):
-        # cudart64_110 and nvrtc64_120_0 run the major and minor together.
         digits = match[2] or ""
-        return LibraryName(match[1], digits[:2] if len(digits) == 3 else digits or None, plain != name)
-    if ".cpython-" not in plain and ".abi3." not in plain and (match := _UNIX.fullmatch(plain)):
-        return LibraryName(match[1], (match[2] or match[3] or "").lstrip(".") or None, plain != name)
-    return LibraryName(plain, None, plain != name)
+        if len(digits) == 3:  # cudart64_110 and nvrtc64_120_0 run the major and minor together
+            digits = digits[:2]
+        return LibraryName(match[1], digits or None, hashed)
+    is_module = ".cpython-" in plain or ".abi3." in plain
+    if not is_module and (match := _UNIX.fullmatch(plain)):
+        version = (match[2] or match[3] or "").lstrip(".")
+        return LibraryName(match[1], version or None, hashed)
+    return LibraryName(plain, None, hashed)
 
 
 def without_hash(path: str) -> str:
