@@ -26,8 +26,11 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], workers: 
     """The results in order, or the error of the first item that has one. No thread outlives the call."""
     if workers < 2 or len(items) < 2:
         return [work(item) for item in items]
+    import sysconfig
     from concurrent.futures import ThreadPoolExecutor
 
+    # Before Python 3.12, a second thread can see this table while the first is still filling it.
+    sysconfig.get_config_vars()
     stop = threading.Event()
 
     def work_until_stopped(item: Item) -> Result:
