@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 
-from wheelaudit.accelerators.gpu_names import parse_gpus
 from wheelaudit.accelerators.vendors import VENDORS, vendor_of_target
 from wheelaudit.knowledge.tables import Device, Knowledge, load_knowledge
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.gpu import Backend, DeviceSupport
 
-__all__ = ["backend_of", "is_headline", "parse_gpus", "runs_on", "summarise", "title"]
+
+def parse_gpus(text: str, knowledge: Knowledge) -> list[str]:
+    """The architectures that a list of GPUs names. Raises ValueError."""
+    from wheelaudit.accelerators import gpu_names  # only --gpu-archs needs it
+
+    return gpu_names.parse_gpus(text, knowledge)
 
 
 def backend_of(arch: str) -> Backend | None:
