@@ -50,7 +50,7 @@ def import_failed(judge: Judge) -> Iterator[Outcome]:
     yield Checked("import")
     for each in judge.with_meaning(Meaning.NEEDS_A_GPU):
         yield Absent(f"{each.failure.subject} needs a real GPU or driver: {each.failure.message}", Blocks.ALWAYS)
-    if not_tried := [each.setback.subject for each in judge.with_meaning(Meaning.NOT_TRIED)]:
+    if not_tried := dict.fromkeys(each.setback.subject for each in judge.with_meaning(Meaning.NOT_TRIED)):
         yield Absent(f"{listing(not_tried, 2)} cannot run without an extra, an optional library or a GPU", Blocks.NEVER)
     if variant := judge.trial.environment.torch_not_tried:
         yield Absent(f"no index has {TORCH} for {variant.upper()}, so another build stood in", Blocks.NEVER)
