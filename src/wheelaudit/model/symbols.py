@@ -11,7 +11,7 @@ _LOCAL, _GLOBAL, _WEAK = 0, 1, 2
 _OBJECT = 1
 _LONGEST_NAME = 1 << 14
 # For so few, a search of the string table is quicker than a walk through the symbols.
-_FEW_NAMES = 8
+_FEW_NAMES, _FEW_OCCURRENCES = 8, 16
 
 
 class Import(NamedTuple):
@@ -63,18 +63,36 @@ class SymbolTable:
 
     def exports_among(self, names: Set[str]) -> Iterator[tuple[str, str | None]]:
         """The versioned exports that have one of these names."""
-        if len(names) < _FEW_NAMES and not any(_spelled(name) + b"\0" in self.strings for name in names):
-            return
+        if len(names) < _FEW_NAMES:
+            offsets = [offset for name in names for offset in self._occurrences(name)]
+            if len(offsets) < _FEW_OCCURRENCES:
+                yield from self._exports_at(offsets)
+                return
         wanted = {_spelled(name): name for name in names}
-        strings, offsets = self.strings, self.name_offsets
+        strings, name_offsets = self.strings, self.name_offsets
         for index in self._export_indexes():
-            start = offsets[index]
+            start = name_offsets[index]
             end = strings.find(0, start, start + _LONGEST_NAME)
             if end > 0 and strings[start:end] in wanted:
                 yield wanted[strings[start:end]], self._own_version(index)
 
-    def defined_among(self, names: Set[str]) -> set[str]:
-        return {name for name, _ in self.exports_among(names)}
+    def _occurrences(self, name: str) -> Iterator[int]:
+        """The linker stores a name that ends another only once, so any occurrence may be the one."""
+        spelled, offset = _spelled(name) + b"\0", -1
+        for _ in range(_FEW_OCCURRENCES):
+            offset = self.strings.find(spelled, offset + 1)
+            if offset < 0:
+                return
+            yield offset
+
+    def _exports_at(self, offsets: Sequence[int]) -> Iterator[tuple[str, str | None]]:
+        for offset in offsets:
+            index = -1
+            # One name may be exported in several versions.
+            for _ in range(self.name_offsets.count(offset)):
+                index = self.name_offsets.index(offset, index + 1)
+                if self.section_indexes[index] and self.infos[index] >> 4 != _LOCAL:
+                    yield self._name(offset), self._own_version(index)
 
     def defines(self, name: str) -> bool:
         return any(self.exports_among({name}))
