@@ -51,10 +51,6 @@ class ZipContents(NamedTuple):
     defects: tuple[Evidence, ...] = ()
     readable: bool = True
 
-    @property
-    def sha256(self) -> str:
-        return self.hashing.result()
-
 
 def read_zip(path: Path, examine: Examiner) -> ZipContents:
     size = path.stat().st_size
