@@ -87,6 +87,12 @@ def test_compressed_code_is_not_told_to_compress():
     assert flags.isdisjoint({"--compress-mode=size", "--offload-compress"})
 
 
+def test_a_vendors_library_is_not_told_to_compress_but_a_moved_one_is():
+    for name, is_advised in (("libcudnn-0a1b2c3d.so.9", False), ("libengine-0a1b2c3d.so", True)):
+        wheel = build_wheel(".", {f"demo.libs/{name}": kernels("none")})
+        assert ("--compress-mode=size" in str(savings(wheel))) == is_advised
+
+
 def test_offload_compress_is_offered_for_plain_bundles():
     bundle = sample("hip_bundle.co")
     saving = with_flag(wheel_of(".", with_section(".hip_fatbin", bundle)), "--offload-compress")

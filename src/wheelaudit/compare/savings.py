@@ -10,7 +10,7 @@ from wheelaudit.accelerators.projects import project_to_require
 from wheelaudit.accelerators.vendor import Vendor
 from wheelaudit.binary.device_code import DEVICE_SECTIONS
 from wheelaudit.compare.copies import copies
-from wheelaudit.compare.dropped_targets import droppable_targets
+from wheelaudit.compare.dropped_targets import droppable_targets, prebuilt_files
 from wheelaudit.compare.measuring import BEST_ZIP_LEVEL, SYMBOL_TABLES, Measurements
 from wheelaudit.compare.parts import Bytes, Candidate, Kind, Part, parts_of, spread, total
 from wheelaudit.compare.recompression import Sample
@@ -173,8 +173,9 @@ class Advisor:
 
     def _dropping_targets(self) -> Iterator[Candidate]:
         by_target: dict[str, dict[Part, Bytes]] = {}
+        prebuilt = prebuilt_files(self._report)
         for binary in self._report.binaries:
-            if binary.bundled:  # the project does not compile those
+            if binary.path in prebuilt:
                 continue
             for name in {code.section for code in binary.device_code}:
                 for part, size in self._section(binary.path, name).items():

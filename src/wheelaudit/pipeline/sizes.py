@@ -55,12 +55,13 @@ def _broken_limits(audit: Audit) -> list[Headroom]:
 
 def _with_savings(audit: Audit, *, measure: bool = True) -> Audit:
     # Most audits never get here, and start-up counts.
+    from wheelaudit.compare.dropped_targets import prebuilt_files
     from wheelaudit.compare.measuring import Measurements, measure_package
     from wheelaudit.compare.plans import plan
     from wheelaudit.compare.savings import Advisor
 
-    bundled = {binary.path for binary in audit.summary.binaries if binary.bundled}
-    own = [binary for binary in audit.package.loadables if binary.path not in bundled]
+    prebuilt = prebuilt_files(audit.summary)
+    own = [binary for binary in audit.package.loadables if binary.path not in prebuilt]
     measured = Measurements()
     if measure:
         try:
