@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from html import escape
 from typing import NamedTuple
 
 from wheelaudit.model.findings import Severity, Verdict
@@ -31,6 +30,12 @@ class Html(str):
     """Markup that is already safe."""
 
 
+def _escape(text: str, *, quote: bool = True) -> str:
+    import html  # with its large table of entities, which the terminal report does not need
+
+    return html.escape(printable(text), quote=quote)
+
+
 def coloured(text: str, meaning: Verdict | Severity) -> str:
     return f"\x1b[1;{_COLOURS[meaning]}m{text}\x1b[0m"
 
@@ -43,7 +48,7 @@ def spans(prose: str) -> Iterator[Span]:
 
 def escape_markdown(text: str) -> str:
     """No markup, links, mentions or HTML can come out of it."""
-    plain = escape(printable(text), quote=False)
+    plain = _escape(text, quote=False)
     plain = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", plain)
     return _MENTION_OR_LINK.sub(r"\1&#8203;", plain)
 
@@ -77,7 +82,7 @@ def joined(parts: Iterable[str]) -> Html:
         if isinstance(part, Html):
             safe.append(str(part))
         else:
-            safe.append(escape(printable(part)))
+            safe.append(_escape(part))
     return Html("".join(safe))
 
 
@@ -88,5 +93,5 @@ def tag(name: str, *children: str, **attributes: str | bool) -> Html:
         if value is True:
             opening += f" {key}"
         elif value:
-            opening += f' {key.rstrip("_")}="{escape(printable(value))}"'
+            opening += f' {key.rstrip("_")}="{_escape(value)}"'
     return Html(f"<{opening}>{joined(children)}</{name}>")
