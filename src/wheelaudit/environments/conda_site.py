@@ -3,14 +3,17 @@
 import contextlib
 import os
 import platform
+import re
 import shutil
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.accelerators.vendors import vendor_of
 from wheelaudit.config.options import Options
+from wheelaudit.environments.cache import cache_folder
 from wheelaudit.environments.existing_site import site_of
 from wheelaudit.environments.folders import remove
 from wheelaudit.environments.installers import run_installer, with_downloads
@@ -23,6 +26,8 @@ from wheelaudit.model.run import Timing
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable
 
+# conda makes URLs of paths without quoting these.
+_BREAKS_CONDA = re.compile(r"[#%?]")
 # Copies, so that a package cannot write to the downloads; and no trace in the user's list of environments.
 _SETTINGS = {
     "CONDA_ALWAYS_COPY": "true",
@@ -38,10 +43,12 @@ def conda_site(package: Package, summary: PackageReport, options: Options) -> It
     program = _find_conda()
     name = Path(program).name
     env = _variables(summary)
+    if _BREAKS_CONDA.search(str(cache_folder(options).resolve())):
+        options = replace(options, cache_size=0)
     with workspace(options) as space:
         started = time.monotonic()
         prefix = space.folder / "prefix"
-        flags = ["--yes", "--quiet", "--prefix", str(prefix)]
+        flags = ["--yes", "--prefix", str(prefix)]
         if options.offline:
             flags.append("--offline")
 

@@ -43,6 +43,7 @@ _CONFLICT = re.compile(
     r"No solution found|No matching distribution|ResolutionImpossible|Could not solve|nothing provides"
     r"|PackagesNotFound|UnsatisfiableError"
 )
+_NOISE = re.compile(r"WARNING: Location|(?:trace|debug|info) +libmamba")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
@@ -76,13 +77,14 @@ def run_installer(command: Sequence[str | Path], env: dict[str, str], space: Wor
     text = outcome.stderr.strip() or outcome.stdout
     for own_folder in (space.folder.as_uri(), space.folder):
         text = text.replace(f"{own_folder}/", "")
-    lines = [line.strip(" ×│├╰─▶") for line in redact(text).splitlines() if not line.startswith("WARNING: Location")]
+    lines = [line.strip(" ×│├╰─▶") for line in redact(text).splitlines() if not _NOISE.match(line)]
     refusal = Refused(last_lines("\n".join(lines), 12) or outcome.ending)
     complaint = f"{Path(command[0]).name} could not install: {refusal.in_one_line}"
     unwrapped = " ".join(" ".join(lines).split())
     if outcome.status < 0 or _UNREACHABLE.search(unwrapped):
         raise Unreachable(complaint)
-    if _BAD_FILE_OR_FOLDER.search(unwrapped):
+    # An installer that gives no reason has shown nothing against the package.
+    if not unwrapped or _BAD_FILE_OR_FOLDER.search(unwrapped):
         raise Unavailable(complaint)
     raise refusal
 
