@@ -78,7 +78,7 @@ def test_files_as_windows_saves_them(encoding):
     inspect(wheel, output="saved.json")
     Path("saved.json").write_text(Path("saved.json").read_text(), encoding, newline="\r\n")
     Path("wheelaudit.toml").write_text('# größe\nmax-size = "1 b"\nbaseline = "saved.json"\n', encoding, newline="\r\n")
-    report = inspect(wheel)
+    report = inspect(build_wheel(".", version="1.1"))
     assert (fired(report), report.comparison.version) == ({"size-limit"}, "1.0")
 
 

@@ -113,9 +113,14 @@ def _refuse_misspelt_table(path: Path, document: Table) -> None:
 
 
 def _resembles(written: str, meant: str) -> bool:
+    written = written.lower()
+    if written == meant:
+        return True
+    if len(set(written) ^ set(meant)) > 4:  # most names are ruled out here, before difflib slows the start
+        return False
     import difflib
 
-    return difflib.SequenceMatcher(a=written.lower(), b=meant).ratio() >= 0.85
+    return difflib.SequenceMatcher(a=written, b=meant).ratio() >= 0.85
 
 
 def _hidden_keys(first: Source, second: Source) -> list[str]:
