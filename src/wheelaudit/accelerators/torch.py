@@ -29,10 +29,10 @@ _BINDINGS_PREFIX = "THP"
 # These hold nothing of the stable ABI, and a Windows binary names only the DLLs that it takes symbols from.
 _UNSTABLE_DLLS = ("c10.dll", "torch_python.dll")
 # As in `+cu128torch2.8` and `+pt210cu128`.
-_DOTTED_IN_LABEL = re.compile(r"(?:torch|pt)[._]?([12])\.(\d{1,2})(?!\d)")
-_JOINED_IN_LABEL = re.compile(r"(?<![a-z])pt([12])(\d{1,2})(?!\d)")
-_SERIES_IN_PATH = re.compile(r"(?:torch|(?<![a-z])pt)[._-]?([12][._]?\d+)")
-_STAMPED_VALUE = re.compile(r"^(\w+)[^=\n]*= *['\"]([^'\"]+)", re.MULTILINE)
+_DOTTED_IN_LABEL = r"(?:torch|pt)[._]?([12])\.(\d{1,2})(?!\d)"
+_JOINED_IN_LABEL = r"(?<![a-z])pt([12])(\d{1,2})(?!\d)"
+_SERIES_IN_PATH = r"(?:torch|(?<![a-z])pt)[._-]?([12][._]?\d+)"
+_STAMPED_VALUE = r"^(\w+)[^=\n]*= *['\"]([^'\"]+)"
 
 
 def torch_build(folders: Iterable[Path]) -> tuple[str, str] | None:
@@ -42,7 +42,7 @@ def torch_build(folders: Iterable[Path]) -> tuple[str, str] | None:
             text = (folder / "torch/version.py").read_text(errors="replace")
         except OSError:
             continue
-        values = dict(_STAMPED_VALUE.findall(text))
+        values = dict(re.findall(_STAMPED_VALUE, text, re.MULTILINE))
         return values.get("__version__", "-"), _stamped_variant(values)
     return None
 
@@ -115,7 +115,7 @@ def built_for(package: Package, knowledge: Knowledge) -> str | None:
     if paired := paired_torch(package, knowledge.profile_of(package.name)):
         return ".".join(paired.split(".")[:2])
     label = package.version.partition("+")[2].lower()
-    if match := _DOTTED_IN_LABEL.search(label) or _JOINED_IN_LABEL.search(label):
+    if match := re.search(_DOTTED_IN_LABEL, label) or re.search(_JOINED_IN_LABEL, label):
         return f"{match[1]}.{match[2]}"
     return None
 
@@ -124,7 +124,7 @@ def is_built_for_each_series(paths: Iterable[str]) -> bool:
     """Whether these files are builds for several torch series, as in `_C_torch28.so`, of which one is loaded."""
     series = set()
     for path in paths:
-        match = _SERIES_IN_PATH.search(path)
+        match = re.search(_SERIES_IN_PATH, path)
         if not match:
             return False
         series.add(match[1])

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from wheelaudit.model.ranges import Ranges, Unproved
 from wheelaudit.pipeline.audit import Audit
 from wheelaudit.pipeline.imports import SiteOpener
-from wheelaudit.ranges.abi import framework_abi
 
 # What reads indexes or makes environments is imported only when used: a static audit is mostly start-up.
 if TYPE_CHECKING:
@@ -29,6 +28,10 @@ def with_ranges(audit: Audit, open_site: SiteOpener, siblings: Sequence[Path] = 
 
 
 def with_framework_abi(audit: Audit) -> Audit:
+    if not audit.summary.frameworks:
+        return _having(audit, Ranges())
+    from wheelaudit.ranges.abi import framework_abi
+
     return _having(audit, Ranges(framework_abi(audit.package, audit.summary, audit.knowledge)))
 
 
