@@ -114,6 +114,18 @@ def test_an_import_in_a_function_is_an_error_if_the_package_offers_the_function(
     assert severities(audit(files), "module-missing") == [expected]
 
 
+@pytest.mark.parametrize(("method", "expected"), [("__init__", "error"), ("legacy", "warning")])
+def test_of_an_offered_class_only_the_constructor_is_sure_to_run(method, expected):
+    code = f"class Engine:\n    def {method}(self):\n        import demo.gone"
+    report = audit({INIT: "from .api import Engine", "demo/api.py": code})
+    assert severities(report, "module-missing") == [expected]
+
+
+def test_a_submodule_that_the_package_imports_by_name_offers_its_functions():
+    files = {INIT: "logging.basicConfig()\nfrom . import api", "demo/api.py": "def start():\n    from demo import gone"}
+    assert severities(audit(files), "module-missing") == ["error"]
+
+
 def test_many_optional_parts_are_one_warning_and_tests_are_none():
     files = {f"demo/{name}.py": f"import demo._{name}" for name in "abc"}
     report = audit({**files, "demo/tests/test_a.py": "import demo.tests.helper"})
@@ -193,7 +205,7 @@ def test_a_target_that_a_requirement_may_have_is_listed_as_not_checked():
     ("code", "name"),
     [
         ("TABLE = Path(__file__).resolve().parent / 'data' / 'table.json'", "data/table.json"),
-        ("TABLE = Path(__file__).with_name('table.json')", "table.json"),
+        ("TABLE = Path(__file__).with_name('output_schema.json')", "output_schema.json"),
         ("HERE = os.path.dirname(__file__)\ndef f():\n    return open(os.path.join(HERE, 'table.json'))", "table.json"),
         ("HERE = Path(__file__).parents[0]\ntext = open(f'{HERE}/table.json').read()", "table.json"),
         ("from importlib.resources import files\nfiles('demo').joinpath('table.json').read_text()", "table.json"),

@@ -31,6 +31,7 @@ NEW_SYNTAX = [
     (10, "def f(x: int | None = None): pass"),
     (10, "class A: pass\nclass B:\n    def f(\n        self,\n    ) -> A | None: pass"),
     (10, "Number = int|float"),
+    (10, "class A: pass\nclass B: pass\ndef f(x: A | B): pass"),
     (10, "class A:\n    x: str | bytes"),
     (11, "try: pass\nexcept* OSError: pass"),
     (11, "def f(x, y): return x[*y]"),

@@ -25,9 +25,9 @@ from wheelaudit.support.text import count, listing
 def module_missing(package: Package, source: PythonSource, run: ImportRun | None = None) -> Iterator[Fault | Absent]:
     """The package imports a module of its own that was left out, or the package itself is absent.
 
-    It is an error if a top-level package or an entry point leads to the import, at once or when a function
-    is called. Elsewhere, as in an optional part, it is a warning. An import whose failure is caught, or that
-    is for a type checker, another platform or another Python, is no fault.
+    It is an error if a top-level package or an entry point leads to the import: at the top of a module that
+    they reach, or in a function that they offer. Elsewhere, as in an optional part, it is a warning. An import
+    whose failure is caught, or that is for a type checker, another platform or another Python, is no fault.
 
     A wheel that holds only its tests, or holds its package below `src/`, is an error. So is a `.pth` file that
     names a folder of the build machine.
@@ -56,7 +56,7 @@ def module_missing(package: Package, source: PythonSource, run: ImportRun | None
         others = [missing for missing in others if missing.module not in names]
     if others:
         names = _module_names(others)
-        message = f"{_left_out(names)}; only optional code imports {_it(names)}"
+        message = f"{_left_out(names)}; code that not every user runs imports {_it(names)}"
         fix = f"add {_it(names)} to the package, or leave out or guard the code that imports {_it(names)}"
         yield Fault(message, _imports(others), fix, Severity.WARNING)
     if source.unread:

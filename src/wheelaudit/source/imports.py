@@ -33,7 +33,7 @@ class PlacedImport(NamedTuple):
     imported: Import
     line: int
     runs: Runs
-    # The outermost function or class that holds it.
+    # The functions and classes that hold it, as `Class.method`.
     definition: str | None
 
 
@@ -133,13 +133,22 @@ class ImportGraph:
         return False
 
     def offers(self, module: str, definition: str) -> bool:
-        """Whether a root holds the function or class of this module, or imports it by name."""
+        """Whether a root holds this function or class of the module, or gives users a name for it."""
         if module in self._roots:
             return True
+        definition = definition.removesuffix(".__init__")
+        # A large class that works may well have a dead method.
+        if "." in definition:
+            return False
+        parent, _, child = module.rpartition(".")
+        is_public = not definition.startswith("_") and not self._tree.is_for_developers(module)
         for root in self._roots:
             for imported in self.skimmed.get(root, ()):
-                takes_all = imported.module == module and "*" in imported.names and not definition.startswith("_")
-                if takes_all or (definition in imported.names and imported.module in lineage(module)):
+                if definition in imported.names and imported.module in lineage(module):
+                    return True
+                takes_all = imported.module == module and "*" in imported.names
+                takes_the_module = root == parent == imported.module and child in imported.names
+                if is_public and (takes_all or (takes_the_module and not child.startswith("_"))):
                     return True
         return False
 

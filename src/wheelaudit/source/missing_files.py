@@ -178,9 +178,12 @@ def _extends_a_name(node: ast.AST) -> bool:
 def _is_optional(mention: _Mention, code: Code) -> bool:
     if code.guards.runs(mention.statement) <= Runs.GUARDED:
         return True
-    if _DOES_NOT_NEED_IT.search(code.outline.written(mention.statement)):
+    name = posixpath.basename(mention.target)
+    is_folder = "." not in name
+    written = code.outline.written(mention.statement)
+    # A folder's name tells whether the code fills it. A file's, such as output_schema.json, does not.
+    if _DOES_NOT_NEED_IT.search(written if is_folder else written.replace(name, "")):
         return True
-    is_folder = "." not in posixpath.basename(mention.target)
     if mention.variable is None:
         return is_folder and not _READS.search(mention.statement.text)
     variable = re.escape(mention.variable)
@@ -189,7 +192,7 @@ def _is_optional(mention: _Mention, code: Code) -> bool:
     if is_folder and len(uses) == 1:
         return True
     for statement in uses:
-        if _DOES_NOT_NEED_IT.search(code.outline.written(statement)[:_LONGEST_PATH]):
+        if _DOES_NOT_NEED_IT.search(code.outline.written(statement)[:_LONGEST_PATH].replace(name, "")):
             return True
         if any(header.keyword == "try" for header in statement.ancestors()):
             return True

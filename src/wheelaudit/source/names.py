@@ -21,7 +21,7 @@ _EXTENDS_PATH = re.compile(r"__path__(?:\s*\+?=[^=]|\.(?:append|insert|extend)|\
 _TAKES_OVER_GLOBALS = re.compile(rb"globals\(\)\.update\((?:vars\(|[\w.]+\.__dict__)")
 _REGISTERS = re.compile(r"sys\.modules(?:\[(?!__name__\])([^\n=]{1,200})\]\s*=[^=]|\.(?:setdefault|update)\(([^\n,]*))")
 _ADDS_A_FINDER = re.compile(r"meta_path\s*(?:\.(?:append|insert|extend)|\+?=[^=])")
-_CALL = re.compile(r"[\w.]+\(")
+_CALL = re.compile(r"(?!(?:logging|warnings|os|sys|atexit|ctypes|__all__)\.)[\w.]+\(")
 _FREE_WORD = re.compile(r"(?<![\w.])([^\W\d]\w*)(?![\w.])")
 _WORD = re.compile(r"(?<![\w.])([^\W\d]\w*)(?![\w.])")
 _WORD = re.compile(r"\w+")

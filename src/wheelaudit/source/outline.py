@@ -63,12 +63,12 @@ class Statement:
 
     @property
     def definition(self) -> str | None:
-        """The name of the outermost function or class that holds it."""
-        name = None
+        """The functions and classes that hold it, as `Class.method`."""
+        names = []
         for header in self.ancestors():
             if match := _DEFINITION.match(header.text):
-                name = match[1]
-        return name
+                names.append(match[1])
+        return ".".join(reversed(names)) or None
 
 
 class Outline:

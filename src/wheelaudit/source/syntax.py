@@ -122,7 +122,11 @@ def _new_types(code: Code) -> Iterator[Use]:
     rebound = {name for name in _GENERIC_BUILTINS if _is_rebound(name, outline.code)}
     for statement in statements:
         node = outline.parse(statement)
-        for expression in _evaluated(node, evaluates_annotations):
+        annotations = _annotations(node) if evaluates_annotations else []
+        if any(map(_is_a_union, annotations)):
+            yield Use(_UNION, statement.start)
+            return
+        for expression in (*annotations, *_values(node)):
             feature = _new_type_in(expression, rebound)
             if feature is not None:
                 yield Use(feature, statement.start)
@@ -143,23 +147,29 @@ def _statements_with_types(code: Code, evaluates_annotations: bool) -> Iterator[
             yield statement
 
 
-def _evaluated(node: ast.stmt | None, evaluates_annotations: bool) -> list[ast.expr]:
-    """The expressions of a statement that may be types."""
-    values: list[ast.expr | None] = []
-    annotations: list[ast.expr | None] = []
+def _annotations(node: ast.stmt | None) -> list[ast.expr]:
     match node:
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             annotations = [child.annotation for child in ast.walk(node.args) if isinstance(child, ast.arg)]
-            annotations.append(node.returns)
+            return list(filter(None, [*annotations, node.returns]))
         case ast.AnnAssign():
-            values, annotations = [node.value], [node.annotation]
-        case ast.Assign():
-            values = [node.value]
+            return [node.annotation]
+    return []
+
+
+def _values(node: ast.stmt | None) -> list[ast.expr]:
+    """The expressions of a statement, annotations apart, that may be types."""
+    match node:
+        case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+            return [value]
         case ast.ClassDef():
-            values = list(node.bases)
-    if evaluates_annotations:
-        values += annotations
-    return [value for value in values if value is not None]
+            return node.bases
+    return []
+
+
+def _is_a_union(annotation: ast.expr) -> bool:
+    """A whole annotation is a type, whatever its operands are."""
+    return isinstance(annotation, ast.BinOp) and isinstance(annotation.op, ast.BitOr)
 
 
 def _new_type_in(expression: ast.expr, rebound: set[str]) -> Feature | None:
