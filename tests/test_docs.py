@@ -3,6 +3,7 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from helpers.published import ROOT
@@ -13,6 +14,7 @@ from wheelaudit.cli.main import COMMANDS, parser_for
 from wheelaudit.config.options import SPECS
 from wheelaudit.model.report import PackageReport
 from wheelaudit.rules.engine import all_rules
+from wheelaudit.rules.facts import Facts
 
 README = (ROOT / "README.md").read_text()
 PAGES = {path.name: path.read_text() for path in (ROOT / "docs").glob("*.md")}
@@ -44,6 +46,17 @@ def test_every_key_field_and_page_is_documented():
 def test_the_rule_reference_is_current_and_every_rule_has_a_fix():
     assert PAGES["rules.md"] == cli("explain", "--format", "markdown").stdout
     assert [rule.id for rule in all_rules().values() if not rule.paragraphs[-1].startswith("Fix: ")] == []
+
+
+def test_the_facts_that_a_rule_may_name_are_listed():
+    listed = dict(re.findall(r"^\| `(\w+)` \| `(\w+)` \|", PAGES["architecture.md"], re.MULTILINE))
+    types = {name: (get_args(kind) or [kind])[0].__name__ for name, kind in Facts.__annotations__.items()}
+    assert listed == types
+
+
+def test_the_tables_point_to_pages_that_exist():
+    tables = "".join(path.read_text() for path in (ROOT / "src/wheelaudit/data").glob("*.toml"))
+    assert set(re.findall(r"docs/([\w-]+\.md)", tables)) <= PAGES.keys()
 
 
 def test_links_lead_somewhere():

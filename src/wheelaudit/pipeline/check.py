@@ -20,7 +20,7 @@ from wheelaudit.pipeline.static import with_static_facts
 from wheelaudit.rules.engine import evaluate
 
 _NEED_A_READABLE_PACKAGE = (
-    "source", "links", "advice", "comparison", "baseline", "installation", "trial", "judge", "run", "ranges",
+    "source", "links", "advice", "comparison", "baseline", "installation", "trial", "judged", "run", "ranges",
 )  # fmt: skip
 
 

@@ -14,7 +14,7 @@ from wheelaudit.pipeline.static import with_links
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.rules.run_report import run_report
-from wheelaudit.rules.setbacks import Judge
+from wheelaudit.rules.setbacks import JudgedTrial
 from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.source.facts import PythonSource
 from wheelaudit.support.errors import Unavailable
@@ -44,7 +44,7 @@ def new_site_opener(siblings: Sequence[Path]) -> SiteOpener:
 
 
 def with_import(audit: Audit, open_site: SiteOpener) -> Audit:
-    """Sets the facts `installation`, `trial`, `judge` and `run`, each to its value or to why it is absent."""
+    """Sets the facts `installation`, `trial`, `judged` and `run`, each to its value or to why it is absent."""
     if audit.options.static:
         return _not_run(audit, Absent("--static installs and imports nothing", Blocks.IF_FLAGGED, flag="--static"))
     if not audit.package.installed and _is_unfit_to_install(audit):
@@ -72,7 +72,7 @@ def _is_unfit_to_install(audit: Audit) -> bool:
 
 
 def _not_run(audit: Audit, why: Absent) -> Audit:
-    return audit.knowing(installation=why, trial=why, judge=why, run=why)
+    return audit.knowing(installation=why, trial=why, judged=why, run=why)
 
 
 def _imported(audit: Audit, site: "Site") -> Audit:
@@ -89,10 +89,10 @@ def _imported(audit: Audit, site: "Site") -> Audit:
     links = audit.facts.links
     assert isinstance(links, Links)
     advice = Advice(package, audit.summary, audit.knowledge, trial.torch)
-    judge = Judge(trial, advice, audit.options.timeout)
-    run = run_report(judge)
+    judged = JudgedTrial(trial, advice, audit.options.timeout)
+    run = run_report(judged)
     audit = audit.reporting(run=run, level=run.level)
-    audit = audit.knowing(installation=Installation(), trial=trial, judge=judge, run=run)
+    audit = audit.knowing(installation=Installation(), trial=trial, judged=judged, run=run)
     audit = audit.knowing(links=settle(links, trial), advice=replace(advice, summary=audit.summary))
     return _with_gpu_skip(audit, run)
 

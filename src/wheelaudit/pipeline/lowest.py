@@ -23,7 +23,7 @@ from wheelaudit.source.oldest_python import oldest_python as claimed_python
 
 # Each suspect costs one environment.
 _MOST_SUSPECTS = 8
-_FACTS_OF_AN_IMPORT = frozenset(("links", "trial", "judge", "run"))
+_FACTS_OF_AN_IMPORT = frozenset(("links", "trial", "judged", "run"))
 # How uv and pip say that a requirement rules the Python out, as against having no wheel for it on these indexes.
 _RULES_OUT_PYTHON = re.compile(r"(?:requires|depends on) Python ?[>=~]|requires? a different python", re.IGNORECASE)
 

@@ -13,7 +13,7 @@ from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun, Installation
 from wheelaudit.model.sizes import Breakdown, Comparison, Reproducibility
 from wheelaudit.probe.facts import Trial
-from wheelaudit.rules.setbacks import Judge
+from wheelaudit.rules.setbacks import JudgedTrial
 from wheelaudit.rules.siblings import Release
 from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.source.facts import PythonSource
@@ -31,7 +31,7 @@ class Blocks(Enum):
 
 
 class Absent(NamedTuple):
-    """Why a fact is missing, or why a rule could not judge. It is listed as not checked."""
+    """Why a fact is missing, or why a rule could not judged. It is listed as not checked."""
 
     reason: str
     blocks: Blocks = Blocks.IF_ASKED
@@ -61,7 +61,7 @@ class Facts:
     installation: Installation | Absent | None = None
     # What the probe observed, what each of its failures means, and the same as the report holds it.
     trial: Trial | Absent | None = None
-    judge: Judge | Absent | None = None
+    judged: JudgedTrial | Absent | None = None
     run: ImportRun | Absent | None = None
     neighbours: Neighbours | Absent | None = None
     ranges: Ranges | Absent | None = None

@@ -10,7 +10,7 @@ from wheelaudit.probe.facts import Attempt, Loaded, Trial
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.rules.run_report import IMPORT_ATTEMPTS, library_failure
-from wheelaudit.rules.setbacks import Judge, Meaning
+from wheelaudit.rules.setbacks import JudgedTrial, Meaning
 from wheelaudit.support.text import count, listing
 
 NOT_IMPORTED = Absent("the package did not import")
@@ -35,7 +35,7 @@ def install_failed(installation: Installation) -> Iterator[Fault]:
 
 
 @rule("import-failed", Severity.ERROR, asked_by=("import",))
-def import_failed(judge: Judge) -> Iterator[Outcome]:
+def import_failed(judged: JudgedTrial) -> Iterator[Outcome]:
     """The package does not import, or it hides the failure to load one of its own libraries or extension modules.
 
     The modules that `__all__` offers and every extension module are imported too, each in a process of its own.
@@ -48,14 +48,14 @@ def import_failed(judge: Judge) -> Iterator[Outcome]:
     Fix: follow the finding. `--keep-env` keeps the environment, and prints how to enter it.
     """
     yield Checked("import")
-    for each in judge.with_meaning(Meaning.NEEDS_A_GPU):
+    for each in judged.with_meaning(Meaning.NEEDS_A_GPU):
         yield Absent(f"{each.failure.subject} needs a real GPU or driver: {each.failure.message}", Blocks.ALWAYS)
-    if not_tried := dict.fromkeys(each.setback.subject for each in judge.with_meaning(Meaning.NOT_TRIED)):
+    if not_tried := dict.fromkeys(each.setback.subject for each in judged.with_meaning(Meaning.NOT_TRIED)):
         yield Absent(f"{listing(not_tried, 2)} cannot run without an extra, an optional library or a GPU", Blocks.NEVER)
-    if variant := judge.trial.environment.torch_not_tried:
+    if variant := judged.trial.environment.torch_not_tried:
         yield Absent(f"no index has {TORCH} for {variant.upper()}, so another build stood in", Blocks.NEVER)
     by_cause: dict[tuple[Cause, str], list[Failure]] = {}
-    for each in judge.with_meaning(Meaning.FAILS, *IMPORT_ATTEMPTS):
+    for each in judged.with_meaning(Meaning.FAILS, *IMPORT_ATTEMPTS):
         by_cause.setdefault((each.failure.cause, each.failure.message), []).append(each.failure)
     for (cause, message), failures in by_cause.items():
         evidence = (item for failure in failures for item in failure.evidence)
@@ -63,7 +63,7 @@ def import_failed(judge: Judge) -> Iterator[Outcome]:
 
 
 @rule("library-not-loaded", Severity.ERROR)
-def library_not_loaded(judge: Judge) -> Iterator[Outcome]:
+def library_not_loaded(judged: JudgedTrial) -> Iterator[Outcome]:
     """Nothing loads a shipped library, though the package's Python calls its operators.
 
     The import succeeds, and the call fails later for want of the operator. A library that is loaded on demand,
@@ -71,11 +71,11 @@ def library_not_loaded(judge: Judge) -> Iterator[Outcome]:
 
     Fix: load the library where the others are loaded, or leave it and its callers out of the package.
     """
-    trial = judge.trial
+    trial = judged.trial
     if not trial.imported:
         yield NOT_IMPORTED
         return
-    yield from _unjudged_libraries(judge)
+    yield from _unjudged_libraries(judged)
     forgotten, lazy = [], []
     for library in trial.libraries:
         if library.loaded is Loaded.ON_DEMAND and library.calls and not library.has_loader:
@@ -87,27 +87,27 @@ def library_not_loaded(judge: Judge) -> Iterator[Outcome]:
         yield Fault("nothing loads a library whose operators the package's Python calls", forgotten, fix)
     if lazy:
         yield Fault("a library is not loaded on import", lazy, "none, if it is meant to load on demand", Severity.NOTE)
-    yield from _unloadable(judge)
+    yield from _unloadable(judged)
 
 
-def _unjudged_libraries(judge: Judge) -> Iterator[Absent]:
-    trial = judge.trial
-    if not trial.sees_libraries and judge.advice.package.libraries:
+def _unjudged_libraries(judged: JudgedTrial) -> Iterator[Absent]:
+    trial = judged.trial
+    if not trial.sees_libraries and judged.advice.package.libraries:
         yield Absent("this system does not tell which libraries a process has loaded")
     if failed := sum(library.loaded is Loaded.FAILED for library in trial.libraries):
         yield Absent(f"{failed} of {count(len(trial.libraries), 'library', 'libraries')} could not be loaded here")
     is_any_left_out = any(library.loaded is Loaded.ON_DEMAND for library in trial.libraries)
-    if trial.operators.torch_cannot_list and is_any_left_out and TORCH in judge.advice.summary.frameworks:
+    if trial.operators.torch_cannot_list and is_any_left_out and TORCH in judged.advice.summary.frameworks:
         reason = f"this {TORCH} cannot list its operators, so a forgotten library looks like one loaded on demand"
         yield Absent(reason, Blocks.ALWAYS)
 
 
-def _unloadable(judge: Judge) -> Iterator[Fault]:
+def _unloadable(judged: JudgedTrial) -> Iterator[Fault]:
     """Plain libraries that fail on demand for another reason than a missing library or symbol."""
-    extensions = {library.path for library in judge.advice.package.libraries if library.is_extension}
+    extensions = {library.path for library in judged.advice.package.libraries if library.is_extension}
     failures = {}
-    for library in judge.trial.libraries:
-        failure = library_failure(library, judge)
+    for library in judged.trial.libraries:
+        failure = library_failure(library, judged)
         if failure is None or library.requested or library.path in extensions:
             continue
         if not failure.missing_libraries and not failure.missing_symbols and failure.cause is not Cause.NEEDS_A_GPU:

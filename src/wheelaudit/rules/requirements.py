@@ -14,7 +14,7 @@ from wheelaudit.model.package import Neighbours
 from wheelaudit.model.ranges import Ranges
 from wheelaudit.rules.engine import Fault, rule
 from wheelaudit.rules.ranges import framework_requirement_fix
-from wheelaudit.rules.setbacks import Judge, Meaning
+from wheelaudit.rules.setbacks import JudgedTrial, Meaning
 from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.support.text import listing
 
@@ -30,7 +30,7 @@ class _Undeclared(NamedTuple):
 def dependency_undeclared(
     links: Links,
     advice: Advice,
-    judge: Judge | None = None,
+    judged: JudgedTrial | None = None,
     neighbours: Neighbours | None = None,
     ranges: Ranges | None = None,
 ) -> Iterator[Fault]:
@@ -50,8 +50,8 @@ def dependency_undeclared(
         yield from _as_one_fault(libraries, Severity.NOTE)
     else:
         undeclared += libraries
-    if judge:
-        undeclared += _imported_projects(judge)
+    if judged:
+        undeclared += _imported_projects(judged)
     yield from _as_one_fault(undeclared, Severity.WARNING)
 
 
@@ -102,13 +102,13 @@ def _gpu_libraries(needers: dict[str, list[str]], advice: Advice) -> Iterator[_U
         yield _Undeclared(f"links {listing(projects)}", evidence, fix)
 
 
-def _imported_projects(judge: Judge) -> Iterator[_Undeclared]:
-    setbacks = judge.with_meaning(Meaning.UNDECLARED_PROJECT)
+def _imported_projects(judged: JudgedTrial) -> Iterator[_Undeclared]:
+    setbacks = judged.with_meaning(Meaning.UNDECLARED_PROJECT)
     modules = dict.fromkeys(each.setback.diagnosis.name for each in setbacks)
     if modules:
-        projects = listing(map(judge.advice.project_for_module, modules))
+        projects = listing(map(judged.advice.project_for_module, modules))
         evidence = [Evidence(each.failure.subject, each.failure.message) for each in setbacks]
-        fix = f"add {projects} to {judge.advice.requirements}, as an extra if that part is optional"
+        fix = f"add {projects} to {judged.advice.requirements}, as an extra if that part is optional"
         yield _Undeclared(f"has a part that imports {listing(modules)}", evidence, fix)
 
 

@@ -6,7 +6,7 @@ from wheelaudit.model.findings import Evidence, Level
 from wheelaudit.model.gpu import Variant
 from wheelaudit.model.run import Failure, ImportRun, LibraryLoad, Timing
 from wheelaudit.probe.facts import Attempt, Collision, HostLibrary, LibraryOutcome, Loaded, Reached, Trial
-from wheelaudit.rules.setbacks import Judge, Meaning
+from wheelaudit.rules.setbacks import JudgedTrial, Meaning
 from wheelaudit.rules.wording.failures import failure_of
 
 IMPORT_ATTEMPTS = tuple(attempt for attempt in Attempt if attempt not in (Attempt.SCRIPT, Attempt.SMOKE))
@@ -14,11 +14,11 @@ IMPORT_ATTEMPTS = tuple(attempt for attempt in Attempt if attempt not in (Attemp
 _PART_OF_THE_IMPORT = (Attempt.IMPORT, Attempt.EXIT, Attempt.SWALLOWED_LOAD, Attempt.SIDE_MODULE)
 
 
-def run_report(judge: Judge) -> ImportRun:
-    trial = judge.trial
-    level, level_reason = _level(judge)
-    failed = judge.with_meaning(Meaning.FAILS, *IMPORT_ATTEMPTS) + judge.with_meaning(Meaning.NEEDS_A_GPU)
-    undeclared = [each.failure for each in judge.with_meaning(Meaning.UNDECLARED_PROJECT)]
+def run_report(judged: JudgedTrial) -> ImportRun:
+    trial = judged.trial
+    level, level_reason = _level(judged)
+    failed = judged.with_meaning(Meaning.FAILS, *IMPORT_ATTEMPTS) + judged.with_meaning(Meaning.NEEDS_A_GPU)
+    undeclared = [each.failure for each in judged.with_meaning(Meaning.UNDECLARED_PROJECT)]
     return ImportRun(
         trial.environment,
         level=level,
@@ -26,16 +26,16 @@ def run_report(judge: Judge) -> ImportRun:
         modules=trial.modules,
         versions=trial.versions,
         failures=tuple(each.failure for each in failed),
-        script_failures=tuple(each.failure for each in judge.with_meaning(Meaning.FAILS, Attempt.SCRIPT)),
+        script_failures=tuple(each.failure for each in judged.with_meaning(Meaning.FAILS, Attempt.SCRIPT)),
         optional_imports=tuple(Evidence(failure.subject, failure.message) for failure in undeclared),
-        libraries=tuple(_library_load(outcome, judge) for outcome in trial.libraries),
+        libraries=tuple(_library_load(outcome, judged) for outcome in trial.libraries),
         stubs=trial.stubs,
         host_libraries=tuple(map(host_evidence, trial.host_libraries)),
         mapped=trial.mapped,
         operators=trial.operators.count or None,
         operator_kernels=trial.operators.kernels,
         missing_operators=tuple(_missing_operators(trial)),
-        smoke_failures=tuple(_smoke_failures(judge)),
+        smoke_failures=tuple(_smoke_failures(judged)),
         collisions=tuple(map(collision_evidence, trial.collisions)),
         torch_variant=_spelled(trial.torch.variant) if trial.torch else None,
         components=trial.components,
@@ -44,10 +44,10 @@ def run_report(judge: Judge) -> ImportRun:
     )
 
 
-def library_failure(outcome: LibraryOutcome, judge: Judge) -> Failure | None:
+def library_failure(outcome: LibraryOutcome, judged: JudgedTrial) -> Failure | None:
     if outcome.diagnosis is None:
         return None
-    return failure_of(f"loading {outcome.path}", outcome.diagnosis, judge.advice, judge.timeout)
+    return failure_of(f"loading {outcome.path}", outcome.diagnosis, judged.advice, judged.timeout)
 
 
 def host_evidence(library: HostLibrary) -> Evidence:
@@ -62,15 +62,15 @@ def collision_evidence(collision: Collision) -> Evidence:
     return Evidence(collision.path, " and ".join(collision.owners))
 
 
-def _level(judge: Judge) -> tuple[Level, str | None]:
+def _level(judged: JudgedTrial) -> tuple[Level, str | None]:
     """The level, and why it is no higher."""
-    trial, variant = judge.trial, judge.advice.summary.variant
-    if judge.with_meaning(Meaning.FAILS, *_PART_OF_THE_IMPORT) or judge.with_meaning(Meaning.NEEDS_A_GPU):
+    trial, variant = judged.trial, judged.advice.summary.variant
+    if judged.with_meaning(Meaning.FAILS, *_PART_OF_THE_IMPORT) or judged.with_meaning(Meaning.NEEDS_A_GPU):
         return Level.STATIC, "the import failed"
     if not trial.libraries and not trial.modules:
         return Level.STATIC, "it has no module to import and no library to load; --require static accepts that"
-    if judge.nothing_loads:
-        failure = library_failure(judge.target_libraries[0], judge)
+    if judged.nothing_loads:
+        failure = library_failure(judged.target_libraries[0], judged)
         why = f": {failure.message}; {failure.fix}" if failure else ""
         return Level.STATIC, f"none of its libraries for {variant.title} loads here{why}"
     if trial.devices and trial.used_gpu and not trial.setbacks_of(Attempt.SMOKE):
@@ -80,19 +80,19 @@ def _level(judge: Judge) -> tuple[Level, str | None]:
     if variant.backends == {"cpu"} and not trial.stubs:
         return Level.IMPORTED, "the package is for the CPU"
     # Where the import loads none of the GPU code, the stubs that the later loads needed count too.
-    loads_gpu_code = any(each.loaded is Loaded.ON_IMPORT for each in judge.target_libraries)
+    loads_gpu_code = any(each.loaded is Loaded.ON_IMPORT for each in judged.target_libraries)
     used_stubs = trial.import_used_stubs if loads_gpu_code else bool(trial.stubs)
     return (Level.STUBBED if used_stubs else Level.IMPORTED), "there is no GPU here"
 
 
-def _library_load(outcome: LibraryOutcome, judge: Judge) -> LibraryLoad:
+def _library_load(outcome: LibraryOutcome, judged: JudgedTrial) -> LibraryLoad:
     return LibraryLoad(
         outcome.path,
         outcome.loaded.value,
         attempted=outcome.requested,
         on_demand=outcome.has_loader,
         called_operators=tuple(Evidence(call.file, call.operator) for call in outcome.calls),
-        failure=library_failure(outcome, judge),
+        failure=library_failure(outcome, judged),
     )
 
 
@@ -104,8 +104,8 @@ def _missing_operators(trial: Trial) -> Iterator[Evidence]:
             yield Evidence(operator.name, f"has no kernel for {operator.key}")
 
 
-def _smoke_failures(judge: Judge) -> Iterator[Evidence]:
-    for each in judge.with_meaning(Meaning.FAILS, Attempt.SMOKE):
+def _smoke_failures(judged: JudgedTrial) -> Iterator[Evidence]:
+    for each in judged.with_meaning(Meaning.FAILS, Attempt.SMOKE):
         yield Evidence(each.failure.subject, each.failure.message)
         yield from each.failure.evidence
 

@@ -31,19 +31,19 @@ class Meaning(Enum):
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedSetback:
     setback: Setback
     meaning: Meaning
     failure: Failure
 
 
 @dataclass(frozen=True)
-class Judge:
+class JudgedTrial:
     trial: Trial
     advice: Advice
     timeout: float
 
-    def with_meaning(self, meaning: Meaning, *attempts: Attempt) -> list[Judged]:
+    def with_meaning(self, meaning: Meaning, *attempts: Attempt) -> list[JudgedSetback]:
         """Those of any attempt, if none is named."""
         return [
             each
@@ -64,13 +64,13 @@ class Judge:
         return bool(self.target_libraries) and all(each.loaded is Loaded.FAILED for each in self.target_libraries)
 
     @cached_property
-    def _judged(self) -> list[Judged]:
+    def _judged(self) -> list[JudgedSetback]:
         return list(self._judge_each())
 
-    def _judge_each(self) -> Iterator[Judged]:
+    def _judge_each(self) -> Iterator[JudgedSetback]:
         for setback in self.trial.setbacks:
             failure = setback_failure(setback, self.advice, self.timeout)
-            yield Judged(setback, self._meaning(setback, failure), failure)
+            yield JudgedSetback(setback, self._meaning(setback, failure), failure)
 
     def _meaning(self, setback: Setback, failure: Failure) -> Meaning:
         attempt, diagnosis = setback.attempt, setback.diagnosis
