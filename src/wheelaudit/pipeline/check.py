@@ -18,10 +18,9 @@ from wheelaudit.pipeline.release import as_release
 from wheelaudit.pipeline.sizes import with_advice_if_too_large
 from wheelaudit.pipeline.static import with_static_facts
 from wheelaudit.rules.engine import evaluate
+from wheelaudit.rules.facts import IMPORT_FACTS
 
-_NEED_A_READABLE_PACKAGE = (
-    "source", "links", "advice", "comparison", "baseline", "installation", "trial", "judged", "run", "ranges",
-)  # fmt: skip
+_NEED_A_READABLE_PACKAGE = ("source", "links", "advice", "comparison", "baseline", "ranges", *IMPORT_FACTS)
 
 
 def check(paths: Sequence[Path], settings: Settings) -> Report:

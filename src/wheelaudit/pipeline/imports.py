@@ -12,7 +12,7 @@ from wheelaudit.model.run import ImportRun, Installation
 from wheelaudit.pipeline.audit import Audit
 from wheelaudit.pipeline.static import with_links
 from wheelaudit.rules.engine import evaluate
-from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.facts import IMPORT_FACTS, Absent, Blocks
 from wheelaudit.rules.run_report import run_report
 from wheelaudit.rules.setbacks import JudgedTrial
 from wheelaudit.rules.wording.advice import Advice
@@ -72,7 +72,7 @@ def _is_unfit_to_install(audit: Audit) -> bool:
 
 
 def _not_run(audit: Audit, why: Absent) -> Audit:
-    return audit.knowing(installation=why, trial=why, judged=why, run=why)
+    return audit.knowing(**dict.fromkeys(IMPORT_FACTS, why))
 
 
 def _imported(audit: Audit, site: "Site") -> Audit:

@@ -31,7 +31,7 @@ class Blocks(Enum):
 
 
 class Absent(NamedTuple):
-    """Why a fact is missing, or why a rule could not judged. It is listed as not checked."""
+    """Why a fact is missing, or why a rule could not judge. It is listed as not checked."""
 
     reason: str
     blocks: Blocks = Blocks.IF_ASKED
@@ -39,6 +39,10 @@ class Absent(NamedTuple):
     option: str | None = None
     # The flag that would have the check run, or that turned it off.
     flag: str | None = None
+
+
+# The facts that only installing and importing can give.
+IMPORT_FACTS = ("installation", "trial", "judged", "run")
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,12 @@ from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison
 from wheelaudit.rules.engine import Checked, Fault, Outcome, all_rules, rule
-from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.facts import IMPORT_FACTS, Absent, Blocks
 from wheelaudit.rules.policy import matches
 from wheelaudit.rules.siblings import Aspect, Disagreement, Release
 from wheelaudit.support.text import count, listing
 
 _ASPECTS = {Aspect.REQUIREMENTS: "requirements", Aspect.BINARIES: "binaries", Aspect.GPUS: "GPUs"}
-_FACTS_OF_AN_IMPORT = ("installation", "trial", "judge", "run")
 
 
 @rule("version-mismatch", Severity.WARNING, asked_by=("expect-version",))
@@ -188,7 +187,7 @@ def _ran_in_full(rule_id: str, summary: PackageReport, release: Release) -> bool
         return False
     declared = all_rules()[rule_id]
     facts = {*declared.needed_facts, *declared.optional_facts}
-    if summary.run is None and not facts.isdisjoint(_FACTS_OF_AN_IMPORT):
+    if summary.run is None and not facts.isdisjoint(IMPORT_FACTS):
         return False
     # The other facts that only some audits gather.
     gathered = {
