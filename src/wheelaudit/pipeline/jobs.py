@@ -18,7 +18,7 @@ def audit_each(
     paths: Sequence[Path], audit_file: Callable[[Path], PackageReport], settings: Settings
 ) -> list[PackageReport]:
     """The reports in the order of `paths`. Jobs are threads: they mostly wait for installers and imports."""
-    jobs = settings.options().jobs or min(usable_cores(), _MOST_JOBS_BY_DEFAULT)
+    jobs = settings.options().jobs or _default_jobs(len(paths))
     with sharing.session() as session:
         session.waiting = list(paths)
 
@@ -27,3 +27,11 @@ def audit_each(
             return sharing.undisturbed(partial(audit_file, path))
 
         return in_parallel(job, paths, jobs)
+
+
+def _default_jobs(packages: int) -> int:
+    jobs = usable_cores()
+    # One package that is left over would take a whole round with the other cores idle.
+    if jobs > 1 and packages == jobs + 1:
+        jobs += 1
+    return min(jobs, _MOST_JOBS_BY_DEFAULT)
