@@ -113,8 +113,8 @@ def test_torch_must_be_imported_first():
 def test_torchs_cuda_major_against_the_target():
     publish_torch("2.13.0", cuda="12.8")
     assert "torch is for CUDA 12.8" in said(audit("libc10_cuda.so", with_="torch", variant="cu130"), "runtime-mismatch")
-    assert not fired(audit("libc10_cuda.so", requires=["torch"], variant="cu126"))
-    assert not fired(audit(requires=["torch"], variant="cpu"))
+    assert not fired(audit("libc10_cuda.so", requires=["torch==2.13.*"], variant="cu126"))
+    assert not fired(audit(requires=["torch==2.13.*"], variant="cpu"))
 
 
 @pytest.mark.parametrize(("number", "fires"), [(90100, True), (92400, False)])
