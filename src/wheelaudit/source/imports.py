@@ -18,7 +18,7 @@ _IMPORT_CALL = re.compile(r"""import_module\(\s*["']([\w.]+)["']\s*(?:\)|,\s*(?:
 _IMPORT_WORD = re.compile("import")
 _COMMENT = re.compile(r"#[^\n]*")
 _QUOTED_NAME = re.compile(r"""["']\.?([A-Za-z_][\w.]{0,200})["']""")
-_LOADS_ON_DEMAND = ("\ndef __getattr__(", "LazyModule(", "lazy.attach(", "lazy_loader.attach(")
+_LAZY_LOADERS = ("LazyModule(", "lazy.attach(", "lazy_loader.attach(")
 _LONGEST_NAME = 300
 
 
@@ -245,6 +245,9 @@ class ImportGraph:
 
 
 def _names_loaded_on_demand(code: Code) -> list[str]:
-    if any(sign in f"\n{code.outline.code}" for sign in _LOADS_ON_DEMAND):
+    text = f"\n{code.outline.code}"
+    # A __getattr__ that imports nothing by name only serves aliases or warnings.
+    imports_by_name = "\ndef __getattr__(" in text and ("import_module(" in text or "__import__(" in text)
+    if imports_by_name or any(loader in text for loader in _LAZY_LOADERS):
         return _QUOTED_NAME.findall(code.outline.original)
     return []
