@@ -32,7 +32,7 @@ class SharedEnvironment:
     def reused(self) -> bool:
         """Whether it has dependencies, and all were in the cache before this call."""
         keys = {package.key for package in self._epochs}
-        return bool(keys) and keys.isdisjoint(self._space.session.installed)
+        return bool(keys) and keys.isdisjoint(self._space.invocation.installed)
 
     def install(self, pins: Sequence[Pin], wheel: str) -> None:
         own = unpack(partial(self._uv.install_wheel, wheel=wheel), self._uv, self._space)

@@ -34,7 +34,7 @@ class Unshared:
 
 
 @dataclass
-class Session:
+class Invocation:
     """One call of wheelaudit."""
 
     # The packages whose audit has not begun.
@@ -49,24 +49,24 @@ class Session:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-_session: ContextVar[Session | None] = ContextVar("session", default=None)
+_invocation: ContextVar[Invocation | None] = ContextVar("invocation", default=None)
 _unshared: ContextVar[Unshared | None] = ContextVar("unshared", default=None)
 
 
 @contextlib.contextmanager
-def session() -> Iterator[Session]:
-    """The session in progress, or one that lasts for the block."""
-    current = _session.get()
+def invocation() -> Iterator[Invocation]:
+    """The invocation in progress, or one that lasts for the block."""
+    current = _invocation.get()
     if current:
         yield current
         return
-    current = Session()
-    token = _session.set(current)
+    current = Invocation()
+    token = _invocation.set(current)
     try:
         with current.at_end:
             yield current
     finally:
-        _session.reset(token)
+        _invocation.reset(token)
 
 
 def unshared() -> Unshared | None:

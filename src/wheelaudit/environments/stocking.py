@@ -71,7 +71,7 @@ def _expected_key(origin: Origin, uv: Uv, space: Workspace) -> str | None:
         for path in reversed(space.cache.contents("packages")):
             if path.name.startswith(release):
                 return path.name
-    return space.session.fetched.get(_source(origin, uv))
+    return space.invocation.fetched.get(_source(origin, uv))
 
 
 def _release(origin: Origin, uv: Uv) -> str:
@@ -93,7 +93,7 @@ def _install(origin: Origin, uv: Uv, space: Workspace) -> Stored:
     with package.lock():
         if not _is_sound(package):  # another run may have installed it while this one waited
             tree = _unpack_dependency(origin, uv, space)
-            space.session.installed.add(key)
+            space.invocation.installed.add(key)
             package.take(tree, _describe(tree))
     return package
 
@@ -109,9 +109,9 @@ def _install_unidentified(origin: Origin, uv: Uv, space: Workspace) -> Stored:
         if _is_sound(package):
             space.discard(tree)
         else:
-            space.session.installed.add(package.key)
+            space.invocation.installed.add(package.key)
             package.take(tree, files)
-    space.session.fetched[_source(origin, uv)] = package.key
+    space.invocation.fetched[_source(origin, uv)] = package.key
     return package
 
 

@@ -22,7 +22,7 @@ _AMPLE_FREE_BYTES = 30 * 10**9
 class Workspace:
     folder: Path
     cache: Cache
-    session: sharing.Session
+    invocation: sharing.Invocation
 
     @property
     def slot(self) -> Path:
@@ -36,7 +36,7 @@ class Workspace:
     @property
     def has_successors(self) -> bool:
         """Whether enough audits will follow to repay work that is done for them."""
-        return self.cache.bound > 0 or len(self.session.waiting) > 1
+        return self.cache.bound > 0 or len(self.invocation.waiting) > 1
 
     def downloads(self, installer: str) -> Path:
         folder = self.cache.part("downloads") / signed(installer)
@@ -88,12 +88,12 @@ class Workspace:
 @contextlib.contextmanager
 def workspace(options: Options) -> Iterator[Workspace]:
     """Removed on the way out, whatever the reason, unless --keep-env was given and the run finished."""
-    with sharing.session() as session:
-        cache = _cache_for(options, session)
+    with sharing.invocation() as invocation:
+        cache = _cache_for(options, invocation)
         with _new_folder(cache, options.keep_env) as folder:
             keep = False
             try:
-                yield Workspace(folder, cache, session)
+                yield Workspace(folder, cache, invocation)
                 keep = options.keep_env
             finally:
                 if not keep:
@@ -108,19 +108,19 @@ def _new_folder(cache: Cache, to_keep: bool) -> contextlib.AbstractContextManage
     return contextlib.nullcontext(_temporary_folder())
 
 
-def _cache_for(options: Options, session: sharing.Session) -> Cache:
+def _cache_for(options: Options, invocation: sharing.Invocation) -> Cache:
     asked = (cache_folder(options), options.cache_size)
-    with session.lock:
-        if asked not in session.caches:
+    with invocation.lock:
+        if asked not in invocation.caches:
             cache = _lasting_cache(*asked)
             if cache:
-                session.at_end.callback(cache.trim)
+                invocation.at_end.callback(cache.trim)
             else:
                 cache = Cache(_temporary_folder(), 0)
-                session.at_end.callback(remove, cache.folder)
+                invocation.at_end.callback(remove, cache.folder)
                 cache.prepare()
-            session.caches[asked] = cache
-        return session.caches[asked]
+            invocation.caches[asked] = cache
+        return invocation.caches[asked]
 
 
 def _lasting_cache(folder: Path, bound: int) -> Cache | None:

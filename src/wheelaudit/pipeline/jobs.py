@@ -19,11 +19,11 @@ def audit_each(
 ) -> list[PackageReport]:
     """The reports in the order of `paths`. Jobs are threads: they mostly wait for installers and imports."""
     jobs = settings.options().jobs or _default_jobs(len(paths))
-    with sharing.session() as session:
-        session.waiting = list(paths)
+    with sharing.invocation() as invocation:
+        invocation.waiting = list(paths)
 
         def job(path: Path) -> PackageReport:
-            session.waiting.remove(path)
+            invocation.waiting.remove(path)
             return sharing.undisturbed(partial(audit_file, path))
 
         return in_parallel(job, paths, jobs)
