@@ -20,7 +20,11 @@ _NAMES_A_PROCESSOR = re.compile(
     re.IGNORECASE,
 )
 # In a symbol table: it holds code for several processors, or asks another library which one it is on.
-_CHOOSING_SYMBOL = re.compile(rb"avx2|avx512|cpu_?(?:id|info|model|indicator|feature|capabilit|support)", re.IGNORECASE)
+# Each starts with a literal and is matched against lower case, which is much faster than one IGNORECASE pattern.
+_CHOOSING_SYMBOLS = (
+    re.compile(rb"avx(?:2|512)"),
+    re.compile(rb"cpu_?(?:id|info|model|indicator|feature|capabilit|support)"),
+)
 _CONDA_LEVEL = re.compile(r"_?x86_64-microarch-level\b\D*([234])")
 _AVX2_LEVEL = 3
 # The images of manylinux_2_34 and later are themselves built for x86-64-v2.
@@ -102,7 +106,8 @@ def _level(binary: Binary) -> int:
 def _always_uses_avx(binary: Binary, knowledge: Knowledge) -> bool:
     if _level(binary) < _AVX2_LEVEL or is_bundled(binary, knowledge):
         return False
-    return not _CHOOSING_SYMBOL.search(binary.symbols.strings)
+    names = binary.symbols.strings.lower()
+    return not any(pattern.search(names) for pattern in _CHOOSING_SYMBOLS)
 
 
 def _describe_level(binary: Binary) -> Evidence:

@@ -51,7 +51,7 @@ def pypi_rejects(package: Package, options: Options, knowledge: Knowledge) -> It
         yield Absent("PyPI's upload rules need --pypi", flag="--pypi")
         return
     # Its libraries are slow to import, and most audits are not for PyPI.
-    from wheelaudit.rules.upload_metadata import metadata_refusals
+    from wheelaudit.rules.pypi.metadata import metadata_refusals
 
     yield Checked("pypi")
     yield from _size_refusals(package, options)
