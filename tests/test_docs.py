@@ -37,9 +37,8 @@ def test_every_command_and_flag_is_documented(command):
 
 def test_every_key_field_and_page_is_documented():
     assert [key for key in SPECS if not re.search(rf"`(--)?{key}[` ]", PAGES["configuration.md"])] == []
-    assert [
-        field.name for field in dataclasses.fields(PackageReport) if f"`{field.name}`" not in PAGES["reports.md"]
-    ] == []
+    fields = [field.name for field in dataclasses.fields(PackageReport)]
+    assert [name for name in fields if not re.search(rf"`{name}[`.]", PAGES["reports.md"])] == []
     assert [name for name in PAGES if f"docs/{name}" not in README] == []
 
 

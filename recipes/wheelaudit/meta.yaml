@@ -23,7 +23,7 @@ requirements:
     - pip
   run:
     - python >=3.10
-    - bracex >=2.4
+    - bracex >=2.2
     - filelock >=3.13
     - lz4 >=4.3
     - nvidia-ml-py >=12.535

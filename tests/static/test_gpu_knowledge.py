@@ -209,5 +209,5 @@ def test_what_does_not_make_a_cpu_build_a_gpu_build():
 def test_pure_python_may_carry_a_label_but_a_platform_wheel_needs_binaries():
     pure = build_wheel(".", version="1.0+cu128", tag="py3-none-any")
     assert inspect(pure).verdict.value == "pass"
-    assert "pure Python" in blocked(inspect(pure, variant="cuda"))
+    assert fired(inspect(pure, variant="cuda")) == {"variant-mismatch"}
     assert "variant-mismatch" in fired(inspect(build_wheel(".", version="1.0+cu128", tag=NATIVE)))

@@ -84,7 +84,9 @@ def test_kernel_that_was_never_compiled():
 def test_symbols_that_torch_or_the_process_defines_and_weak_ones_are_not_missing():
     source = "namespace fbgemm { int avx2(); int run() { return avx2(); } }"
     source += "namespace at { int f(); } int g() { return at::f(); }"
-    assert not fired(audit({"demo/ops.so": library(source, compiler="g++", links=("libtorch_cpu.so",))}, ["torch"]))
+    assert not fired(
+        audit({"demo/ops.so": library(source, compiler="g++", links=("libtorch_cpu.so",))}, ["torch==2.9.*"])
+    )
     source = "double sin(double); int maybe(void) __attribute__((weak));"
     source += "double f(double x) { return sin(x) + maybe(); }"
     assert not fired(audit({"demo/_C.so": extension(source)}))

@@ -43,8 +43,8 @@ class Settings:
         if variant is None:
             return _variant_of_cu_version() or _variant_of_conda_build()
         if "variant" in self.flags:
-            return Claim(variant, "--variant")
-        return Claim(variant, "the configuration")
+            return Claim(variant, "--variant", asked=True)
+        return Claim(variant, "the configuration", asked=True)
 
     def with_flags(self, **flags: Any) -> "Settings":
         added = {key_of(name): value for name, value in flags.items()}
@@ -112,7 +112,7 @@ def _variant_of_cu_version() -> Claim | None:
     if not spelled:
         return None
     try:
-        return Claim(values.variant(spelled), f"CU_VERSION={spelled}")
+        return Claim(values.variant(spelled), f"CU_VERSION={spelled}", asked=True)
     except ValueError as error:
         raise UsageError(f"CU_VERSION: {error}") from error
 
@@ -123,4 +123,4 @@ def _variant_of_conda_build() -> Claim | None:
     if not os.environ.get("PKG_NAME") or not re.fullmatch(r"None|\d+(\.\d+)*", version):
         return None
     spelled = "cpu" if version == "None" else f"cuda:{version}"
-    return Claim(values.variant(spelled), f"cuda_compiler_version={version}")
+    return Claim(values.variant(spelled), f"cuda_compiler_version={version}", asked=True)

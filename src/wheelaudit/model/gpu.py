@@ -28,6 +28,8 @@ class Claim:
     variant: Variant
     source: str
     weak: bool = False
+    # The user or the build's environment stated it, not the package.
+    asked: bool = False
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
     The target is `--variant`, else `CU_VERSION`, else what the package claims in its version label,
     variant label, version file or name. Kernels and links to a GPU library are signs. A GPU library that is
     only opened at run time satisfies a GPU target, and does not contradict a CPU target. A pure-Python
-    package may carry any label.
+    package may carry any label, but fails a GPU target that you state: its build may have skipped the extension.
 
     Fix: check that the build found the toolkit that was meant, and only that one, or correct the label.
     """
@@ -56,10 +56,10 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
     if not claims:
         return
     backend = summary.variant.target.backend
-    if backend != "cpu" and _is_pure_python(package) and not _reaches_the_gpu(package, summary, knowledge):
+    if backend != "cpu" and _is_only_labelled(package, summary) and not _reaches_the_gpu(package, summary, knowledge):
         if not claims[0].weak:
             reason = f"the package is pure Python, so nothing in it shows that it is for {BACKEND_TITLES[backend]}"
-            yield Absent(reason, Blocks.IF_FLAGGED)
+            yield Absent(reason, Blocks.NEVER)
     else:
         yield Checked("variant")
     said = f"{claims[0].source} says {BACKEND_TITLES[backend]}"
@@ -76,9 +76,10 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
         yield Fault(f"{said}, but the package says otherwise", evidence, "give the build one variant throughout")
 
 
-def _is_pure_python(package: Package) -> bool:
-    """By intent. A wheel with a platform's tag and no binaries has lost them."""
-    return not package.binaries and package.tags.platform in ("any", "noarch")
+def _is_only_labelled(package: Package, summary: PackageReport) -> bool:
+    """Pure Python that nobody asked to be a GPU build. A wheel with a platform's tag and no binaries has lost them."""
+    is_pure_python = not package.binaries and package.tags.platform in ("any", "noarch")
+    return is_pure_python and not summary.variant.claims[0].asked
 
 
 def _reaches_the_gpu(package: Package, summary: PackageReport, knowledge: Knowledge) -> bool:
@@ -114,7 +115,7 @@ def _no_sign_of_the_gpu(said: str, package: Package, summary: PackageReport, kno
         only_by_name = variants.claims[0].weak
         requires_the_gpu = backend in _gpu_requirements(package, knowledge).values()
         has_own_code = bool(summary.frameworks) or any(binary.is_extension for binary in package.libraries)
-        if variants.only_opened or _is_pure_python(package):
+        if variants.only_opened or _is_only_labelled(package, summary):
             return None
         if requires_the_gpu and (only_by_name or not package.binaries):
             return None
