@@ -185,7 +185,7 @@ def test_file_collision():
 
 def test_what_cannot_be_tried_is_incomplete():
     assert "cannot run win_amd64" in blocked(validate(build_wheel(".", tag="py3-none-win_amd64")))
-    assert "no interpreter" in blocked(validate(build_wheel(".", metadata="Requires-Python: >=3.25\n")))
+    assert "no interpreter" in blocked(validate(build_wheel(".", metadata="Requires-Python: >=3.24\n")))
     assert "--python is" in blocked(validate(build_wheel(".", tag="cp399-none-any"), python=sys.executable))
     assert "level gpu is required" in blocked(validate(build_wheel("."), require="gpu"))
     assert "cannot add absent" in blocked(validate(build_wheel("."), with_="absent"))
