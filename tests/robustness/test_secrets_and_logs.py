@@ -20,6 +20,7 @@ FORMATS = ["text", "json", "markdown", "html", "junit"]
         ("https://token@host.test/simple", "https://****@host.test/simple"),
         ("https://to/ken@host.test/simple", "https://****@host.test/simple"),
         ("https://me:p/w#x?y@z@host.test/simple", "https://****@host.test/simple"),
+        ("https://me::pw://@host.test/simple", "https://****@host.test/simple"),
         ("https://me@corp.test:123/pw@host.test/", "https://****@host.test/"),
         ("https://me:two words@host.test/", "https://****@host.test/"),
         ("cut: https://me:passw", "cut: https://****"),

@@ -10,7 +10,8 @@ T = TypeVar("T")
 MASK = "****"
 
 # What follows a scheme, up to a space or to the next URL. The first group is set for git+https and its like.
-_AFTER_SCHEME = re.compile(r"(\+[a-z]{3,5})?://((?:(?!://)\S)+)")
+# A password may hold :// too, so only a well-known scheme starts the next URL.
+_AFTER_SCHEME = re.compile(r"(\+[a-z]{3,5})?://((?:(?!(?:https?|s?ftp|file|ssh|git|s3|gs|socks\w\w?)://)\S)+)")
 # user:password, where the password cannot be a port. It has a space in it, or the URL was cut short.
 _LOOSE_PASSWORD = re.compile(r"(?<=://)[^\s/:@\[]*:\d*[^\W\d](?:[^@\n]{0,200}(?=@\S)|\S*)")
 _HOST_AND_PATH = re.compile(r"(?:[\w.-]{1,253}\.[a-z]{2,}|[\d.]{7,15}|localhost)(?::\d+)?/", re.IGNORECASE)
