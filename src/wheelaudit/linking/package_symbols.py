@@ -14,7 +14,7 @@ from wheelaudit.linking.owners import SymbolOwners, namespace_of
 from wheelaudit.linking.package_files import LinkGraph, PackageFiles
 from wheelaudit.linking.string_abi import offered_with_other_abi
 from wheelaudit.linking.uses import Uses
-from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.metadata import required_projects, squeezed_name
 from wheelaudit.model.symbols import Import
 
 # Every symbol that these define has a version node, so a symbol with none is not theirs.
@@ -99,7 +99,7 @@ class PackageSymbols:
 
     def _own_among(self, namespaces: set[str | None]) -> set[str | None]:
         """Those in which the package has a strong definition. Any user of a header-only library has weak ones."""
-        wanted = {name for name in namespaces if name and _squeezed(name) not in self._other_projects}
+        wanted = {name for name in namespaces if name and squeezed_name(name) not in self._other_projects}
         own: set[str | None] = set()
         for library in self._package.libraries:
             if len(wanted) > _FEW_NAMESPACES:
@@ -114,11 +114,7 @@ class PackageSymbols:
     @cached_property
     def _other_projects(self) -> set[str]:
         required = required_projects(self._package, extras=True)
-        return set(map(_squeezed, required)) - {_squeezed(self._package.name)}
+        return set(map(squeezed_name, required)) - {squeezed_name(self._package.name)}
 
     def _is_named_after_project(self, namespace: str) -> bool:
-        return _squeezed(namespace) in _squeezed(self._package.name)
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+        return squeezed_name(namespace) in squeezed_name(self._package.name)

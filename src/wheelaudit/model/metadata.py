@@ -24,6 +24,11 @@ class WheelName(NamedTuple):
     installable: str
 
 
+def squeezed_name(name: str) -> str:
+    """Only its letters and digits, so that a project's name can be compared with a module's or a namespace's."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
 def undo_download_renaming(file_name: str) -> str:
     return _DOWNLOAD_COPY.sub("", unquote(file_name))
 

@@ -21,6 +21,7 @@ from wheelaudit.knowledge.tables import Checks, Knowledge
 from wheelaudit.linking.installed import InstalledFiles
 from wheelaudit.linking.package_files import PackageFiles
 from wheelaudit.model.binary import Binary
+from wheelaudit.model.metadata import squeezed_name
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.probe.facts import InstalledTorch
@@ -192,7 +193,7 @@ class Plan:
     def _standing_for_the_project(self) -> list[str]:
         """Other modules, such as one that is vendored, have versions of their own."""
         own = [name for name in self.main_modules if name in self.source.modules.all]
-        namesakes = [name for name in own if _squeezed(name) == _squeezed(self.package.name)]
+        namesakes = [name for name in own if squeezed_name(name) == squeezed_name(self.package.name)]
         return namesakes or (own if len(own) == 1 else [])
 
     def _operator_namespaces(self) -> list[str]:
@@ -214,7 +215,3 @@ def driver_entries() -> list[dict[str, Any]]:
             needs_init = api.library != vendor.runtime
             entries.append({**api._asdict(), "backend": vendor.backend, "mark": INIT_MARK, "needs_init": needs_init})
     return entries
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())

@@ -1,6 +1,5 @@
 """Fixes that depend on the package: its ecosystem, its repair tool and its torch."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.knowledge.profiles import paired_torch
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.metadata import required_projects, squeezed_name
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.probe.facts import InstalledTorch
@@ -89,12 +88,8 @@ class Advice:
     def extra_project_for(self, module: str) -> str | None:
         """The requirement of an extra that seems to bring the module."""
         optional = required_projects(self.package, extras=True).keys() - required_projects(self.package).keys()
-        wanted = _squeezed(self.project_for_module(module))
+        wanted = squeezed_name(self.project_for_module(module))
         for project in sorted(optional - {canonicalize_name(self.package.name)}, key=len):
-            if wanted in _squeezed(project):
+            if wanted in squeezed_name(project):
                 return project
         return None
-
-
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
