@@ -32,6 +32,18 @@ def test_initialising_the_driver():
     assert "import-side-effect" not in fired(audit(binary))
 
 
+@pytest.mark.parametrize("status", [None, 3, 34], ids=["our stub", "a driver", "the toolkit's stub"])
+def test_a_driver_that_is_linked_and_never_initialised(tmp_path, monkeypatch, status):
+    if status:
+        answers = "".join(f"int {name}(void *p) {{ return {status}; }}" for name in ("cuCtxGetCurrent", "cuInit"))
+        (tmp_path / "libcuda.so.1").write_bytes(library(answers, soname="libcuda.so.1"))
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    source = "int cuCtxGetCurrent(void *); int call(void *p) { return cuCtxGetCurrent(p); }"
+    report = audit(library(source, links=("libcuda.so.1",)))
+    assert report.level == ("imported" if status else "stubbed")
+    assert "import-side-effect" not in fired(report)
+
+
 def test_a_first_call_of_the_runtime_initialises_it_too():
     counting = KERNEL + 'extern "C" int call() { int n; return cudaGetDeviceCount(&n); }'
     binary = cuda("sm_80", runtime="static", source=counting)

@@ -187,6 +187,7 @@ def test_torchvision(published):
 @large
 def test_torch_itself(published):
     report = validate(published("torch-2.14.1"))
+    assert fired(report) == {"debug-info", "duplicate-binary"}
     assert (report.verdict, report.run.component("cudnn").runtime, report.run.component("nccl").runtime) == (
         "pass",
         "9.24.0",

@@ -32,7 +32,7 @@ MOST_CHAINED_ERRORS = 20
 MOST_FRAMES = 40
 MOST_LOADING_MODULES = 4
 KEPT_OUTPUT = 1 << 16
-NOT_INITIALISED = 3
+SUCCESS = 0
 MOST_DEVICES = 16
 
 # --- Steps
@@ -609,13 +609,16 @@ def loaded_drivers(drivers: list[Result], mapped: list[str]) -> Iterator[tuple[R
 
 
 def initialised_drivers(drivers: list[Result], mapped: list[str]) -> Iterator[str]:
-    """A stub keeps a mark when its init function is called. A real driver refuses all calls until then."""
+    """A stub keeps a mark when its init function is called. A real driver refuses all calls until then.
+
+    Only success counts: a stub without that function, and the toolkit's own stub, refuse every call for good.
+    """
     for driver, library in loaded_drivers(drivers, mapped):
         get_context = getattr(library, driver["function_prefix"] + "CtxGetCurrent", None)
         if hasattr(library, driver["mark"]):
             if ctypes.c_int.in_dll(library, driver["mark"]).value:
                 yield driver["backend"]
-        elif get_context and driver["needs_init"] and get_context(ctypes.byref(ctypes.c_void_p())) != NOT_INITIALISED:
+        elif get_context and driver["needs_init"] and get_context(ctypes.byref(ctypes.c_void_p())) == SUCCESS:
             yield driver["backend"]
 
 
