@@ -103,6 +103,10 @@ def test_variants_with_their_own_label_may_require_what_they_like():
         (["demo/data/a.json", "demo/data/b.json"], [], ["demo/data/"]),
         (["demo/nn/__init__.py", "demo/nn/deep/layers.py"], [], ["demo/nn/"]),
         (["demo/nn/__init__.py"], [], ["demo/nn/"]),
+        (["demo/data/__init__.py", "demo/data/a.json", "demo/data/b.json"], ["demo/data/__init__.py"], ["demo/data/"]),
+        (["demo/a.json", "demo/b.json", "demo/c.json"], ["demo/c.json"], []),
+        (["demo/a.json", "demo/b.json"], ["demo/data/a.json", "demo/data/b.json"], []),
+        (["demo/README.md", "demo/a.pyx", "demo/a.c", "demo/only.json"], [], []),
         (["demo/libk.so", "demo/libj.so"], ["demo/libj.so"], ["demo/libk.so"]),
         (["demo/data/a.json", "demo/data/b.json"], ["demo/assets/a.json", "demo/assets/b.json"], []),
         (["demo/nn/__init__.py", "demo/nn/layers.py"], ["demo/nn.py"], []),
@@ -119,6 +123,22 @@ def test_what_counts_as_dropped(before, after, gone):
     report = inspect(build_wheel("new", files(after)), baseline=old(files(before)))
     dropped = [finding for finding in report.findings if finding.rule == "files-dropped"]
     assert [evidence.path for finding in dropped for evidence in finding.evidence] == gone
+
+
+@pytest.mark.parametrize(
+    ("code", "is_stale"),
+    [
+        ("__version__ = '0.3'", True),
+        ("from ._version import __version__", True),
+        ("__version__: str = '1.0+cu130'", False),
+        ("__version__ = '0.3'\n__version__ = version('demo')", False),
+        ("try:\n    __version__ = version('demo')\nexcept Exception:\n    __version__ = '0.3'", False),
+        ("from ._version import __version__ as built_with", False),
+    ],
+)
+def test_a_version_that_the_source_states_needs_no_import(code, is_stale):
+    report = inspect(build_wheel(".", {"demo/__init__.py": code, "demo/_version.py": "__version__ = '0.3'"}))
+    assert fired(report) == ({"version-mismatch"} if is_stale else set())
 
 
 def test_an_ignore_that_matched_nothing_is_a_note():

@@ -28,6 +28,10 @@ def fired(report, severity=None):
     return {f.rule for f in report.findings if (f.severity == severity if severity else f.severity != "note")}
 
 
+def severities(report, rule):
+    return [str(finding.severity) for finding in report.findings if finding.rule == rule]
+
+
 def said(report, rule):
     """All that the findings of one rule say."""
     findings = [finding for finding in report.findings if finding.rule == rule]

@@ -5,7 +5,7 @@ import platform
 from pathlib import Path
 
 import pytest
-from helpers.compilers import KERNEL, cuda, library
+from helpers.compilers import KERNEL, cuda, extension, library
 from helpers.running import blocked, fired, said, validate
 from helpers.wheels import build_wheel, loader
 
@@ -58,6 +58,13 @@ def test_the_floating_point_mode(bits, word):
     text = said(audit(binary), "import-side-effect")
     assert word in text
     assert "demo/liba.so" in text
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="sets the control register of x86")
+def test_the_floating_point_mode_of_an_extension_that_the_import_leaves_out():
+    flushing = at_load("_mm_setcsr(_mm_getcsr() | 0x8000)", "#include <xmmintrin.h>")
+    assert "demo/_C.so" in said(validate(build_wheel(".", {"demo/_C.so": extension(flushing)})), "import-side-effect")
+    assert not fired(validate(build_wheel(".", {"demo/libplug.so": library(flushing)})))
 
 
 def test_a_host_library_that_native_code_opens(tmp_path):

@@ -1,20 +1,16 @@
-"""Modules, entry points and files that were left out."""
+"""Modules, scripts and entry points that were left out."""
 
 import pytest
-from helpers.running import fired, inspect, said
+from helpers.compilers import extension
+from helpers.running import fired, inspect, said, severities
 from helpers.wheels import build_wheel
 
 INIT = "demo/__init__.py"
 ENTRY_POINTS = "demo-1.0.dist-info/entry_points.txt"
-LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n"
 
 
 def audit(files, **options):
     return inspect(build_wheel(".", files, **options))
-
-
-def severities(report, rule):
-    return [str(finding.severity) for finding in report.findings if finding.rule == rule]
 
 
 def scripts(line, group="console_scripts"):
@@ -40,6 +36,13 @@ def scripts(line, group="console_scripts"):
         "try:\n    import demo.gone\nexcept KeyError:\n    pass",
         "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    pass\nelse:\n    import demo.gone",
         "import importlib\nimportlib.import_module('demo.gone')",
+        "import importlib\nimportlib.import_module('.gone', 'demo')",
+        "gone = __import__('demo.gone')",
+        "try:\n    from . import gone\nexcept ImportError as error:\n    raise ImportError('build it') from error",
+        "__all__ = ['here', 'gone', '__version__']",
+        "__all__ = ['here']\n__all__ += ('gone',)",
+        "LAZY = ['gone']\ndef __getattr__(name):\n    if name in LAZY:\n        return import_module(f'demo.{name}')",
+        "__all__ = ['f', 'gone']\ndef f(): pass\ndef __getattr__(n):\n    if n in __all__: import_module('.' + n)",
         "import sys\nsys.modules['demo.other'] = sys\nimport demo.gone",
     ],
 )
@@ -72,6 +75,10 @@ def test_an_import_of_a_module_that_was_left_out_is_an_error(code):
         "import sys\nfor name in names():\n    sys.modules[f'{__name__}.{name}'] = sys\nimport demo.gone",
         "import sys\nsys.meta_path.append(Finder())\nimport demo.gone",
         "chosen = import_module(variant())\nglobals().update(chosen.__dict__)\nimport demo.gone",
+        "def f():\n    try: from . import gone\n    except ImportError: raise ImportError('not built with it')",
+        "__all__ = ['here', 'gone', 'Gone']\ngone: int",
+        "__all__ = ['gone']\nfrom os.path import *",
+        "__all__ = ['gone']\ndef __getattr__(name):\n    if name in __all__: return getattr(import_module('a'), name)",
         "import demo.here.moves",
         "import demo.data",
         "from demo.__init__ import here",
@@ -98,6 +105,8 @@ def test_the_wheels_own_platform_and_python_are_no_guard():
         ({INIT: "preload('part')\ndef __getattr__(name):\n    return DEPRECATED[name]"}, ["warning"]),
         (scripts("demo = demo.part:main"), ["error"]),
         (scripts("demo = demo.part:main [extra]"), ["warning"]),
+        ({INIT: "__all__ = ['part']"}, ["error"]),
+        ({"demo/__main__.py": "from demo.part import main"}, ["error"]),
         ({}, ["warning"]),
         ({INIT: '"""import demo.part"""'}, ["warning"]),
         ({INIT: "if TYPE_CHECKING:\n    from . import part"}, ["warning"]),
@@ -115,8 +124,8 @@ def test_an_import_in_a_function_is_an_error_if_the_package_offers_the_function(
     assert severities(audit(files), "module-missing") == [expected]
 
 
-@pytest.mark.parametrize(("method", "expected"), [("__init__", "error"), ("legacy", "warning")])
-def test_of_an_offered_class_only_the_constructor_is_sure_to_run(method, expected):
+@pytest.mark.parametrize(("method", "expected"), [("__init__", "error"), ("forward", "error"), ("legacy", "warning")])
+def test_of_an_offered_class_only_some_methods_are_sure_to_run(method, expected):
     code = f"class Engine:\n    def {method}(self):\n        import demo.gone"
     report = audit({INIT: "from .api import Engine", "demo/api.py": code})
     assert severities(report, "module-missing") == [expected]
@@ -125,6 +134,30 @@ def test_of_an_offered_class_only_the_constructor_is_sure_to_run(method, expecte
 def test_a_submodule_that_the_package_imports_by_name_offers_its_functions():
     files = {INIT: "logging.basicConfig()\nfrom . import api", "demo/api.py": "def start():\n    from demo import gone"}
     assert severities(audit(files), "module-missing") == ["error"]
+
+
+@pytest.mark.parametrize(("call", "expected"), [("_load()", "error"), ("if old: _load()", "warning")])
+def test_a_helper_is_as_sure_to_run_as_its_caller(call, expected):
+    code = f"def start(old):\n    {call}\ndef _load():\n    import demo.gone"
+    assert severities(audit({INIT: "import demo.api", "demo/api.py": code}), "module-missing") == [expected]
+
+
+def test_a_stale_name_among_the_functions_of_all_is_a_warning():
+    report = audit({INIT: "__all__ = ['start', 'stop']\ndef start(): pass"})
+    assert severities(report, "module-missing") == ["warning"]
+    assert "offers demo.stop, which is neither a module nor defined" in said(report, "module-missing")
+
+
+def test_a_folder_with_the_projects_name_is_its_own_unless_a_requirement_shares_the_name():
+    files = {INIT: None, "demo/api.py": "from .gone import x"}
+    assert fired(audit(files), "error") == {"module-missing"}
+    assert not fired(audit(files, requires=["demo-core"]))
+
+
+def test_one_extension_may_hold_several_modules():
+    files = {INIT: "from . import _C, gone", "demo/_C.so": extension("void PyInit_gone(void) {}")}
+    assert not fired(audit(files))
+    assert fired(audit({**files, "demo/_C.so": extension()})) == {"module-missing"}
 
 
 def test_many_optional_parts_are_one_warning_and_tests_are_none():
@@ -146,6 +179,10 @@ def test_other_distributions_may_provide_a_module():
         ({"tests/__init__.py": ""}, "holds only tests"),
         ({"src/demo/__init__.py": "", "tests/test_a.py": ""}, "below src/"),
         ({}, "installs nothing"),
+        ({"demo/py.typed": "", "LICENSE.txt": ""}, "installs nothing"),
+        ({"demo.pth": "import sys; sys.path.insert(0, '/home/builder/src')\n"}, "adds /home/builder/src"),
+        ({"demo.pth": "../../../../src\n"}, "adds ../../../../src"),
+        ({"__editable__.demo.pth": "import __editable___demo_finder; __editable___demo_finder.install()"}, "editable"),
         ({"demo.pth": "# editable\n/home/builder/demo/src\n"}, "adds /home/builder/demo/src"),
     ],
 )
@@ -196,59 +233,27 @@ def test_an_entry_point_with_a_target_passes(files):
     assert not fired(audit({INIT: "from .cli import *", "demo/cli.py": "class App: pass\nmain = App", **files}))
 
 
+def test_a_target_below_the_source_folder_is_not_left_to_a_requirement():
+    report = audit({"demo/cli.py": "def main(): pass", **scripts("demo = src.demo.cli:main")}, requires=["other"])
+    assert "there is no module src.demo.cli" in said(report, "entry-point-broken")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("#!/home/builder/venv/bin/python3.11\nimport demo", "runs /home/builder/venv/bin/python3.11"),
+        ("#!python\nfrom demo.gone import main", "imports demo.gone"),
+        ("#!python\nimport demo.cli\ntry: import demo.gone\nexcept ImportError: pass", None),
+        ("#!/usr/bin/env python3\nimport other.gone", None),
+        ("#!/bin/sh\nimport demo.gone", None),
+    ],
+)
+def test_a_script_that_is_shipped_as_a_file(text, words):
+    report = audit({"demo/cli.py": "", "demo-1.0.data/scripts/demo": text})
+    assert words in said(report, "entry-point-broken") if words else not fired(report)
+
+
 def test_a_target_that_a_requirement_may_have_is_listed_as_not_checked():
     report = audit(scripts("demo = other.cli:main"), requires=["other"])
     assert report.verdict == "pass"
     assert any("other.cli:main" in skip.reason for skip in report.skipped)
-
-
-@pytest.mark.parametrize(
-    ("code", "name"),
-    [
-        ("TABLE = Path(__file__).resolve().parent / 'data' / 'table.json'", "data/table.json"),
-        ("TABLE = Path(__file__).with_name('output_schema.json')", "output_schema.json"),
-        ("HERE = os.path.dirname(__file__)\ndef f():\n    return open(os.path.join(HERE, 'table.json'))", "table.json"),
-        ("HERE = Path(__file__).parents[0]\ntext = open(f'{HERE}/table.json').read()", "table.json"),
-        ("from importlib.resources import files\nfiles('demo').joinpath('table.json').read_text()", "table.json"),
-        ("import pkgutil\npkgutil.get_data(__name__, 'table.json')", "table.json"),
-        ("DATA = Path(__file__).parent / 'tables'\ndef f(name):\n    return (DATA / name).read_text()", "tables"),
-        ("load(sources=[str(Path(__file__).parent / 'csrc/kernel.cu')])", "csrc/kernel.cu"),
-    ],
-)
-def test_a_file_named_beside_the_code_must_be_there(code, name):
-    report = audit({INIT: code})
-    assert severities(report, "file-missing") == ["warning"]
-    assert f"demo/{name} was left out" in said(report, "file-missing")
-    shipped = f"demo/{name}" if "." in name else f"demo/{name}/first.json"
-    assert not fired(audit({INIT: code, shipped: ""}))
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "LOCAL = Path(__file__).parent / 'local.json'\nif LOCAL.exists():\n    LOCAL.read_text()",
-        "try:\n    open(Path(__file__).parent / 'local.json')\nexcept OSError:\n    pass",
-        "open(Path(__file__).parent / 'log.txt', 'w')",
-        "ROOT = Path(__file__).parent.parent / 'pyproject.toml'",
-        "UNUSED = Path(__file__).parent / 'templates'",
-        "def f(kind):\n    return open(os.path.dirname(__file__) + '/table.' + kind)",
-        "CDLL(Path(__file__).parent / 'demo.dll')",
-    ],
-)
-def test_a_file_that_the_code_does_not_need_is_no_fault(code):
-    assert not fired(audit({INIT: code}))
-
-
-def test_headers_of_shipped_sources_and_lfs_pointers_are_one_warning():
-    files = {
-        "demo/kernel.cu": '#include "cuda_runtime.h"\n#include "cutlass/gemm.h"\n#include "here.cuh"\n',
-        "demo/here.cuh": '#ifndef H\n#define H\n#include "gone.cuh"\n#if X\n#include "optional.h"\n#endif\n#endif',
-        "demo/other.cu": '/*\n#include "old.h"\n*/',
-        "demo/weights.bin": LFS_POINTER,
-    }
-    (finding,) = audit(files).findings
-    assert (finding.rule, finding.severity) == ("file-missing", "warning")
-    assert [(item.path, item.detail) for item in finding.evidence] == [
-        ("demo/here.cuh", 'includes "gone.cuh"'),
-        ("demo/weights.bin", "is a Git LFS pointer"),
-    ]

@@ -2,7 +2,7 @@
 
 import pytest
 from helpers.compilers import dll, dylib, extension, library
-from helpers.running import fired, inspect, said
+from helpers.running import fired, inspect, said, severities
 from helpers.wheels import MACHINE, PYTHON, build_wheel, loader
 
 from wheelaudit.linking import loader as simulation
@@ -15,10 +15,6 @@ KERNEL_CALL = "namespace ops { int kernel(); } int f() { return ops::kernel(); }
 
 def audit(files, requires=(), tag=None, **options):
     return inspect(build_wheel(".", files, requires=requires, tag=tag), **options)
-
-
-def severities(report, rule):
-    return [finding.severity for finding in report.findings if finding.rule == rule]
 
 
 @pytest.mark.parametrize(
@@ -127,3 +123,10 @@ def test_version_nodes_must_agree_where_both_sides_have_one(wanted, offered, res
             return [(name, offered) for name in names]
 
     assert (not unresolved([Import("f", "liba.so", wanted, False)], [Offering()])) is resolves
+
+
+def test_a_library_that_an_optional_part_needs_too_is_one_finding():
+    needing = dll(["libomp140.x86_64.dll"])
+    report = audit({"demo/_m.pyd": needing, "demo/bin/extra.dll": needing}, [], WINDOWS)
+    assert severities(report, "library-missing") == ["error"]
+    assert "demo/bin/extra.dll" in said(report, "library-missing")

@@ -52,6 +52,7 @@ def conda_rules(files, subdir="linux-64", depends=()):
         ("cp311-cp311-musllinux_1_2_x86_64", "cpython-311-x86_64-linux-gnu.so", True),
         ("cp313-cp313-manylinux_2_28_x86_64", "cpython-313t-x86_64-linux-gnu.so", True),
         ("cp315-cp315t-manylinux_2_28_x86_64", "abi3.so", True),
+        ("cp313-cp313t-manylinux_2_28_x86_64", "abi3.so", True),
         ("cp310-cp310-musllinux_1_2_x86_64", "cpython-310-x86_64-linux-gnu.so", False),
         ("cp311-cp311-musllinux_1_2_x86_64", "cpython-311-x86_64-linux-musl.so", False),
         ("cp37-cp37m-manylinux_2_28_x86_64", "cpython-37m-x86_64-linux-gnu.so", False),
@@ -235,3 +236,19 @@ def test_build_paths_are_one_warning_and_a_note_in_bundled_code():
     files = {"demo/liba.so": library(rpath="/home/ci/build"), "demo/libb.so": library(rpath="lib")}
     assert [finding.rule for finding in inspect(build_wheel(".", files)).findings].count("build-path") == 1
     assert not fired(with_library(library(rpath="/home/ci/build"), path="demo.libs/libother-0123abcd.so"))
+
+
+def test_an_abi3_name_on_a_free_threaded_build():
+    module = extension("void _Py_DecRefShared(void *); void drop(void *p) { _Py_DecRefShared(p); }")
+    assert not fired(inspect(build_wheel(".", {"demo/_C.abi3.so": module}, tag=f"cp313-cp313t-{PLATFORM}")))
+
+
+def test_a_module_without_the_init_function_for_its_name():
+    def audit(name, binary, code=""):
+        return inspect(build_wheel(".", {f"demo/{name}": binary, "demo/__init__.py": code}))
+
+    assert "has PyInit__D, not PyInit__C" in said(audit("_C.abi3.so", extension(name="_D")), "python-abi")
+    assert "demo/__init__.py imports it" in said(audit("_C.so", library(), "from . import _C"), "python-abi")
+    assert not fired(audit("_C.abi3.so", extension(name="_D"), loader("_C.abi3.so")))
+    assert not fired(audit("_C.so", library(), "try: from . import _C\nexcept ImportError: pass"))
+    assert not fired(audit("_C.so", extension(), "from . import _C"))

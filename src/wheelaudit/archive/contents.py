@@ -13,7 +13,7 @@ from typing import NamedTuple
 from wheelaudit.binary.reader import may_be_binary, read_binary
 from wheelaudit.binary.source import Source
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.package import LOADING_CALLS, Member, Package, SecondLook
+from wheelaudit.model.package import LOADING_CALLS, SHIPPED_SCRIPT, Member, Package, SecondLook
 from wheelaudit.model.skim import Skim
 from wheelaudit.source.skim import LARGEST_SOURCE, NATIVE_HEADERS, NATIVE_SOURCES, PythonSkimmer, is_cython, skim_native
 from wheelaudit.support import limits
@@ -25,6 +25,7 @@ _ALWAYS_KEPT = (
     _SITE_PACKAGES + r"[^/]+/_?version\.py\Z",
     # Python reads a .pth file only at the top. Elsewhere the suffix means saved weights.
     _SITE_PACKAGES + r"[^/]+\.pth\Z",
+    SHIPPED_SCRIPT.pattern + r"\Z",
 )
 _LOADS_LIBRARIES = tuple(call.encode() for call in LOADING_CALLS)
 _LARGEST_KEPT = 1 << 20

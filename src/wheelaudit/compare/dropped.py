@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from wheelaudit.model.sizes import Comparison
 _BINARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$")
 _TEST_BINARY = re.compile(r"/(?:lib)?test_[^/]*$|(?:_test|Test)s?(?:\.[^/]*)?$")
 _CODE = (".py", ".pyi", ".pyc")
+# Code, what it was compiled from, and files for people or tools.
+_NOT_DATA = re.compile(r"\.(?:py[icx]?|px[di]|[ch](?:pp)?|cc|md|rst|typed|in|ipynb)$|/(?:\.|[A-Z]+\b|CMakeLists)[^/]*$")
+_FEWEST_DATA_FILES = 2
 # What users do not run or import: tests, examples, metadata, the inner layout of headers, and others' code.
 _NOT_THE_PRODUCT = re.compile(
     r"(?:^|/)(?:tests?|testing|test_\w+|\w+_tests?|docs?|examples?|samples?|bench|benchmarks?|__pycache__"
@@ -23,6 +27,8 @@ _NOT_THE_PRODUCT = re.compile(
 class Kind(Enum):
     PACKAGE = auto()
     DATA_FOLDER = auto()
+    # All the data files of a folder that is still there.
+    DATA_FILES = auto()
     BINARY = auto()
 
 
@@ -49,6 +55,7 @@ def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison
         if _is_the_product(folder) and _is_mostly_lost(files, lost):
             parts.append(Dropped(folder, _kind_of_folder(files), len(files)))
     dropped_folders = tuple(part.path for part in parts)
+    parts += _emptied_of_data(old, new, lost, present)
     added_stems = {_stem(binary.path) for binary in new.binaries if binary.path in added}
     for path in _own_binaries(old, lost):
         if not _is_the_product(path) or _TEST_BINARY.search(path) or path.startswith(dropped_folders):
@@ -56,6 +63,25 @@ def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison
         if _as_module(path) not in present and not _has_a_successor(path, added_stems):
             parts.append(Dropped(path, Kind.BINARY, 1))
     return sorted(parts, key=lambda part: part.path)
+
+
+def _emptied_of_data(old: PackageReport, new: PackageReport, lost: set[str], present: set[str]) -> Iterator[Dropped]:
+    """A build that forgets its package data still ships the Python around it, and with that the folder."""
+    still_there = _data_by_folder(new)
+    for folder, files in _data_by_folder(old).items():
+        if folder not in present or folder in still_there or not _is_the_product(folder):
+            continue
+        if len(files) >= _FEWEST_DATA_FILES and _is_mostly_lost(files, lost):
+            yield Dropped(folder, Kind.DATA_FILES, len(files))
+
+
+def _data_by_folder(package: PackageReport) -> dict[str, list[str]]:
+    binaries = {binary.path for binary in package.binaries}
+    folders = defaultdict(list)
+    for file in package.contents:
+        if file.path not in binaries and not _BINARY.search(file.path) and not _NOT_DATA.search(file.path):
+            folders[file.path.rpartition("/")[0] + "/"].append(file.path)
+    return folders
 
 
 def _is_the_product(path: str) -> bool:

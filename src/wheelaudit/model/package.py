@@ -24,6 +24,7 @@ _IN_SITE_PACKAGES = re.compile(
 _IN_THE_PREFIX = re.compile(r"[^/]+\.data/(?P<scheme>scripts|data)/(?P<rest>.*)")
 _LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)\Z", re.IGNORECASE)
 
+SHIPPED_SCRIPT = re.compile(r"[^/]+\.data/scripts/[^/]+")
 LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
 
 

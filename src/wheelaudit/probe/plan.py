@@ -21,7 +21,6 @@ from wheelaudit.knowledge.tables import Checks, Knowledge
 from wheelaudit.linking.installed import InstalledFiles
 from wheelaudit.linking.package_files import PackageFiles
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.metadata import squeezed_name
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.probe.facts import InstalledTorch
@@ -165,7 +164,7 @@ class Plan:
             "job": "validate",
             "modules": [*first, *self.main_modules],
             "side_modules": self._modules_to_import[1],
-            "version_modules": self._standing_for_the_project(),
+            "version_modules": modules.standing_for(self.package.name, self.main_modules),
             "all_modules": [name for name in modules.all if not _NOT_TO_IMPORT.search(name)],
             "sources": [[name, self._place(member)] for name, member in modules.sources.items()],
             "scripts": [{"name": e.name, "module": e.module, "attribute": e.attribute} for e in scripts],
@@ -189,12 +188,6 @@ class Plan:
         name = ".".join(parts).removesuffix(".__init__")
         is_importable = all(part.isidentifier() for part in parts) and name in self.source.modules.all
         return name if is_importable and not _NOT_TO_IMPORT.search(name) else None
-
-    def _standing_for_the_project(self) -> list[str]:
-        """Other modules, such as one that is vendored, have versions of their own."""
-        own = [name for name in self.main_modules if name in self.source.modules.all]
-        namesakes = [name for name in own if squeezed_name(name) == squeezed_name(self.package.name)]
-        return namesakes or (own if len(own) == 1 else [])
 
     def _operator_namespaces(self) -> list[str]:
         """Where the package defines operators in Python. Those of its libraries are seen as they load."""

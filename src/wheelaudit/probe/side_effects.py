@@ -20,8 +20,12 @@ _MODES = {
 def side_effects(plan: Plan, transcript: Transcript) -> Iterator[SideEffect]:
     before, after = transcript.data("start"), transcript.data("state")
     for mode, effect in _MODES.items():
-        if after.get(mode) and not before.get(mode):
-            yield SideEffect(effect, _changed_by(mode, plan, transcript))
+        if before.get(mode):
+            continue
+        library = _changed_by(mode, transcript)
+        # An extension module that the import leaves out does the same to whoever imports it.
+        if after.get(mode) or (library in plan.shipped and plan.shipped[library].is_extension):
+            yield SideEffect(effect, library and plan.shown(library))
     for vendor in VENDORS:
         runtimes = [each.opener for each in transcript.openings_on_import if is_runtime_starting(each, vendor, plan)]
         if runtimes:
@@ -45,9 +49,10 @@ def is_runtime_starting(opening: Opening, vendor: Vendor, plan: Plan) -> bool:
     return any(signature.library == vendor.runtime for signature in opener.signatures)
 
 
-def _changed_by(mode: str, plan: Plan, transcript: Transcript) -> str | None:
+def _changed_by(mode: str, transcript: Transcript) -> str | None:
     """The first library after whose load the mode was set."""
-    for load in transcript.loads_on_import:
+    loads = transcript.loads_on_import if transcript.data("state").get(mode) else transcript.loads
+    for load in loads:
         if load.data.get(mode):
-            return plan.shown(os.path.realpath(load.subject))
+            return os.path.realpath(load.subject)
     return None

@@ -7,15 +7,16 @@ from wheelaudit.model.findings import Evidence, Level, Severity
 from wheelaudit.model.package import Package, is_library_name
 from wheelaudit.model.ranges import EndFailure, Ranges
 from wheelaudit.model.run import Failure, ImportRun
-from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.engine import Fault, grouped, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.source.entry_points import Flaw, Refused
 from wheelaudit.source.facts import PythonSource
 from wheelaudit.source.imports import Route
-from wheelaudit.source.layout import Absence, AbsentPackage
+from wheelaudit.source.layout import Absence, AbsentPackage, StrayPath
 from wheelaudit.source.missing_files import MissingFile
 from wheelaudit.source.missing_modules import MissingImport
 from wheelaudit.source.oldest_python import OldestPython
+from wheelaudit.source.scripts import BrokenScript
 from wheelaudit.source.syntax import NewSyntax
 from wheelaudit.source.targets import AbsentTarget, Lack
 from wheelaudit.support.text import count, listing
@@ -26,8 +27,9 @@ def module_missing(package: Package, source: PythonSource, run: ImportRun | None
     """The package imports a module of its own that was left out, or the package itself is absent.
 
     It is an error if a top-level package or an entry point leads to the import: at the top of a module that
-    they reach, or in a function that they offer. Elsewhere, as in an optional part, it is a warning. An import
-    whose failure is caught, or that is for a type checker, another platform or another Python, is no fault.
+    they reach or list in `__all__`, or in a function that they offer. Elsewhere, as in an optional part, it is
+    a warning. An import whose failure is caught, or that is for a type checker, another platform or another
+    Python, is no fault.
 
     A wheel that holds only its tests, or holds its package below `src/`, is an error. So is a `.pth` file that
     names a folder of the build machine.
@@ -38,7 +40,7 @@ def module_missing(package: Package, source: PythonSource, run: ImportRun | None
     if source.absent_package is not None:
         yield _absent_package(package, source.absent_package)
     if source.stray_paths:
-        evidence = [Evidence(stray.path, f"adds {stray.folder} to sys.path") for stray in source.stray_paths]
+        evidence = map(_stray_path, source.stray_paths)
         fix = "ship the code itself: build a regular wheel, not an editable one, and leave the .pth file out"
         yield Fault("a .pth file leads to a folder that only the build machine has", evidence, fix)
     breaking, others = [], []
@@ -64,6 +66,12 @@ def module_missing(package: Package, source: PythonSource, run: ImportRun | None
         yield Absent(reason, Blocks.NEVER)
 
 
+def _stray_path(stray: StrayPath) -> Evidence:
+    if stray.is_finder:
+        return Evidence(stray.path, f"imports {stray.target}, the finder of an editable install")
+    return Evidence(stray.path, f"adds {stray.target} to sys.path")
+
+
 def _absent_package(package: Package, absent: AbsentPackage) -> Fault:
     if absent.why is Absence.NESTED:
         root = posixpath.dirname(package.site_path(absent.shipped[0]) or "").partition("/")[0]
@@ -74,7 +82,7 @@ def _absent_package(package: Package, absent: AbsentPackage) -> Fault:
     if absent.why is Absence.ONLY_TESTS:
         message = f"the package itself is absent: it holds only {listing(absent.shipped)}"
         return Fault(message, [Evidence(name) for name in absent.shipped], fix)
-    return Fault("the package installs nothing, and requires nothing", [Evidence(package.file)], fix)
+    return Fault("the package installs nothing to import, run or read", [Evidence(package.file)], fix)
 
 
 def _was_imported(missing: MissingImport, run: ImportRun | None) -> bool:
@@ -100,7 +108,10 @@ def _it(names: Sequence[str]) -> str:
 
 def _imports(imports: Sequence[MissingImport]) -> Iterator[Evidence]:
     for missing in imports:
-        yield Evidence(missing.path, f"line {missing.line} imports {missing.module}{_reached_from(missing.route)}")
+        use = f"imports {missing.module}{_reached_from(missing.route)}"
+        if missing.is_offered:
+            use = f"offers {missing.module}, which is neither a module nor defined"
+        yield Evidence(missing.path, f"line {missing.line} {use}")
 
 
 def _reached_from(route: Route | None) -> str:
@@ -115,7 +126,8 @@ def _reached_from(route: Route | None) -> str:
 def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> Iterator[Fault | Absent]:
     """A script or plug-in is malformed or names code that is absent, or a script cannot be loaded.
 
-    Unless the audit is static, each script's function is imported, and not called.
+    Unless the audit is static, each script's function is imported, and not called. A script that a wheel ships
+    as a file is read, for its first line and its imports.
 
     Fix: write the target as `module:function`, ship that module, and require the projects that it imports.
     """
@@ -129,6 +141,7 @@ def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> It
         targets = sorted({target.entry_point.target for target in absent})
         message = f"the package lacks the target of {count(len(absent), 'entry point')}: {listing(targets, 2)}"
         yield Fault(message, map(_absent_target, absent), "ship the module, or correct the entry point")
+    yield from grouped(map(_broken_script, source.broken_scripts))
     if run is not None:
         yield from _script_failures(source, run)
     unknown = []
@@ -138,6 +151,15 @@ def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> It
             unknown.append(target.entry_point.target)
     if unknown:
         yield Absent(f"no file of the package provides {listing(unknown, 2)}; another project may", Blocks.NEVER)
+
+
+def _broken_script(script: BrokenScript) -> tuple[tuple[str, str, Severity], Evidence]:
+    if script.interpreter:
+        message = "a script starts with a Python that only the build machine has"
+        fix = "make its first line `#!python`, which the installer rewrites, or declare an entry point"
+        return (message, fix, Severity.ERROR), Evidence(script.path, f"runs {script.interpreter}")
+    message, fix = "a script imports a module that was left out", "add the module to the build's package list"
+    return (message, fix, Severity.ERROR), Evidence(script.path, f"imports {script.absent_module}")
 
 
 def _refused_line(refused: Refused) -> Evidence:

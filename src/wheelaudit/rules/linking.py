@@ -16,6 +16,8 @@ from wheelaudit.rules.wording.needs import library_account, library_evidence
 # A framework or GPU library that is merely not installed is dependency-undeclared's, or needs a GPU.
 _LEFT_OUT_OF_THE_ENVIRONMENT = (Source.NOT_INSTALLED, Source.DRIVER_ABSENT)
 
+_ByCause = dict[tuple[Severity, str], list[Need]]
+
 
 @rule("library-missing", Severity.ERROR)
 def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
@@ -32,7 +34,7 @@ def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
     $ORIGIN entry that leads to it.
     """
     left_to_requirements, not_installed, lost_with_the_build = [], [], []
-    by_cause: dict[tuple[Severity, str], list[Need]] = defaultdict(list)
+    by_cause: _ByCause = defaultdict(list)
     for need in links.needs:
         if need.supply.source is Source.CONDA_NOT_INSTALLED:
             yield Absent("what a conda package's dependencies provide is known only once it is installed")
@@ -44,7 +46,7 @@ def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
             lost_with_the_build.append(library_evidence(need))
         elif severity := library_severity(need):
             by_cause[severity, library_account(need, advice).message].append(need)
-    for (severity, predicate), needs in by_cause.items():
+    for (severity, predicate), needs in _with_one_finding_for_each_library(by_cause).items():
         yield _missing(needs, predicate, severity, advice)
     if left_to_requirements:
         fix = "none, if the import passes"
@@ -55,6 +57,16 @@ def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
     if lost_with_the_build:
         fix = "replace the build machine's folder in its RPATH by that entry"
         yield Fault("a program cannot find the package's libraries", lost_with_the_build, fix, Severity.NOTE)
+
+
+def _with_one_finding_for_each_library(by_cause: _ByCause) -> _ByCause:
+    """Where a library's absence is an error, the optional parts that need it too join that finding."""
+    joined: _ByCause = defaultdict(list)
+    for (severity, predicate), needs in by_cause.items():
+        errors = {need.name for need in by_cause.get((Severity.ERROR, predicate), ())}
+        for need in needs:
+            joined[Severity.ERROR if need.name in errors else severity, predicate].append(need)
+    return joined
 
 
 def _is_lost_with_the_build_folder(need: Need, advice: Advice) -> bool:

@@ -14,6 +14,8 @@ from wheelaudit.model.package import Package, is_library_name
 from wheelaudit.rules.engine import Fault, rule
 from wheelaudit.rules.platform_promises import broken_promises
 from wheelaudit.rules.suffixes import suffix_faults
+from wheelaudit.source.facts import PythonSource
+from wheelaudit.source.init_functions import AbsentInit
 from wheelaudit.support.text import listing
 
 _EXTENSION_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
@@ -35,16 +37,30 @@ def platform_tag(package: Package) -> Iterator[Fault]:
 
 
 @rule("python-abi", Severity.ERROR)
-def python_abi(package: Package) -> Iterator[Fault]:
-    """An extension module has a suffix that the tagged Python never looks for, such as cp312 in an abi3 wheel.
+def python_abi(package: Package, source: PythonSource) -> Iterator[Fault]:
+    """An extension module has a suffix that the tagged Python never looks for, or lacks the init function for its name.
 
     A suffix names a Python version, whether it is free-threaded, a machine and a libc. A module shipped
-    once for each is fine. A library that has no init function is loaded by its path, so its suffix is only a note.
+    once for each is fine. A library that has no init function is loaded by its path, so its suffix is only a note,
+    unless the package's Python imports it.
     Whether an abi3 module keeps to the stable ABI is for abi3audit to say.
 
     Fix: build from a clean tree with the interpreter of the tag; for abi3, build with Py_LIMITED_API.
     """
     yield from suffix_faults(package)
+    if source.absent_inits:
+        yield Fault(
+            "a library cannot be imported, since it lacks the init function for its name",
+            map(_describe_absent_init, source.absent_inits),
+            "give the module the same name in its source as in its file name, and export its init function",
+        )
+
+
+def _describe_absent_init(absent: AbsentInit) -> Evidence:
+    detail = f"has {absent.defined}, not {absent.wanted}" if absent.defined else f"has no {absent.wanted}"
+    if absent.importer:
+        detail += f"; {absent.importer} imports it"
+    return Evidence(absent.path, detail)
 
 
 @rule("executable-stack", Severity.ERROR)

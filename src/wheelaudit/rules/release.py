@@ -14,17 +14,19 @@ from wheelaudit.rules.engine import Checked, Fault, Outcome, all_rules, rule
 from wheelaudit.rules.facts import IMPORT_FACTS, Absent, Blocks
 from wheelaudit.rules.policy import matches
 from wheelaudit.rules.siblings import Aspect, Disagreement, Release
+from wheelaudit.source.facts import PythonSource
 from wheelaudit.support.text import count, listing
 
 _ASPECTS = {Aspect.REQUIREMENTS: "requirements", Aspect.BINARIES: "binaries", Aspect.GPUS: "GPUs"}
 
 
 @rule("version-mismatch", Severity.WARNING, asked_by=("expect-version",))
-def version_mismatch(summary: PackageReport, options: Options) -> Iterator[Outcome]:
+def version_mismatch(summary: PackageReport, options: Options, source: PythonSource | None = None) -> Iterator[Outcome]:
     """The package's `__version__` disagrees with its metadata, or it is not the version of `--expect-version`.
 
-    Local labels and spelling do not count. `__version__` is read after the import. It may leave out a
-    pre-release, a post-release or a fourth number, and is passed over if it is no version at all.
+    Local labels and spelling do not count. `__version__` is read after the import; without one, only where the
+    source states it as plain text. It may leave out a pre-release, a post-release or a fourth number, and is
+    passed over if it is no version at all.
     With `--expect-version`, each disagreement is an error.
 
     Fix: keep the version in one place, and build from the commit that is being released.
@@ -39,11 +41,13 @@ def version_mismatch(summary: PackageReport, options: Options) -> Iterator[Outco
             Severity.ERROR,
             summary=f"is not version {expected}, which is being released",
         )
-    if summary.run is None:
+    versions = source.versions if source else ()
+    if summary.run is not None:
+        versions = summary.run.versions
+    elif not versions:
         yield _no_attribute_read(options)
-        return
     stale = {}
-    for module, attribute in summary.run.versions:
+    for module, attribute in versions:
         if contradicts(attribute, summary.version):
             stale[module] = attribute
     if stale:
@@ -65,7 +69,7 @@ def _no_attribute_read(options: Options) -> Absent:
 
 @rule("files-dropped", Severity.WARNING)
 def files_dropped(summary: PackageReport, baseline: PackageReport, comparison: Comparison) -> Iterator[Outcome]:
-    """A sub-package, a binary or a data folder of the baseline is gone.
+    """A sub-package, a binary, or all the data of a folder of the baseline is gone.
 
     What was moved or renamed does not count, nor do single modules and data files, tests, examples,
     documents, and other projects' code or libraries that were carried along.
@@ -78,16 +82,22 @@ def files_dropped(summary: PackageReport, baseline: PackageReport, comparison: C
     parts = dropped_parts(baseline, summary, comparison)
     if parts:
         yield Fault(
-            f"no longer has {listing([part.path for part in parts], 2)}, as {baseline.version} did",
+            f"no longer has {listing(map(_named, parts), 2)}, as {baseline.version} did",
             [Evidence(part.path, _described(part)) for part in parts],
             "check the build's lists of packages and data; if it is intended, pass --ignore files-dropped once",
             summary="no longer has parts that the baseline had",
         )
 
 
+def _named(part: Dropped) -> str:
+    return f"the data in {part.path}" if part.kind is Kind.DATA_FILES else part.path
+
+
 def _described(part: Dropped) -> str:
     if part.kind is Kind.BINARY:
         return "a binary"
+    if part.kind is Kind.DATA_FILES:
+        return f"all {part.files:,} data files in it; its other files are still there"
     if part.kind is Kind.PACKAGE:
         return f"a package of {count(part.files, 'file')}"
     return f"a data folder of {count(part.files, 'file')}"

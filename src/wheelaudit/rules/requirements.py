@@ -109,7 +109,7 @@ def _imported_projects(judged: JudgedTrial) -> Iterator[_Undeclared]:
         projects = listing(map(judged.advice.project_for_module, modules))
         evidence = [Evidence(each.failure.subject, each.failure.message) for each in setbacks]
         fix = f"add {projects} to {judged.advice.requirements}, as an extra if that part is optional"
-        yield _Undeclared(f"has a part that imports {listing(modules)}", evidence, fix)
+        yield _Undeclared(f"imports {listing(modules)}", evidence, fix)
 
 
 def _may_require_gpu_libraries(project: str, knowledge: Knowledge) -> bool:

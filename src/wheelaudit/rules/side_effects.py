@@ -30,7 +30,7 @@ def import_side_effect(trial: Trial) -> Iterator[Outcome]:
 
     Each affects the whole process. Once CUDA is initialised, a forked worker cannot use the GPU, and
     CUDA_VISIBLE_DEVICES has no effect any more. Merely counting the GPUs, as `torch.cuda.is_available()` does,
-    initialises it.
+    initialises it. The other two also count for an extension module that the import leaves out.
 
     Fix: move the call into the function that needs it. For the other two, follow the finding.
     """

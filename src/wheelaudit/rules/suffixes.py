@@ -27,6 +27,8 @@ _WINDOWS_PLATFORMS = {"x86_64": "win_amd64", "i686": "win32", "aarch64": "win_ar
 _FIRST_MINOR_TO_NAME_MUSL = 11
 # From 3.15 on, a free-threaded Python looks for .abi3t.so and no longer for .abi3.so.
 _FIRST_MINOR_WITH_ABI3T = 15
+# Py_DECREF calls it in code that was compiled for a free-threaded Python.
+_FREE_THREADED_CALL = b"_Py_DecRefShared"
 
 
 class Build(NamedTuple):
@@ -116,20 +118,21 @@ def _is_served(abi: str, builds: list[Build]) -> bool:
         # A debug Python also takes the modules of its release build.
         if build.abi in (abi, abi.removesuffix("d")):
             return True
-        if build.abi is None and _finds_unversioned(abi, build.suffix):
+        if build.abi is None and _takes_unversioned(abi, build):
             return True
     return False
 
 
-def _finds_unversioned(abi: str, suffix: str) -> bool:
+def _takes_unversioned(abi: str, build: Build) -> bool:
     cpython = _CPYTHON_ABI.fullmatch(abi)
     if cpython is None:
         return True
     knows_abi3t = int(cpython["minor"]) >= _FIRST_MINOR_WITH_ABI3T
-    if suffix == ".abi3t.so":
+    if build.suffix == ".abi3t.so":
         return knows_abi3t
-    if suffix == ".abi3.so":
-        return not (knows_abi3t and cpython["free_threaded"])
+    if build.suffix == ".abi3.so" and cpython["free_threaded"]:
+        # An earlier one finds the file, and cannot run it unless only its name says abi3.
+        return not knows_abi3t and (build.binary.format != "elf" or _FREE_THREADED_CALL in build.binary.symbols.strings)
     return True
 
 

@@ -77,7 +77,7 @@ class Guards:
         if header.keyword in ("class", "finally"):
             return Runs.ON_IMPORT
         if header.keyword == "try":
-            return Runs.GUARDED if _is_caught(header) else Runs.ON_IMPORT
+            return Runs.GUARDED if self._is_caught(header) else Runs.ON_IMPORT
         if header.keyword == "with":
             return Runs.GUARDED if _SWALLOWING_CONTEXT.search(header.text) else Runs.ON_IMPORT
         if header.keyword in ("if", "elif", "else"):
@@ -85,6 +85,19 @@ class Guards:
         if header.keyword in ("for", "while", "match", "case") and header.function:
             return Runs.ON_CHOICE
         return Runs.GUARDED
+
+    def _is_caught(self, header: Statement) -> bool:
+        """A handler that raises only rewords the failure of an import. In a function, it declines in good order."""
+        handler = header.next
+        while handler is not None and handler.keyword == "except":
+            if _CATCHES.search(handler.text):
+                return header.function is not None or handler not in self._blocks_that_raise
+            handler = handler.next
+        return False
+
+    @cached_property
+    def _blocks_that_raise(self) -> set[Statement | None]:
+        return {statement.parent for statement in self._outline.statements if statement.keyword == "raise"}
 
     def _branch_runs(self, header: Statement) -> Runs:
         """A branch needs its own test to hold, and each test before it to fail."""
@@ -150,15 +163,6 @@ class Guards:
         if leaving.keyword == "raise" and not _ABOUT_THE_MACHINE.search(branch.text):
             return Runs.ON_IMPORT
         return survives
-
-
-def _is_caught(header: Statement) -> bool:
-    handler = header.next
-    while handler is not None and handler.keyword == "except":
-        if _CATCHES.search(handler.text):
-            return True
-        handler = handler.next
-    return False
 
 
 def _is_callers_choice(branch: Statement) -> bool:

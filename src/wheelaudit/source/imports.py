@@ -4,22 +4,27 @@ import heapq
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from wheelaudit.model.package import Package
 from wheelaudit.source.guards import Runs
+from wheelaudit.source.offers import Offer, names_loaded_on_demand, offers_in
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.tree import Tree, lineage
 
 _IMPORT_KEYWORD = re.compile(r"\bimport\b")
 _IMPORTED_NAME = re.compile(r"(?:\A|,)[\s(\\]*([\w.]+|\*)")
-_IMPORT_CALL = re.compile(r"""import_module\(\s*["']([\w.]+)["']\s*(?:\)|,\s*(?:package=)?(__\w+__)\s*\))""")
+_IMPORT_CALL = re.compile(
+    r"""import(?:_module|__)\(\s*["'](?P<name>[\w.]+)["']\s*"""
+    r"""(?:,\s*(?:package=)?(?:__\w+__|["'](?P<package>[\w.]+)["'])\s*)?\)"""
+)
 _IMPORT_WORD = re.compile("import")
 _COMMENT = re.compile(r"#[^\n]*")
-_QUOTED_NAME = re.compile(r"""["']\.?([A-Za-z_][\w.]{0,200})["']""")
-_LAZY_LOADERS = ("LazyModule(", "lazy.attach(", "lazy_loader.attach(")
 _LONGEST_NAME = 300
+# Whoever uses a class runs these. A large class that works may well have a dead method of another name.
+_SURE_METHODS = re.compile(r"\.(?:__init__|__new__|__call__|forward)\Z")
+_MOST_CALLERS = 50
 
 
 class Import(NamedTuple):
@@ -27,6 +32,8 @@ class Import(NamedTuple):
     module: str
     # What follows `import` in a `from` statement.
     names: tuple[str, ...] = ()
+    # No statement imports it: a top-level package offers it in `__all__`, or loads it on first use.
+    is_offered: bool = False
 
 
 class PlacedImport(NamedTuple):
@@ -54,7 +61,7 @@ def parse_import(statement: str, package: str) -> list[Import]:
         names = _IMPORTED_NAME.findall(_COMMENT.sub("", statement[keyword.end() :]))
         imports = [Import(_absolute(source, package), tuple(names))]
     elif call := _IMPORT_CALL.match(statement):
-        imports = [Import(_absolute(call[1], package))]
+        imports = [Import(_absolute(call["name"], call["package"] or package))]
     else:
         imports = [Import(name) for name in _IMPORTED_NAME.findall(statement.removeprefix("import"))]
     return [found for found in imports if 0 < len(found.module) < _LONGEST_NAME]
@@ -88,12 +95,16 @@ class ImportGraph:
         for module, path in tree.sources.items():
             if path in package.skims:
                 self.skimmed[module] = list(self._own_imports(module, package.skims[path].imports))
+        self._offers = {root: list(self._offered_imports(root)) for root in self._roots & tree.packages}
+        for root, offers in self._offers.items():
+            self.skimmed.setdefault(root, []).extend(placed.imported for placed in offers)
 
     def confirmed(self, module: str) -> list[PlacedImport]:
         """What the module really imports from the package, and when."""
         if module not in self._confirmed:
             path = self._tree.sources[module]
-            self._confirmed[module] = self._reader.study(path, lambda code: self._placed_imports(module, code), [])
+            placed: list[PlacedImport] = self._reader.study(path, partial(self._placed_imports, module), [])
+            self._confirmed[module] = [*placed, *self._offers.get(module, ())]
         return self._confirmed[module]
 
     def may_reach(self, module: str) -> bool:
@@ -133,11 +144,19 @@ class ImportGraph:
         return False
 
     def offers(self, module: str, definition: str) -> bool:
-        """Whether a root holds this function or class of the module, or gives users a name for it."""
+        """Whether a root holds this function or class of the module, or gives users a name for it or a caller."""
         if module in self._roots:
             return True
-        definition = definition.removesuffix(".__init__")
-        # A large class that works may well have a dead method.
+        definitions = [definition]
+        for callee in definitions:
+            if self._gives_a_name(module, _SURE_METHODS.sub("", callee)):
+                return True
+            if callee.startswith("_") and callee.isidentifier() and len(definitions) < _MOST_CALLERS:
+                callers: list[str] = self._reader.study(self._tree.sources[module], partial(_callers, callee), [])
+                definitions += [caller for caller in callers if caller not in definitions]
+        return False
+
+    def _gives_a_name(self, module: str, definition: str) -> bool:
         if "." in definition:
             return False
         parent, _, child = module.rpartition(".")
@@ -147,10 +166,14 @@ class ImportGraph:
                 if definition in imported.names and imported.module in lineage(module):
                     return True
                 takes_all = imported.module == module and "*" in imported.names
-                takes_the_module = root == parent == imported.module and child in imported.names
-                if is_public and (takes_all or (takes_the_module and not child.startswith("_"))):
+                names_it = imported == Import(module) or (imported.module == parent and child in imported.names)
+                if is_public and (takes_all or (names_it and root == parent and not child.startswith("_"))):
                     return True
         return False
+
+    def names_taken_from(self, module: str) -> set[str]:
+        """By the modules that users import."""
+        return self._taken_names.get(module, set())
 
     def loaded_by(self, imported: Import) -> Iterator[str]:
         """The package's source modules that an import runs."""
@@ -165,7 +188,7 @@ class ImportGraph:
         package = self._tree.package_of(module)
         for statement in statements:
             # Most statements recur in many modules.
-            is_relative = statement.startswith(("from .", "from.", "from\t", "from  ", "import_module"))
+            is_relative = statement.startswith(("from .", "from.", "from\t", "from  ", "import_"))
             key = (statement, package if is_relative else "")
             if key not in self._parsed:
                 self._parsed[key] = list(filter(self._is_own, parse_import(*key)))
@@ -180,7 +203,7 @@ class ImportGraph:
         for statement in code.outline.statements_with(_IMPORT_WORD):
             if statement.keyword in ("import", "from"):
                 texts = [statement.text]
-            elif "import_module(" in statement.text:
+            elif "import_module(" in statement.text or "__import__(" in statement.text:
                 texts = [call[0] for call in _IMPORT_CALL.finditer(code.outline.written(statement))]
             else:
                 continue
@@ -192,12 +215,22 @@ class ImportGraph:
                     )
         return placed
 
+    def _offered_imports(self, root: str) -> Iterator[PlacedImport]:
+        offers: list[Offer] = self._reader.study(self._tree.sources[root], partial(offers_in, package=root), [])
+        for offer in offers:
+            imports = [Import(root, offer.names, is_offered=True)]
+            if offer.is_lazy:
+                imports = [Import(f"{root}.{name}", is_offered=True) for name in offer.names]
+            runs = Runs.ON_CALL if offer.lists_only_modules else Runs.ON_CHOICE
+            for imported in imports:
+                yield PlacedImport(imported, offer.line, runs, None)
+
     def _names(self, importer: str, module: str) -> bool:
         return any(module in self.loaded_by(placed.imported) for placed in self.confirmed(importer))
 
     def _link(self, importer: str, module: str) -> Runs:
         runs = Runs.GUARDED
-        if module in self._offered.get(importer, ()):
+        if module in self._named_in_strings.get(importer, ()):
             runs = Runs.ON_CALL
         for placed in self.confirmed(importer):
             if placed.runs > runs and module in self.loaded_by(placed.imported):
@@ -205,19 +238,27 @@ class ImportGraph:
         return runs
 
     @cached_property
-    def _offered(self) -> dict[str, set[str]]:
+    def _named_in_strings(self) -> dict[str, set[str]]:
         """For each root that loads its submodules when they are first used, those that it names in strings."""
         offered = {}
         for root in sorted(self._roots & self._tree.packages):
-            names: list[str] = self._reader.study(self._tree.sources[root], _names_loaded_on_demand, [])
+            names: list[str] = self._reader.study(self._tree.sources[root], names_loaded_on_demand, [])
             offered[root] = {f"{root}.{name}" for name in names} & self._tree.sources.keys()
         return offered
+
+    @cached_property
+    def _taken_names(self) -> dict[str, set[str]]:
+        taken: dict[str, set[str]] = defaultdict(set)
+        for importer, imports in self.skimmed.items():
+            for imported in imports if not self._tree.is_for_developers(importer) else ():
+                taken[imported.module].update(imported.names)
+        return taken
 
     @cached_property
     def _edges(self) -> dict[str, set[str]]:
         edges = {}
         for module, imports in self.skimmed.items():
-            edges[module] = set(self._offered.get(module, ()))
+            edges[module] = set(self._named_in_strings.get(module, ()))
             for imported in imports:
                 edges[module].update(self.loaded_by(imported))
             edges[module].discard(module)
@@ -244,10 +285,10 @@ class ImportGraph:
         return distances
 
 
-def _names_loaded_on_demand(code: Code) -> list[str]:
-    text = f"\n{code.outline.code}"
-    # A __getattr__ that imports nothing by name only serves aliases or warnings.
-    imports_by_name = "\ndef __getattr__(" in text and ("import_module(" in text or "__import__(" in text)
-    if imports_by_name or any(loader in text for loader in _LAZY_LOADERS):
-        return _QUOTED_NAME.findall(code.outline.original)
-    return []
+def _callers(function: str, code: Code) -> list[str]:
+    """The definitions of a module that call one of its functions whenever they run."""
+    callers = []
+    for statement in code.outline.statements_with(re.compile(rf"{function}\((?<![\w.]{function}\()")):
+        if statement.keyword != "def" and statement.definition and code.guards.runs(statement) is Runs.ON_CALL:
+            callers.append(statement.definition)
+    return callers

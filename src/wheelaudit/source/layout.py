@@ -12,7 +12,12 @@ from wheelaudit.source.tree import Tree
 
 _SOURCE_ROOTS = ("src", "lib", "python", "source", "build.lib")
 _ONLY_FOR_DEVELOPERS = {"tests", "test", "docs", "doc", "examples", "benchmarks", "setup", "conftest"}
-_ABSOLUTE = re.compile(r"/|[A-Za-z]:[\\/]|\\\\")
+# Files that a build adds whether or not it finds the package.
+_BOILERPLATE = re.compile(r"(?:.*/)?(?:py\.typed|(?:LICEN[CS]E|COPYING|NOTICE|README|CHANGELOG|AUTHORS)[^/]*)")
+# An absolute path, or one that climbs from lib/pythonX.Y/site-packages out of the environment.
+_OUTSIDE = re.compile(r"/|[A-Za-z]:[\\/]|\\\\|(?:\.\./){4}")
+_ADDS_TO_THE_PATH = re.compile(r"""(?:sys\.path\.(?:insert|append)|addsitedir)\((?:\d+, *)?r?["']([^"']+)["']\)""")
+_EDITABLE_FINDER = re.compile(r"import (_\w*editable\w*)")
 
 
 class Absence(Enum):
@@ -32,7 +37,9 @@ class StrayPath(NamedTuple):
     """A line of a .pth file that leads out of the environment."""
 
     path: str
-    folder: str
+    # The folder, or the module through which an editable install finds its sources.
+    target: str
+    is_finder: bool = False
 
 
 def find_absent_package(package: Package, tree: Tree) -> AbsentPackage | None:
@@ -50,12 +57,13 @@ def find_absent_package(package: Package, tree: Tree) -> AbsentPackage | None:
         top = (package.site_path(member.path) or member.path).partition("/")[0]
         if top.removesuffix(".py") not in _ONLY_FOR_DEVELOPERS and not top.endswith((".dist-info", ".egg-info")):
             payload.append(member.path)
-    if payload:
+    if not all(map(_BOILERPLATE.fullmatch, payload)):
         return None
     if tops:
         return AbsentPackage(Absence.ONLY_TESTS, tuple(sorted(tops)))
     # A package with requirements and no files is a metapackage, and conda also has empty ones that act as locks.
-    if not package.requirements and package.ecosystem == "wheel":
+    is_typed = any(path.endswith("/py.typed") for path in payload)
+    if is_typed or (not package.requirements and package.ecosystem == "wheel"):
         return AbsentPackage(Absence.EMPTY)
     return None
 
@@ -64,10 +72,13 @@ def find_stray_paths(package: Package) -> Iterator[StrayPath]:
     for path, text in package.texts.items():
         if not path.endswith(".pth"):
             continue
-        for line in text.splitlines():
-            folder = line.strip()
-            if _ABSOLUTE.match(folder) and not _is_in_the_prefix(folder, package):
-                yield StrayPath(path, folder)
+        for line in map(str.strip, text.splitlines()):
+            if finder := _EDITABLE_FINDER.match(line):
+                yield StrayPath(path, finder[1], is_finder=True)
+            folders = _ADDS_TO_THE_PATH.findall(line) if line.startswith("import ") else [line]
+            for folder in folders:
+                if _OUTSIDE.match(folder) and not _is_in_the_prefix(folder, package):
+                    yield StrayPath(path, folder)
 
 
 def _is_in_the_prefix(folder: str, package: Package) -> bool:

@@ -9,19 +9,22 @@ from typing import NamedTuple
 
 from wheelaudit.model.package import Package, is_library_name
 from wheelaudit.source.guards import Runs
+from wheelaudit.source.imports import ImportGraph
 from wheelaudit.source.outline import Statement
 from wheelaudit.source.paths import SITE, Paths
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.tree import Tree, lineage
 
-_STARTS_A_PATH = ("__file__", "files(", "get_data(", "resources.", "resource_")
+_STARTS_A_PATH = ("__file__", "__path__", "files(", "get_data(", "resources.", "resource_")
 # Code that looks whether the file is there, makes it, or only uses its name.
 _DOES_NOT_NEED_IT = re.compile(
-    r"exists|is_?file|is_?dir|access\(|mkdir|makedirs|write|save|dump|touch|unlink|remove|rmtree|retrieve|download|glob\("
-    r"""|\bout|_out|cache|sys\.path|startswith|["'][wax][bt+]?["']""",
+    r"exists|is_?file|is_?dir|access\(|mkdir|makedirs|write|save|dump|touch|unlink|remove|rmtree|retrieve|download"
+    r"""|\bout|_out|["'/]build["'/]|cache|sys\.path|startswith|["'][wax][bt+]?["']""",
     re.IGNORECASE,
 )
-_READS = re.compile(r"open\(|read|load|listdir|iterdir|scandir")
+_READS = re.compile(r"open\(|read|load|glob\(|listdir|iterdir|scandir")
+# Functions such as get_include() return these for a compiler to read.
+_FOLDERS_FOR_COMPILERS = ("include", "csrc", "cmake")
 _PLAIN_PATH = re.compile(r"[\w./+@ -]+")
 _LONGEST_PATH = 1000
 _LONGEST_STATEMENT = 3000
@@ -44,18 +47,20 @@ class _Mention(NamedTuple):
     variable: str | None
 
 
-def find_missing_files(package: Package, tree: Tree, reader: Reader, platform: str | None) -> Iterator[MissingFile]:
+def find_missing_files(
+    package: Package, tree: Tree, reader: Reader, graph: ImportGraph, platform: str | None
+) -> Iterator[MissingFile]:
     for module, path in tree.sources.items():
         if path in package.skims and package.skims[path].names_files and not tree.is_for_developers(module):
-            search = _Search(tree, module, package.site_path(path) or path, platform)
+            search = _Search(tree, module, package.site_path(path) or path, platform, graph.names_taken_from(module))
             found: list[MissingFile] = reader.study(path, search.missing_in, [])
             for missing in found:
                 yield missing._replace(path=path)
 
 
 class _Search:
-    def __init__(self, tree: Tree, module: str, file: str, platform: str | None) -> None:
-        self._tree, self._platform = tree, platform
+    def __init__(self, tree: Tree, module: str, file: str, platform: str | None, used_elsewhere: set[str]) -> None:
+        self._tree, self._platform, self._used_elsewhere = tree, platform, used_elsewhere
         self._variables: dict[str, str] = {}
         self._paths = Paths(file, tree.package_of(module), self._variables)
 
@@ -64,7 +69,7 @@ class _Search:
         excused = set()
         absent = [mention for mention in mentions if self._is_absent(mention.target)]
         for mention in absent:
-            if _is_optional(mention, code):
+            if _is_optional(mention, code, self._used_elsewhere):
                 excused.add(mention.target)
         missing: dict[str, MissingFile] = {}
         for mention in absent:
@@ -117,7 +122,7 @@ class _Search:
                 yield _Mention(target.removeprefix(f"{SITE}/"), statement, variable)
 
     def _outermost_paths(self, node: ast.AST) -> Iterator[str]:
-        value = self._paths.value(node)
+        value = self._paths.value(node) or self._paths.known_folder(node)
         if value is not None:
             yield value
         elif not _extends_a_name(node):
@@ -130,7 +135,8 @@ class _Search:
         if target in tree.files or target in tree.folders or not _PLAIN_PATH.fullmatch(target):
             return False
         folders = list(_folders_and_self(posixpath.dirname(target)))
-        if not any(folder.replace("/", ".") in tree.packages for folder in folders):
+        is_beside_a_lone_module = not tree.packages and "." in target and not folders
+        if not is_beside_a_lone_module and not any(folder.replace("/", ".") in tree.packages for folder in folders):
             return False
         if not tree.links.isdisjoint(folders) or any(
             tree.has_file(name) and name not in tree.packages for name in lineage(target.replace("/", "."))
@@ -139,7 +145,7 @@ class _Search:
         if tree.is_for_developers(target.replace("/", ".")):
             return False
         if is_library_name(target):
-            return _LIBRARY_SUFFIXES.get(self._platform or "", "\0") in target
+            return _LIBRARY_SUFFIXES[self._platform or "linux"] in target
         # The start of a name, which the code completes.
         return not tree.has_path_starting(target)
 
@@ -147,8 +153,8 @@ class _Search:
 def _find_word(text: str, word: str, position: int) -> int:
     """Where it next stands, or the text's length."""
     pattern = re.escape(word)
-    if word.isidentifier() and word not in _STARTS_A_PATH:
-        pattern += rf"(?!\w)(?<![\w.]{word})"
+    if word not in _STARTS_A_PATH:
+        pattern += rf"(?!\w)(?<![\w.]{pattern})"
     match = re.compile(pattern).search(text, position)
     return match.start() if match else len(text)
 
@@ -165,6 +171,8 @@ def _assigned_name(node: ast.stmt) -> str | None:
             return name
         case ast.AugAssign(target=ast.Name(id=name)):
             return name
+        case ast.Assign(targets=[ast.Attribute(value=ast.Name(id="self"), attr=name)]):
+            return f"self.{name}"
     return None
 
 
@@ -175,7 +183,7 @@ def _extends_a_name(node: ast.AST) -> bool:
     return isinstance(node, ast.JoinedStr | ast.Set | ast.Compare | ast.IfExp | ast.BoolOp)
 
 
-def _is_optional(mention: _Mention, code: Code) -> bool:
+def _is_optional(mention: _Mention, code: Code, used_elsewhere: set[str]) -> bool:
     if code.guards.runs(mention.statement) <= Runs.GUARDED:
         return True
     name = posixpath.basename(mention.target)
@@ -185,11 +193,12 @@ def _is_optional(mention: _Mention, code: Code) -> bool:
     if _DOES_NOT_NEED_IT.search(written if is_folder else written.replace(name, "")):
         return True
     if mention.variable is None:
-        return is_folder and not _READS.search(mention.statement.text)
+        return is_folder and not _READS.search(mention.statement.text) and name not in _FOLDERS_FOR_COMPILERS
     variable = re.escape(mention.variable)
     pattern = re.compile(rf"{variable}\b(?<![\w.]{variable})")
     uses = list(islice(code.outline.statements_with(pattern), _MOST_PARSED))
-    if is_folder and len(uses) == 1:
+    is_unused = len(uses) == 1 and mention.variable not in used_elsewhere
+    if is_folder and is_unused and not _READS.search(mention.statement.text):
         return True
     for statement in uses:
         if _DOES_NOT_NEED_IT.search(code.outline.written(statement)[:_LONGEST_PATH].replace(name, "")):

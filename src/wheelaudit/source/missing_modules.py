@@ -21,6 +21,8 @@ class MissingImport(NamedTuple):
     route: Route | None
     # It runs with the module, or in a function or class that a top-level package or an entry point offers.
     is_live: bool
+    # `__all__` or a lazy `__getattr__` names it, and no statement imports it.
+    is_offered: bool = False
 
     @property
     def breaks_users(self) -> bool:
@@ -46,7 +48,7 @@ class ModuleFinder:
         for importer, imports in graph.skimmed.items():
             if self._tree.is_for_developers(importer) and not graph.may_reach(importer):
                 continue
-            if any(self._absent(imported, importer) for imported in imports):
+            if any(self.absent(imported, importer) for imported in imports):
                 found += self._missing_in(importer, graph)
         for missing in found:
             # The package allows for its absence elsewhere, so it probably refuses the choice that leads here.
@@ -59,7 +61,7 @@ class ModuleFinder:
     def _missing_in(self, importer: str, graph: ImportGraph) -> Iterator[MissingImport]:
         found: dict[str, PlacedImport] = {}
         for placed in graph.confirmed(importer):
-            for module in self._absent(placed.imported, importer):
+            for module in self.absent(placed.imported, importer):
                 if placed.runs is Runs.GUARDED:
                     self._guarded_somewhere.add(module)
                 elif module not in found or placed.runs > found[module].runs:
@@ -75,7 +77,8 @@ class ModuleFinder:
             is_live = placed.runs is Runs.ON_IMPORT
             if placed.runs is Runs.ON_CALL:
                 is_live = graph.offers(importer, placed.definition or "")
-            yield MissingImport(module, self._tree.sources[importer], placed.line, placed.runs, route, is_live)
+            path = self._tree.sources[importer]
+            yield MissingImport(module, path, placed.line, placed.runs, route, is_live, placed.imported.is_offered)
 
     def is_left_out(self, module: str) -> bool:
         """For a name that the package has no file for, but whose parent it has."""
@@ -104,8 +107,9 @@ class ModuleFinder:
         top = canonicalize_name(module.partition(".")[0])
         return any(requirement.startswith(top) for requirement in self.requirements)
 
-    def _absent(self, imported: Import, importer: str) -> list[str]:
-        key = (imported, importer != imported.module)
+    def absent(self, imported: Import, importer: str) -> list[str]:
+        """The package's modules that an import needs and that were left out."""
+        key = (imported, imported.is_offered or importer != imported.module)
         if key not in self._absent_by_import:
             self._absent_by_import[key] = list(self._find_absent(*key))
         return self._absent_by_import[key]

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from wheelaudit.model.metadata import squeezed_name
 from wheelaudit.model.package import Package
 from wheelaudit.source.tree import LONGEST_PATH, lineage
 
@@ -55,6 +56,12 @@ class Modules:
             if module.rpartition(".")[0] in self.nearly_empty and _is_namesake(module, project) and module not in main:
                 main.append(module)
         return main, [module for module in top_level if module not in main]
+
+    def standing_for(self, project: str, main: list[str]) -> list[str]:
+        """Of the main modules, those that have the project's version. One that is vendored has its own."""
+        own = [name for name in main if name in self.all]
+        namesakes = [name for name in own if squeezed_name(name) == squeezed_name(project)]
+        return namesakes or (own if len(own) == 1 else [])
 
     def _is_package(self, name: str) -> bool:
         return posixpath.basename(self.all[name]).startswith("__init__.")

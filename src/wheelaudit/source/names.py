@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from wheelaudit.model.binary import Binary
 from wheelaudit.model.package import Package
 from wheelaudit.model.skim import Skim
 from wheelaudit.source.imports import Import, parse_import
@@ -23,11 +24,9 @@ _REGISTERS = re.compile(r"sys\.modules(?:\[(?!__name__\])([^\n=]{1,200})\]\s*=[^
 _ADDS_A_FINDER = re.compile(r"meta_path\s*(?:\.(?:append|insert|extend)|\+?=[^=])")
 _CALL = re.compile(r"(?!(?:logging|warnings|os|sys|atexit|ctypes|__all__)\.)[\w.]+\(")
 _FREE_WORD = re.compile(r"(?<![\w.])([^\W\d]\w*)(?![\w.])")
-_WORD = re.compile(r"(?<![\w.])([^\W\d]\w*)(?![\w.])")
 _WORD = re.compile(r"\w+")
 _LITERAL = re.compile(r'"\s*"')
 _MOST_STAR_IMPORTS = 500
-_STRING = re.compile(r'" *"')
 
 
 class Namespace(NamedTuple):
@@ -90,6 +89,10 @@ class Names:
 
     def may_be_made_by_an_extension(self, module: str) -> bool:
         top = module.partition(".")[0]
+        # One library may hold several modules, and a finder to go with them.
+        init_function = f"PyInit_{module.rpartition('.')[2]}"
+        if any(extension.symbols.defines(init_function) for extension in self._extensions_below(top)):
+            return True
         if top not in self._names_in_extensions:
             self._names_in_extensions[top] = b" ".join(self._dotted_names(top))
         return module.encode() in self._names_in_extensions[top]
@@ -97,12 +100,16 @@ class Names:
     def _dotted_names(self, top: str) -> Iterator[bytes]:
         """Those that the extension modules of a top-level package hold as text."""
         pattern = re.compile(re.escape(top.encode()) + rb"\.[\w.]{1,300}")
+        for binary in self._extensions_below(top):
+            data = self._reader.binary_data(binary.path)
+            # Cython also keeps the names of the modules that it imports.
+            if not is_cython(data):
+                yield from set(pattern.findall(data))
+
+    def _extensions_below(self, top: str) -> Iterator[Binary]:
         for binary in self._package.libraries:
             if binary.is_extension and (self._package.site_path(binary.path) or "").startswith(f"{top}/"):
-                data = self._reader.binary_data(binary.path)
-                # Cython also keeps the names of the modules that it imports.
-                if not is_cython(data):
-                    yield from set(pattern.findall(data))
+                yield binary
 
     @cached_property
     def _makers(self) -> list[str]:
@@ -220,7 +227,7 @@ def _registry_of(code: Code) -> Registry:
     if not keys and not adds_a_finder:
         return Registry()
     words = set()
-    for string in _STRING.finditer(text):
+    for string in _LITERAL.finditer(text):
         words.update(_WORD.findall(code.outline.original, string.start(), string.end()))
     computes_names = any(not _LITERAL.fullmatch(key.strip().removeprefix("__name__ + ")) for key in keys)
     return Registry(frozenset(words), is_open=adds_a_finder or computes_names)

@@ -9,6 +9,7 @@ SITE = "\0site"
 
 _UNCHANGING = {"abspath", "realpath", "normpath", "resolve", "absolute", "as_posix", "str", "fspath", "as_file"}
 _JOINING = {"join", "Path", "PurePath", "joinpath"}
+_PATH_MODULES = {"os", "path", "osp", "op", "pathlib", "posixpath", "resources"}
 # Their arguments are a package, then a path within it.
 _RESOURCE_CALLS = {"files", "get_data", "resource_filename", "resource_string", "resource_stream"}
 _OLD_RESOURCE_CALLS = {"read_text", "read_binary", "open_text", "open_binary", "path"}
@@ -26,14 +27,24 @@ class Paths:
                 return text
             case ast.Name(id="__file__"):
                 return f"{SITE}/{self._file}"
+            case ast.Subscript(value=ast.Name(id="__path__"), slice=ast.Constant(value=0)):
+                return _parent(f"{SITE}/{self._file}", 1)
             case ast.Name(id=name):
                 return self._variables.get(name)
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                return self._variables.get(f"self.{name}")
             case ast.Attribute(attr="pardir"):
                 return ".."
             case ast.Attribute(value=inner, attr="parent"):
                 return _parent(self.value(inner), 1)
             case ast.Subscript(value=ast.Attribute(value=inner, attr="parents"), slice=ast.Constant(value=int(index))):
                 return _parent(self.value(inner), index + 1)
+            case ast.Subscript(
+                value=ast.Call(func=ast.Attribute(value=owner, attr="split"), args=[inner]), slice=ast.Constant(value=0)
+            ) if _last_name(owner) in _PATH_MODULES:
+                return _parent(self.value(inner), 1)
+            case ast.BinOp(left=ast.Constant(value=str(text)), op=ast.Mod(), right=right) if text.startswith("%s"):
+                return self._concatenated([right, ast.Constant(text[2:])])
             case ast.BinOp(left=left, op=ast.Div(), right=right):
                 return self._joined([left, right])
             case ast.BinOp(left=left, op=ast.Add(), right=right):
@@ -48,12 +59,20 @@ class Paths:
                 return self._call(name, owner, arguments)
         return None
 
+    def known_folder(self, node: ast.AST) -> str | None:
+        """For `join(here, "configs", name)`, whose last part is computed: the folder that it lies in."""
+        match node:
+            case ast.Call(func=ast.Attribute(value=owner, attr="join"), args=[_, *_, _] as parts):
+                if _last_name(owner) in _PATH_MODULES:
+                    return self._joined(parts[:-1])
+        return None
+
     def _call(self, name: str, owner: ast.expr | None, arguments: list[ast.expr]) -> str | None:
         owner_name = _last_name(owner)
         if name in _RESOURCE_CALLS or (name in _OLD_RESOURCE_CALLS and owner_name.endswith("resources")):
             return self._resource(arguments[:2])
         # A method of a path takes it as its first argument; a function of a module does not.
-        if owner is not None and owner_name not in ("os", "path", "osp", "op", "pathlib", "posixpath", "resources"):
+        if owner is not None and owner_name not in _PATH_MODULES:
             arguments = [owner, *arguments]
         if not arguments:
             return None
@@ -66,6 +85,8 @@ class Paths:
         if name == "with_name" and len(arguments) == 2:
             folder, file = _parent(self.value(arguments[0]), 1), self.value(arguments[1])
             return f"{folder}/{file}" if folder and file else None
+        if name == "with_suffix" and (values := self._values(arguments)) and len(values) == 2:
+            return posixpath.splitext(values[0])[0] + values[1]
         return None
 
     def _resource(self, arguments: list[ast.expr]) -> str | None:

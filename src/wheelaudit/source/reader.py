@@ -61,6 +61,13 @@ class Reader:
         except NotPython:
             return otherwise
 
+    def study_text(self, text: str, question: Callable[[Code], T], otherwise: T) -> T:
+        """The same for a file whose text was kept."""
+        try:
+            return question(Code(text.encode(), self._target))
+        except NotPython:
+            return otherwise
+
     def _code(self, path: str) -> Code | None:
         if path in self._recent:
             return self._recent[path]

@@ -15,13 +15,14 @@ _MOST_IMPORTS = 5000
 _IMPORT = re.compile(
     rb"import(?:"
     rb"[ \t]*\((?:[^()#]{0,20000}#[^\n]{0,300}\n){0,300}[^()#]{0,20000}\)?"  # names in parentheses
-    rb"|_module\([^()\n]{0,200}\)"
+    rb"|_(?:module|_)\([^()\n]{0,200}\)"
     rb"|[ \t*][^\n#;]{0,2000}(?:(?<=\\)\n[^\n#;]{0,2000}){0,50}"  # the line, and any that continue it
     rb")"
 )
 _FROM = re.compile(rb"from[ \t.][\w. \t]*\Z")
 _LONGEST_FROM = 200
-_OWN_PATH = re.compile(rb"__file__(?:(?<=[Pp]ath\(__file__)|(?<=dirname\(__file__)|(?<=[\s=]__file__))")
+# In Path(), abspath(), dirname() or split(), or by itself.
+_OWN_PATH = re.compile(rb"__file__(?:(?<=(?:[Pp]ath|name|plit)\(__file__)|(?<=[\s=]__file__))")
 _RESOURCE_CALL = re.compile(rb"files\(|get_data\(|resource_[fs]|resources\.(?:read|open|path)")
 _CHANGES_THE_IMPORT_SYSTEM = re.compile(
     rb"sys\.m(?:eta_path|odules(?:\[[^\n=]{1,200}\]\s{0,9}=|\.setdefault|\.update))"
@@ -102,7 +103,7 @@ def _import_statements(data: bytes) -> tuple[str, ...]:
 
 
 def _names_files(data: bytes, imports: tuple[str, ...]) -> bool:
-    if b"__file__" in data and _OWN_PATH.search(data):
+    if (b"__file__" in data and _OWN_PATH.search(data)) or b"(__path__[0]" in data:
         return True
     statements = "\n".join(imports)
     uses_resources = "resources" in statements or "pkgutil" in statements

@@ -70,6 +70,9 @@ class TargetFinder:
             return Lack.MODULE if is_missing else Lack.UNKNOWN
         if self._extends_sys_path or self._tree.has_file(parent) or absent in sys.stdlib_module_names:
             return Lack.UNKNOWN
+        # As in src.demo.cli, where the entry point names a folder of the source tree.
+        if self._tree.has_file(entry_point.module.removeprefix("src.")):
+            return Lack.MODULE
         is_namesake = canonicalize_name(absent.partition(".")[0]) == self._project
         if is_namesake and not self._modules.shares_its_name(absent):
             return Lack.MODULE

@@ -24,6 +24,7 @@ _FOR_DEVELOPERS = re.compile(
 class Tree:
     def __init__(self, package: Package) -> None:
         self._project = canonicalize_name(package.name)
+        self._requirements = package.requirements
         # Paths below site-packages, each with the member's own path.
         self.files: dict[str, str] = {}
         self.folders: set[str] = set()
@@ -89,7 +90,8 @@ class Tree:
     def owns_folder(self, module: str) -> bool:
         """Whether the files in the folder are all the submodules that it can have.
 
-        A folder without an __init__.py in or above it is a namespace, which other distributions add to.
+        A folder without an __init__.py in or above it is a namespace, which other distributions add to,
+        unless it holds modules and bears the project's whole name.
         An extension module makes its own submodules; a folder of its name only holds their type stubs.
         """
         if not self.is_folder(module):
@@ -99,7 +101,16 @@ class Tree:
             is_shadowed = name in self.sources and name not in self.packages
             if name in self.compiled or is_shadowed:
                 return False
-        return not self.packages.isdisjoint(names)
+        return not self.packages.isdisjoint(names) or not self._namesake_folders.isdisjoint(names)
+
+    @cached_property
+    def _namesake_folders(self) -> set[str]:
+        """None where a requirement such as NAME-core may install into the folder."""
+        family = self._project.partition("-")[0]
+        if any(requirement.lower().startswith(family) for requirement in self._requirements):
+            return set()
+        parents = {module.rpartition(".")[0] for module in self.sources if module not in self.packages}
+        return {parent for parent in parents if canonicalize_name(parent) == self._project}
 
     def is_for_developers(self, module: str) -> bool:
         """Tests, examples and the like, or a copy of another project. The project's own name does not count."""

@@ -1,0 +1,64 @@
+"""Libraries that are named like an extension module, and that Python cannot import as one."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.package import Package
+from wheelaudit.source.guards import Runs
+from wheelaudit.source.imports import Import, ImportGraph
+from wheelaudit.source.names import Names
+from wheelaudit.source.tree import Tree
+
+_INIT = "PyInit_"
+
+
+class AbsentInit(NamedTuple):
+    path: str
+    # The function that Python looks for, and the one that the library has instead, if any.
+    wanted: str
+    defined: str | None
+    # The file of a module that users reach and that imports it.
+    importer: str | None
+
+
+def find_absent_inits(package: Package, tree: Tree, names: Names, graph: ImportGraph) -> Iterator[AbsentInit]:
+    modules = {path: module for module, path in tree.compiled.items() if module not in tree.packages}
+    working = {_module_path(library) for library in package.libraries if library.is_extension}
+    for library in package.libraries:
+        module = modules.get(library.path)
+        if module is None or library.format != "elf" or _module_path(library) in working or not module.isascii():
+            continue
+        defined = next(library.symbols.exports_containing(_INIT), None)
+        importer = _importer_of(module, tree, graph)
+        if importer and names.may_be_made(module):
+            continue
+        if importer or (defined and _is_only_for_importing(library, package)):
+            yield AbsentInit(library.path, _INIT + module.rpartition(".")[2], defined, importer)
+
+
+def _module_path(library: Binary) -> str:
+    """Equal for the builds of one module."""
+    return posixpath.join(posixpath.dirname(library.path), library.name.partition(".")[0])
+
+
+def _importer_of(module: str, tree: Tree, graph: ImportGraph) -> str | None:
+    for importer, imports in graph.skimmed.items():
+        if not any(_takes(imported, module) for imported in imports):
+            continue
+        for placed in graph.confirmed(importer):
+            if placed.runs > Runs.GUARDED and _takes(placed.imported, module) and graph.route_to(importer):
+                return tree.sources[importer]
+    return None
+
+
+def _takes(imported: Import, module: str) -> bool:
+    parent, _, name = module.rpartition(".")
+    return imported.module == module or (imported.module == parent and name in imported.names)
+
+
+def _is_only_for_importing(library: Binary, package: Package) -> bool:
+    """It has the suffix of one Python, and nothing links it or loads a library by its path."""
+    is_linked = any(library.name in other.needs for other in package.loadables)
+    return library.has_extension_suffix and not is_linked and not package.loader_code
