@@ -19,14 +19,13 @@ def find_missing_headers(package: Package, tree: Tree) -> Iterator[MissingFile]:
     by_name: dict[str, list[str]] = defaultdict(list)
     for member in package.members:
         by_name[posixpath.basename(member.path)].append(member.path)
-    folders = {posixpath.dirname(member.path) for member in package.members}
     seen = set(pending)
     while pending:
         path = pending.pop()
         for header in package.skims[path].includes:
             namesakes = by_name.get(posixpath.basename(header), [])
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), header))
-            if not namesakes and _is_own(header, posixpath.dirname(beside), folders) and not is_foreign_header(header):
+            if not namesakes and _is_own(header, package.site_path(beside), tree) and not is_foreign_header(header):
                 yield MissingFile(header, path)
             elif beside in package.skims and beside not in seen:
                 seen.add(beside)
@@ -49,6 +48,6 @@ def _compiled_by_users(package: Package, tree: Tree) -> list[str]:
     return sources
 
 
-def _is_own(header: str, folder: str, shipped_folders: set[str]) -> bool:
+def _is_own(header: str, beside: str | None, tree: Tree) -> bool:
     """A path such as cutlass/gemm.h may start from another project's folder, unless it is one beside the source."""
-    return "/" not in header or header.startswith(("./", "../")) or folder in shipped_folders
+    return "/" not in header or header.startswith(("./", "../")) or posixpath.dirname(beside or "") in tree.folders

@@ -35,6 +35,11 @@ class Import(NamedTuple):
     # No statement imports it: a top-level package offers it in `__all__`, or loads it on first use.
     is_offered: bool = False
 
+    @property
+    def dotted_names(self) -> list[str]:
+        """The module, and each name that is taken from it."""
+        return [self.module, *(f"{self.module}.{name}" for name in self.names)]
+
 
 class PlacedImport(NamedTuple):
     imported: Import
@@ -171,9 +176,11 @@ class ImportGraph:
                     return True
         return False
 
-    def names_taken_from(self, module: str) -> set[str]:
-        """By the modules that users import."""
-        return self._taken_names.get(module, set())
+    def seeming_importers(self, name: str) -> list[str]:
+        """The modules that seem to import this module, or this attribute of one. It reads no file."""
+        parent = name.rpartition(".")[0]
+        imports = (*self._imports_of.get(name, ()), *self._imports_of.get(parent, ()))
+        return [importer for importer, imported in imports if name in imported.dotted_names]
 
     def loaded_by(self, imported: Import) -> Iterator[str]:
         """The package's source modules that an import runs."""
@@ -247,12 +254,12 @@ class ImportGraph:
         return offered
 
     @cached_property
-    def _taken_names(self) -> dict[str, set[str]]:
-        taken: dict[str, set[str]] = defaultdict(set)
+    def _imports_of(self) -> dict[str, list[tuple[str, Import]]]:
+        imports_of = defaultdict(list)
         for importer, imports in self.skimmed.items():
-            for imported in imports if not self._tree.is_for_developers(importer) else ():
-                taken[imported.module].update(imported.names)
-        return taken
+            for imported in imports:
+                imports_of[imported.module].append((importer, imported))
+        return imports_of
 
     @cached_property
     def _edges(self) -> dict[str, set[str]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.package import Package
 from wheelaudit.source.guards import Runs
-from wheelaudit.source.imports import Import, ImportGraph
+from wheelaudit.source.imports import ImportGraph
 from wheelaudit.source.names import Names
 from wheelaudit.source.tree import Tree
 
@@ -44,18 +44,11 @@ def _module_path(library: Binary) -> str:
 
 
 def _importer_of(module: str, tree: Tree, graph: ImportGraph) -> str | None:
-    for importer, imports in graph.skimmed.items():
-        if not any(_takes(imported, module) for imported in imports):
-            continue
+    for importer in graph.seeming_importers(module):
         for placed in graph.confirmed(importer):
-            if placed.runs > Runs.GUARDED and _takes(placed.imported, module) and graph.route_to(importer):
+            if placed.runs > Runs.GUARDED and module in placed.imported.dotted_names and graph.route_to(importer):
                 return tree.sources[importer]
     return None
-
-
-def _takes(imported: Import, module: str) -> bool:
-    parent, _, name = module.rpartition(".")
-    return imported.module == module or (imported.module == parent and name in imported.names)
 
 
 def _is_only_for_importing(library: Binary, package: Package) -> bool:

@@ -52,15 +52,15 @@ def find_missing_files(
 ) -> Iterator[MissingFile]:
     for module, path in tree.sources.items():
         if path in package.skims and package.skims[path].names_files and not tree.is_for_developers(module):
-            search = _Search(tree, module, package.site_path(path) or path, platform, graph.names_taken_from(module))
+            search = _Search(tree, graph, module, package.site_path(path) or path, platform)
             found: list[MissingFile] = reader.study(path, search.missing_in, [])
             for missing in found:
                 yield missing._replace(path=path)
 
 
 class _Search:
-    def __init__(self, tree: Tree, module: str, file: str, platform: str | None, used_elsewhere: set[str]) -> None:
-        self._tree, self._platform, self._used_elsewhere = tree, platform, used_elsewhere
+    def __init__(self, tree: Tree, graph: ImportGraph, module: str, file: str, platform: str | None) -> None:
+        self._tree, self._graph, self._module, self._platform = tree, graph, module, platform
         self._variables: dict[str, str] = {}
         self._paths = Paths(file, tree.package_of(module), self._variables)
 
@@ -69,7 +69,7 @@ class _Search:
         excused = set()
         absent = [mention for mention in mentions if self._is_absent(mention.target)]
         for mention in absent:
-            if _is_optional(mention, code, self._used_elsewhere):
+            if _is_optional(mention, code, is_imported=self._is_imported(mention.variable)):
                 excused.add(mention.target)
         missing: dict[str, MissingFile] = {}
         for mention in absent:
@@ -130,6 +130,10 @@ class _Search:
                 if not isinstance(getattr(child, "ctx", None), ast.Store):
                     yield from self._outermost_paths(child)
 
+    def _is_imported(self, variable: str | None) -> bool:
+        importers = self._graph.seeming_importers(f"{self._module}.{variable}")
+        return not all(map(self._tree.is_for_developers, importers))
+
     def _is_absent(self, target: str) -> bool:
         tree = self._tree
         if target in tree.files or target in tree.folders or not _PLAIN_PATH.fullmatch(target):
@@ -183,7 +187,7 @@ def _extends_a_name(node: ast.AST) -> bool:
     return isinstance(node, ast.JoinedStr | ast.Set | ast.Compare | ast.IfExp | ast.BoolOp)
 
 
-def _is_optional(mention: _Mention, code: Code, used_elsewhere: set[str]) -> bool:
+def _is_optional(mention: _Mention, code: Code, *, is_imported: bool) -> bool:
     if code.guards.runs(mention.statement) <= Runs.GUARDED:
         return True
     name = posixpath.basename(mention.target)
@@ -197,7 +201,7 @@ def _is_optional(mention: _Mention, code: Code, used_elsewhere: set[str]) -> boo
     variable = re.escape(mention.variable)
     pattern = re.compile(rf"{variable}\b(?<![\w.]{variable})")
     uses = list(islice(code.outline.statements_with(pattern), _MOST_PARSED))
-    is_unused = len(uses) == 1 and mention.variable not in used_elsewhere
+    is_unused = len(uses) == 1 and not is_imported
     if is_folder and is_unused and not _READS.search(mention.statement.text):
         return True
     for statement in uses:
