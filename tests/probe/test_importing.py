@@ -101,6 +101,11 @@ def test_a_neighbour_in_a_namespace_is_a_requirement_that_an_extra_can_bring(cod
     assert validate(wheel, with_="demo[cu13]", find_links="deps").verdict == "pass"
 
 
+def test_a_package_that_is_left_over_from_the_source_tree_is_not_imported():
+    report = validate(build_wheel(".", {"native_src/src/native/__init__.py": "from ._C import *"}))
+    assert (report.verdict, report.level, fired(report)) == ("pass", "imported", {"module-missing"})
+
+
 def test_a_side_module_may_want_an_optional_project_but_may_not_be_broken():
     assert fired(report := with_init("", {"tool/__init__.py": "import click"})) == {"dependency-undeclared"}
     assert report.verdict == "pass"

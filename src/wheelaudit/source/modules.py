@@ -10,6 +10,8 @@ from wheelaudit.model.package import Package
 from wheelaudit.source.tree import LONGEST_PATH, lineage
 
 _NOT_FOR_USERS = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "setup", "conftest"}
+# A search for namespace packages sweeps these into a wheel.
+_SOURCE_TREE_FOLDERS = {"src", "build", "third_party", "thirdparty", "vendor", "external", "tools"}
 _LICENCE_HEADER_BYTES = 1000
 _MODULE_FILE = re.compile(r"(.+?)(?:\.py|(?:\.[^/.]+)?\.(?:so|pyd))")
 
@@ -99,7 +101,9 @@ def _module_name(path: str) -> str | None:
 
 
 def _is_for_users(module: str) -> bool:
-    return _NOT_FOR_USERS.isdisjoint(module.split(".")) and "__main__" not in module
+    parts = module.split(".")
+    is_left_over = not _SOURCE_TREE_FOLDERS.isdisjoint(parts[:-1])
+    return _NOT_FOR_USERS.isdisjoint(parts) and "__main__" not in module and not is_left_over
 
 
 def _is_namesake(module: str, project: str) -> bool:
