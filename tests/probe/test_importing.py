@@ -101,6 +101,12 @@ def test_a_neighbour_in_a_namespace_is_a_requirement_that_an_extra_can_bring(cod
     assert validate(wheel, with_="demo[cu13]", find_links="deps").verdict == "pass"
 
 
+def test_an_extra_that_brings_torch_through_another_project():
+    extra = {"requires": ["torchmetrics; extra == 'full'"], "metadata": "Provides-Extra: full\n"}
+    report = validate(build_wheel(".", {"demo/__init__.py": "import torch"}, **extra))
+    assert "only an extra brings torch:" in said(report, "import-failed")
+
+
 def test_a_package_that_is_left_over_from_the_source_tree_is_not_imported():
     report = validate(build_wheel(".", {"native_src/src/native/__init__.py": "from ._C import *"}))
     assert (report.verdict, report.level, fired(report)) == ("pass", "imported", {"module-missing"})

@@ -30,6 +30,7 @@ Tesla V100S-PCIE-32GB = sm_70
 Tesla K80 = sm_37
 NVIDIA A10-24Q = sm_86
 NVIDIA GeForce RTX 4070 Ti SUPER = sm_89
+Aqua Vanjaram [Instinct MI300X] = gfx942
 NVIDIA GeForce RTX 3050 Ti Laptop GPU = sm_86
 GeForce RTX 2080 Super with Max-Q Design = sm_75
 NVIDIA GeForce RTX 2050 = sm_86

@@ -116,11 +116,11 @@ def test_aarch64_must_load_on_64_kib_pages():
 def test_version_nodes_without_a_number(node, soname, refused_by, allowed_by):
     needs = needing(node, soname)
     text = said(with_library(needs, f"manylinux_{refused_by}_x86_64"), "platform-tag")
+    assert node in text
     if allowed_by:
         assert f"tag the wheel manylinux_{allowed_by}" in text
         assert not fired(with_library(needs, f"manylinux_{allowed_by}_x86_64"))
     else:
-        assert node in text
         assert "tag the wheel" not in text
 
 

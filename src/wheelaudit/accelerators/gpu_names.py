@@ -10,7 +10,7 @@ from wheelaudit.support.text import suggestion
 _ASIDES = re.compile(r"\bgpu ?\[?\d+\]? ?:|\([^()]*\)|\b\d+g\.\d+gb\b|(?<![a-z\d.])\d+ ?gi?b\b|\bnavi ?\d\d\b")
 _BETWEEN_GPUS = re.compile(r"[,;\n\"']")
 _BETWEEN_WORDS = re.compile(r"[\s/\[\]]+")
-_BRANDS = re.compile(r"nvidia|amd|geforce|tesla|instinct|radeon|aldebaran|arcturus")
+_BRANDS = re.compile(r"nvidia|amd|geforce|tesla|instinct|radeon|aldebaran|arcturus|aqua|vanjaram")
 # Editions and form factors of one chip.
 _EDITIONS = re.compile(
     r"ti|super|d|v2|xt|xtx|gre|m|s|laptop|mobile|gpu|graphics|with|max|q|maxq|design|generation|server|workstation|"

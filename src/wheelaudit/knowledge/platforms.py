@@ -176,13 +176,13 @@ def needed_versions(binary: Binary) -> dict[str, str]:
     for library, node in binary.version_needs:
         if library not in linux_policy.system_libraries("manylinux") and not _LOADER.fullmatch(library):
             continue
-        if numbered := _NUMBERED_NODE.fullmatch(_as_numbered(node, binary)):
+        if numbered := _NUMBERED_NODE.fullmatch(as_numbered(node, binary)):
             family, version = numbered.groups()
             newest[family] = max(newest.get(family, "0"), version, key=version_key)
     return newest
 
 
-def _as_numbered(node: str, binary: Binary) -> str:
+def as_numbered(node: str, binary: Binary) -> str:
     """A node of glibc's that has only a name counts as the release that brought it."""
     if node.startswith("GLIBC_") and binary.machines:
         glibc = linux_policy.first_glibc_with(node, binary.machines[0])
@@ -195,7 +195,7 @@ def needed_named_nodes(binary: Binary) -> list[str]:
     """The nodes that `needed_versions` has no number for. Like auditwheel, it leaves out the loader's."""
     nodes = []
     for library, node in binary.version_needs:
-        is_numbered = _NUMBERED_NODE.fullmatch(_as_numbered(node, binary))
+        is_numbered = _NUMBERED_NODE.fullmatch(as_numbered(node, binary))
         if library in linux_policy.system_libraries("manylinux") and not is_numbered and node not in nodes:
             nodes.append(node)
     return nodes

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from wheelaudit.binary.mangling import demangle, scope
 from wheelaudit.knowledge import linux_policy
-from wheelaudit.knowledge.platforms import Platform, native_binaries, needed_named_nodes, needed_versions, platforms_of
+from wheelaudit.knowledge.platforms import (
+    Platform,
+    as_numbered,
+    native_binaries,
+    needed_named_nodes,
+    needed_versions,
+    platforms_of,
+)
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import required_projects
@@ -185,13 +192,16 @@ def _above_conda_glibc(platform: Platform, binaries: list[Binary]) -> Iterator[F
 
 
 def _with_example(binary: Binary, node: str) -> str:
-    """The node, and a symbol that the binary takes from it."""
+    """The node, and a symbol that the binary takes from it or the named node that stands for it."""
     for symbol in binary.symbols.imports:
         if symbol.version != node:
             continue
         name = "::".join(scope(symbol.name)) or demangle(symbol.name)
         if name != "std":
             return f"{node} for {name}"
+    for _, named in binary.version_needs:
+        if named != node and as_numbered(named, binary) == node:
+            return f"{node} for {named}"
     return node
 
 

@@ -90,6 +90,7 @@ class Advice:
         optional = required_projects(self.package, extras=True).keys() - required_projects(self.package).keys()
         wanted = squeezed_name(self.project_for_module(module))
         for project in sorted(optional - {canonicalize_name(self.package.name)}, key=len):
+            # torchmetrics is not torch, but it does require it.
             if wanted in squeezed_name(project):
-                return project
+                return module if module in self.knowledge.framework else project
         return None
