@@ -32,6 +32,12 @@ def script(code, requires=(), target="demo.cli:main"):
     return audit(files, requires, "Provides-Extra: cli\n")
 
 
+def test_a_main_module_that_runs_its_program_on_import_needs_no_function():
+    scripts = {SCRIPTS: "[console_scripts]\ndemo = demo.__main__:main\n"}
+    assert not fired(audit({"demo/__main__.py": "def run(): raise SystemExit\nrun()", **scripts}))
+    assert fired(audit({"demo/__main__.py": "def run(): pass\nrun()", **scripts})) == {"entry-point-broken"}
+
+
 def test_a_script_is_loaded_and_not_called():
     assert script("def main(): raise SystemExit(9)").findings == ()
     assert "helper" in said(script("import helper\ndef main(): pass"), "entry-point-broken")

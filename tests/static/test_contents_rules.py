@@ -79,6 +79,7 @@ def test_an_import_of_a_module_that_was_left_out_is_an_error(code):
         "__all__ = ['here', 'gone', 'Gone']\ngone: int",
         "__all__ = ['gone']\nfrom os.path import *",
         "__all__ = ['gone']\ndef __getattr__(name):\n    if name in __all__: return getattr(import_module('a'), name)",
+        "import demo.\\\n    here as h",
         "import demo.here.moves",
         "import demo.data",
         "from demo.__init__ import here",

@@ -1,6 +1,7 @@
 """Files that the code names, and that were left out."""
 
 import pytest
+from helpers.compilers import library
 from helpers.running import fired, inspect, said, severities
 from helpers.wheels import build_wheel
 
@@ -93,3 +94,9 @@ def test_a_folder_whose_name_another_module_imports():
     files = {"demo/places.py": "TABLES = Path(__file__).parent / 'tables'", INIT: "from .places import TABLES"}
     assert "demo/tables" in said(audit(files), "file-missing")
     assert not fired(audit({**files, "demo/tables/first.json": "{}"}))
+
+
+@pytest.mark.parametrize(("module", "expected"), [("jit", {"file-missing"}), ("setup_package", set())])
+def test_a_source_beside_a_library_counts_if_code_for_users_names_it(module, expected):
+    files = {"demo/libk.so": library(), "demo/k.cu": '#include "k.cuh"\n'}
+    assert fired(audit({**files, f"demo/{module}.py": "SOURCE = Path(__file__).parent / 'k.cu'"})) == expected

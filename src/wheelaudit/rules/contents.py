@@ -150,7 +150,7 @@ def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> It
         if target.lack is Lack.UNKNOWN and not was_loaded:
             unknown.append(target.entry_point.target)
     if unknown:
-        yield Absent(f"no file of the package provides {listing(unknown, 2)}; another project may", Blocks.NEVER)
+        yield Absent(f"no file of the package defines {listing(unknown, 2)}; only an import can tell", Blocks.NEVER)
 
 
 def _broken_script(script: BrokenScript) -> tuple[tuple[str, str, Severity], Evidence]:

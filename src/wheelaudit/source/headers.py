@@ -35,8 +35,9 @@ def find_missing_headers(package: Package, tree: Tree) -> Iterator[MissingFile]:
 def _compiled_by_users(package: Package, tree: Tree) -> list[str]:
     """Beside libraries, sources are usually left over from the build. Then only those count that Python names."""
     named: set[str] = set()
-    for skim in package.skims.values():
-        named.update(skim.named_sources)
+    for module, path in tree.sources.items():
+        if path in package.skims and package.skims[path].named_sources and not tree.is_for_developers(module):
+            named.update(package.skims[path].named_sources)
     sources = []
     for inside, path in tree.files.items():
         if not path.endswith(NATIVE_SOURCES) or path not in package.skims:

@@ -19,6 +19,7 @@ _IMPORT_CALL = re.compile(
     r"""import(?:_module|__)\(\s*["'](?P<name>[\w.]+)["']\s*"""
     r"""(?:,\s*(?:package=)?(?:__\w+__|["'](?P<package>[\w.]+)["'])\s*)?\)"""
 )
+_BREAK_IN_A_NAME = re.compile(r"\.[\s\\]+")
 _IMPORT_WORD = re.compile("import")
 _COMMENT = re.compile(r"#[^\n]*")
 _LONGEST_NAME = 300
@@ -68,7 +69,8 @@ def parse_import(statement: str, package: str) -> list[Import]:
     elif call := _IMPORT_CALL.match(statement):
         imports = [Import(_absolute(call["name"], call["package"] or package))]
     else:
-        imports = [Import(name) for name in _IMPORTED_NAME.findall(statement.removeprefix("import"))]
+        names = _IMPORTED_NAME.findall(_BREAK_IN_A_NAME.sub(".", statement.removeprefix("import")))
+        imports = [Import(name) for name in names]
     return [found for found in imports if 0 < len(found.module) < _LONGEST_NAME]
 
 

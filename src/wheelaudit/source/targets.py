@@ -17,7 +17,7 @@ from wheelaudit.source.tree import Tree
 class Lack(Enum):
     MODULE = auto()
     ATTRIBUTE = auto()
-    # The module is not the package's, and a requirement may have it.
+    # Only an import can tell, as when the module is not the package's and a requirement may have it.
     UNKNOWN = auto()
 
 
@@ -52,6 +52,10 @@ class TargetFinder:
             return Lack.UNKNOWN
         if self._names.may_define(entry_point.module, name):
             return None
+        # Such a module may run the program and exit while it is imported, before the name is looked up.
+        is_a_program = entry_point.is_script and entry_point.module.endswith(".__main__")
+        if is_a_program and self._names.may_define(entry_point.module, name, through_calls=True):
+            return Lack.UNKNOWN
         return Lack.ATTRIBUTE
 
     def _is_a_dotted_attribute(self, absent: str, entry_point: EntryPoint) -> bool:
