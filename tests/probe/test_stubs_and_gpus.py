@@ -81,6 +81,16 @@ def test_rocm_with_version_nodes_behind_an_empty_init():
     assert (report.verdict, report.level, report.run.libraries[0].state) == ("pass", "stubbed", "apart")
 
 
+def test_pure_python_whose_requirement_links_the_driver():
+    kernels = {"kernels/__init__.py": loader("k.so"), "kernels/k.so": library(links=("libnvidia-ml.so.1",))}
+    build_wheel("deps", kernels, name="kernels")
+    wheel = build_wheel(".", {"demo/__init__.py": "import kernels"}, requires=["kernels"])
+    report = validate(wheel, find_links="deps")
+    assert (report.verdict, report.level, report.findings) == ("pass", "stubbed", ())
+    text = said(validate(wheel, find_links="deps", variant="cpu"), "import-failed")
+    assert "require the CPU build of the project that has kernels/k.so" in text
+
+
 def test_what_is_never_stubbed():
     assert "my_kernel" in said(audit(calling("cuInit", "my_kernel", links=("libcuda.so.1",))), "import-failed")
     assert "missing requirement: libcublas.so.77" in said(audit(library(links=("libcublas.so.77",))), "import-failed")

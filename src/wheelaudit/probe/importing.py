@@ -58,7 +58,7 @@ def _add_stubs(plan: Plan, stand_ins: StandIns, transcript: Transcript, had: set
     if any(stand_ins.may_stub(name) for name in unopened - had - openers.keys()):  # a requirement links the driver
         stand_ins.stub_what_is_linked(path for paths in plan.site.libraries.values() for path in paths)
     for name, files in openers.items():
-        if name not in had and stand_ins.may_stub(name, by_name=True):
+        if name not in had and stand_ins.may_stub(name):
             stand_ins.stub_what_is_opened(name, files)
 
 

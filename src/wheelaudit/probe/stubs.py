@@ -52,15 +52,15 @@ class StandIns:
             if self._comes_from_the_machine(name):
                 self._link_if_off_path(name)
 
-    def may_stub(self, name: str, *, by_name: bool = False) -> bool:
+    def may_stub(self, name: str) -> bool:
         """Never a framework, what the package or a requirement should bring, what is there, or for a CPU build.
 
-        A package that only opens a driver by name may show no other sign of its vendor.
+        A package may show no sign of its vendor: it opens the driver by name, or only a requirement links it.
         """
         vendor = vendor_of(self._knowledge.backend_of(name))
         if vendor is None or not vendor.may_stub or "/" in name or platform.machine() not in MACHINES:
             return False
-        is_for_vendor = vendor in self._plan.vendors or (by_name and not self._plan.summary.variant.claimed)
+        is_for_vendor = vendor in self._plan.vendors or not self._plan.summary.variant.claimed
         return is_for_vendor and self._comes_from_the_machine(name) and not real_library(name)
 
     def stub_what_is_linked(self, roots: Iterable[str]) -> None:

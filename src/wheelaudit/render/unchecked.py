@@ -11,8 +11,8 @@ from wheelaudit.support.text import count, listing
 _TOPICS = {
     "import-failed": "import",
     "size-regression": "size change",
-    "gpu": "running on a GPU",
     "require": "the required level",
+    "gpu": "running on a GPU",
     "pypi-rejects": "PyPI's rules",
     "size-limit": "size limit",
     "arch-missing": "required GPUs",

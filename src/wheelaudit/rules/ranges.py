@@ -60,11 +60,15 @@ def framework_requirement_fix(ranges: Ranges, run: ImportRun | None) -> str:
             return f"require {link_range.suggested}, which it links against"
     if framework.abi is Abi.STABLE:
         return f"require the oldest {project} that has the functions it calls; {_ASK_COMPAT}"
-    imported_with = run.component(project).runtime if run and not run.failures else None
+    imported_with = run.component(project).runtime if run and _all_linked(run) else None
     if imported_with:
         series = ".".join(imported_with.split(".")[:2])
         return f"require {project}=={series}.*, which it imports with, if it was built for that; else {_ASK_COMPAT}"
     return f"require the one minor series of {project} that it was built for; {_ASK_COMPAT}"
+
+
+def _all_linked(run: ImportRun) -> bool:
+    return not run.failures and not any(load.failure and load.failure.missing_symbols for load in run.libraries)
 
 
 def _abi_outcomes(framework: FrameworkAbi, ranges: Ranges, run: ImportRun | None) -> Iterator[Outcome]:

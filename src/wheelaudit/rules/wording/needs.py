@@ -56,6 +56,8 @@ def library_account(need: Need, advice: Advice) -> Account:
             return Account(missing, "is provided by no run dependency", advice.supply_a_library)
         case Source.DRIVER_ABSENT if advice.summary.variant.target.backend == "cpu":
             fix = "build with the GPU back end off"
+            if all(binary.path != need.needer for binary in advice.package.binaries):
+                fix = f"require the CPU build of the project that has {need.needer}"
             return Account(
                 broken, "is part of the GPU driver, and a CPU build needs the GPU driver only by mistake", fix
             )
