@@ -32,6 +32,15 @@ def script(code, requires=(), target="demo.cli:main"):
     return audit(files, requires, "Provides-Extra: cli\n")
 
 
+def test_of_very_many_offered_modules_the_outermost_are_tried():
+    inner = [f"models.m{number}" for number in range(100)]
+    files = {f"demo/{name.replace('.', '/')}.py": "" for name in inner}
+    files["demo/__init__.py"] = f"__all__ = {[*inner, 'zoo']}"
+    report = audit({**files, "demo/zoo.py": "1 / 0"})
+    assert "import demo.zoo failed" in said(report, "import-failed")
+    assert any("37 more modules" in skip.reason and not skip.blocking for skip in report.skipped)
+
+
 def test_a_main_module_that_runs_its_program_on_import_needs_no_function():
     scripts = {SCRIPTS: "[console_scripts]\ndemo = demo.__main__:main\n"}
     assert not fired(audit({"demo/__main__.py": "def run(): raise SystemExit\nrun()", **scripts}))

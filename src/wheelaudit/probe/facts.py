@@ -188,6 +188,8 @@ class Trial:
     imported: bool
     torch: InstalledTorch | None = None
     setbacks: tuple[Setback, ...] = ()
+    # How many modules of `__all__` were past the probe's bound.
+    untried_modules: int = 0
     libraries: tuple[LibraryOutcome, ...] = ()
     # False on a system that does not tell which libraries a process holds.
     sees_libraries: bool = True

@@ -31,6 +31,8 @@ Work = Callable[[], Result]
 MOST_CHAINED_ERRORS = 20
 MOST_FRAMES = 40
 MOST_LOADING_MODULES = 4
+# Each takes a process, and a package that loads lazily may offer thousands.
+MOST_OFFERED_MODULES = 64
 KEPT_OUTPUT = 1 << 16
 SUCCESS = 0
 MOST_DEVICES = 16
@@ -289,18 +291,20 @@ class Validation:
             self.load_others(set(self.libraries) - set(state["mapped"]))
         for name in plan["side_modules"]:
             steps.run_apart("side import", name, partial(import_module, name))
-        for name in self.offered_modules():
+        offered = self.offered_modules()
+        steps.run("offered", "", lambda: {"untried": len(offered[MOST_OFFERED_MODULES:])})
+        for name in offered[:MOST_OFFERED_MODULES]:
             steps.run_apart("offered import", name, partial(self.import_and_look, name))
         for script in plan["scripts"]:
             steps.run_apart("entry point", script["name"], partial(load_entry_point, script))
 
     def offered_modules(self) -> list[str]:
-        """The package's own modules that `__all__` names, and that the import left out."""
+        """The package's own modules that `__all__` names, and that the import left out: the outermost first."""
         own, offered = set(self.plan["all_modules"]), []
         for parent in self.plan["modules"]:
             with contextlib.suppress(Exception):  # there is no __all__, or it is no list of names
                 offered += [parent + "." + name for name in vars(sys.modules[parent])["__all__"]]
-        return [name for name in dict.fromkeys(offered) if name in own and name not in sys.modules]
+        return sorted(own.intersection(offered) - set(sys.modules), key=lambda name: (name.count("."), name))
 
     def load_others(self, paths: set[str]) -> None:
         """Extension modules go by package, so that the package around them is imported once."""

@@ -76,6 +76,7 @@ def _with_parts(trial: Trial, plan: Plan, transcript: Transcript, stand_ins: Sta
     return replace(
         trial,
         setbacks=(*loads.setbacks(), *failed_parts(plan, transcript)),
+        untried_modules=transcript.data("offered").get("untried", 0),
         libraries=tuple(loads.outcomes()),
         sees_libraries=bool(transcript.mapped),
         stubs=_relied_on(plan, stand_ins, transcript.ever_mapped),

@@ -52,6 +52,9 @@ def import_failed(judged: JudgedTrial) -> Iterator[Outcome]:
         yield Absent(f"{each.failure.subject} needs a real GPU or driver: {each.failure.message}", Blocks.ALWAYS)
     if not_tried := dict.fromkeys(each.setback.subject for each in judged.with_meaning(Meaning.NOT_TRIED)):
         yield Absent(f"{listing(not_tried, 2)} cannot run without an extra, an optional library or a GPU", Blocks.NEVER)
+    if untried := judged.trial.untried_modules:
+        reason = f"`__all__` offers {count(untried, 'more module')} than are tried"
+        yield Absent(reason, Blocks.NEVER)
     if variant := judged.trial.environment.torch_not_tried:
         yield Absent(f"no index has {TORCH} for {variant.upper()}, so another build stood in", Blocks.NEVER)
     by_cause: dict[tuple[Cause, str], list[Failure]] = {}
