@@ -41,6 +41,13 @@ def test_of_very_many_offered_modules_the_outermost_are_tried():
     assert any("37 more modules" in skip.reason and not skip.blocking for skip in report.skipped)
 
 
+def test_a_function_that_is_defined_only_with_an_extra():
+    extra = ["click; extra == 'cli'"]
+    assert not fired(script("HAS_CLICK = False\nif HAS_CLICK:\n    def main(): pass", extra))
+    assert fired(script("HAS_CLICK = False\nif HAS_CLICK:\n    def main(): pass")) == {"entry-point-broken"}
+    assert fired(script("if __name__ == '__main__':\n    def main(): pass", extra)) == {"entry-point-broken"}
+
+
 def test_a_main_module_that_runs_its_program_on_import_needs_no_function():
     scripts = {SCRIPTS: "[console_scripts]\ndemo = demo.__main__:main\n"}
     assert not fired(audit({"demo/__main__.py": "def run(): raise SystemExit\nrun()", **scripts}))

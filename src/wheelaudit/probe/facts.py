@@ -80,6 +80,8 @@ class Setback:
     diagnosis: Diagnosis
     # A script that is declared to need extras, which were not installed.
     needs_extras: bool = False
+    # A script whose function is defined only under a guard.
+    is_conditional: bool = False
 
 
 class Loaded(Enum):

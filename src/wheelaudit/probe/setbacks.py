@@ -50,4 +50,5 @@ def failed_parts(plan: Plan, transcript: Transcript) -> Iterator[Setback]:
                 diagnosis = Diagnoser(plan, step.mapped or transcript.mapped).explain(step)
                 yield Setback(attempt, step.subject, diagnosis, step.subject in needing_extras)
             elif reason := _BAD_TARGETS.get(step.data.get("target", "")):
-                yield Setback(attempt, step.subject, Diagnosis(reason))
+                is_conditional = step.subject in plan.source.conditional_scripts
+                yield Setback(attempt, step.subject, Diagnosis(reason), is_conditional=is_conditional)

@@ -98,4 +98,5 @@ class JudgedTrial:
             needs_an_extra = setback.needs_extras or self.advice.extra_project_for(diagnosis.name)
             return Meaning.NOT_TRIED if needs_an_extra else Meaning.FAILS
         has_extras = len(required_projects(package, extras=True)) > len(required_projects(package))
-        return Meaning.NOT_TRIED if diagnosis.reason is Reason.DECLINED and has_extras else Meaning.FAILS
+        is_optional = diagnosis.reason is Reason.DECLINED or setback.is_conditional
+        return Meaning.NOT_TRIED if is_optional and has_extras else Meaning.FAILS

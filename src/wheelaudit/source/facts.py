@@ -22,7 +22,7 @@ from wheelaudit.source.reader import Reader
 from wheelaudit.source.scripts import BrokenScript, find_broken_scripts
 from wheelaudit.source.stated_version import stated_version
 from wheelaudit.source.syntax import NewSyntax, find_new_syntax
-from wheelaudit.source.targets import AbsentTarget, TargetFinder
+from wheelaudit.source.targets import AbsentTarget, TargetFinder, conditional_scripts
 from wheelaudit.source.tree import Tree
 
 __all__ = ["EntryPoint", "PythonSource", "analyse_source"]
@@ -44,6 +44,7 @@ class PythonSource:
     entry_points: tuple[EntryPoint, ...] = ()
     refused_entry_points: tuple[Refused, ...] = ()
     absent_targets: tuple[AbsentTarget, ...] = ()
+    conditional_scripts: tuple[str, ...] = ()
     broken_scripts: tuple[BrokenScript, ...] = ()
     absent_inits: tuple[AbsentInit, ...] = ()
     absent_package: AbsentPackage | None = None
@@ -75,6 +76,7 @@ def analyse_source(package: Package) -> PythonSource:
         entry_points.valid,
         entry_points.refused,
         absent_targets=tuple(targets.absent_among(entry_points.valid)),
+        conditional_scripts=tuple(conditional_scripts(entry_points.valid, tree, reader)),
         broken_scripts=tuple(find_broken_scripts(package, reader, finder)),
         absent_inits=tuple(find_absent_inits(package, tree, names, graph)),
         absent_package=find_absent_package(package, tree),

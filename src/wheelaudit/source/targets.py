@@ -1,16 +1,20 @@
 """Entry points whose target the package does not have."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from wheelaudit.model.package import Package
 from wheelaudit.source.entry_points import EntryPoint
+from wheelaudit.source.guards import Runs
 from wheelaudit.source.missing_modules import ModuleFinder
 from wheelaudit.source.names import Names
+from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.tree import Tree
 
 
@@ -84,3 +88,20 @@ class TargetFinder:
         if self._modules.requirements or not entry_point.is_script:
             return Lack.UNKNOWN
         return Lack.MODULE
+
+
+def conditional_scripts(entry_points: Iterable[EntryPoint], tree: Tree, reader: Reader) -> Iterator[str]:
+    """The scripts whose function is defined only under a guard, as in `if CLICK_AVAILABLE:`."""
+    for entry_point in entry_points:
+        if entry_point.is_script and entry_point.module in tree.sources:
+            question = partial(_defines_under_a_guard, entry_point.attribute)
+            if reader.study(tree.sources[entry_point.module], question, False):
+                yield entry_point.name
+
+
+def _defines_under_a_guard(function: str, code: Code) -> bool:
+    for definition in code.outline.statements_with(re.compile(rf"def {re.escape(function)}\(")):
+        is_for_running = any("__name__" in header.text for header in definition.ancestors())
+        if code.guards.runs(definition) is Runs.GUARDED and not is_for_running:
+            return True
+    return False
