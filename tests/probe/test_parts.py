@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from helpers.compilers import extension, library
-from helpers.running import blocked, fired, said, validate
+from helpers.running import blocked, fired, said, severities, validate
 from helpers.wheels import build_wheel, loader
 
 pytestmark = pytest.mark.usefixtures("no_index")
@@ -90,6 +90,37 @@ def test_a_lazy_extension_is_really_imported():
         lazy('if (!PyImport_ImportModule("demo.gone")) return 0'), "import-failed"
     )
     assert fired(lazy('if (!PyImport_ImportModule("helper")) return 0')) == {"dependency-undeclared"}
+
+
+def test_an_exception_around_an_extension_is_a_warning_and_one_in_it_an_error():
+    def around(code, statement="", pth=None):
+        return audit({"demo/sub/__init__.py": code, "demo/sub/_C.so": library(INIT % statement), "demo.pth": pth})
+
+    assert severities(around("raise KeyError('registered twice')"), "import-failed") == ["warning"]
+    assert not fired(around("raise KeyError('registered twice')", pth="import sys"))
+    assert severities(around("from . import _C", "return 0"), "import-failed") == ["error"]
+
+
+def test_an_extension_of_a_vendored_project_is_loaded_and_not_imported():
+    vendored = "demo/thirdparty_files/other"
+    assert not fired(audit({f"{vendored}/__init__.py": "import helper", f"{vendored}/_C.so": extension()}))
+
+
+def test_a_part_that_finds_no_gpu_library_or_was_retired_is_not_checked():
+    no_library = "raise RuntimeError('Failure finding libcublasLt.so.12: No such file')"
+    for code in (no_library, "raise RuntimeError('demo.part was removed in 1.0')"):
+        report = audit({"demo/__init__.py": "__all__ = ['part']", "demo/part.py": code})
+        assert (report.verdict, report.findings) == ("pass", ())
+        assert any("demo.part" in skip.reason for skip in report.skipped)
+    assert fired(audit({"demo/__init__.py": "__all__ = ['part']", "demo/part.py": "raise RuntimeError('no')"}))
+    assert "add nvidia-cublas-cu12" in said(audit({"demo/__init__.py": no_library}), "import-failed")
+
+
+def test_an_allocator_for_preloading_need_not_load():
+    source = "__thread char heap[50000]; void *%s(long size) { return heap; }"
+    assert not fired(audit({"demo/liba.so": library(source % "malloc", "-w", "-ftls-model=initial-exec")}))
+    other = library(source % "allocate", "-ftls-model=initial-exec")
+    assert "library-not-loaded" in fired(audit({"demo/liba.so": other}))
 
 
 def test_a_swallowed_error_counts_unless_a_later_try_succeeds():

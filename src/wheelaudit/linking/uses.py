@@ -7,6 +7,7 @@ from functools import cached_property
 from wheelaudit.linking.needs import Use
 from wheelaudit.linking.package_files import LinkGraph, PackageFiles
 from wheelaudit.model.binary import Binary
+from wheelaudit.model.package import Package
 
 
 class Uses:
@@ -49,3 +50,10 @@ class Uses:
 def unnumbered(path: str) -> str:
     """One name for the numbered builds of a library, such as those for several releases of FFmpeg."""
     return re.sub(r"\d+", "", path)
+
+
+def is_for_preloading(library: Binary, package: Package) -> bool:
+    """A replacement for malloc that nothing in the package links is meant for LD_PRELOAD."""
+    if library.is_extension or not library.symbols.defines("malloc"):
+        return False
+    return not any(name in (library.name, library.soname) for other in package.loadables for name in other.needs)

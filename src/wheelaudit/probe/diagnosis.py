@@ -27,12 +27,17 @@ _LACKING_MODULE = re.compile(r"(?:cannot import name '\w+' from|module) '([\w.]+
 _BUILT_FOR_NUMPY_1 = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.dtype size changed.*Expected 96 from C header, got 88"
 )
+_LIBRARY_NAME = re.compile(r"\blib[\w+-]{1,60}\.so(?:\.\d+)?")
+_NOT_FOUND = re.compile(
+    r"not (?:be )?(?:found|find|loaded|load)|no such file|fail\w+ (?:to )?(?:find|load)", re.IGNORECASE
+)
+_RETIRED = re.compile(r"deprecated|removed|no longer", re.IGNORECASE)
 _STACK_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
 # A traceback that some handler printed: its heading, and each frame with its code.
 _PRINTED_STACK = re.compile(r'Traceback \(most recent call last\):|^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 _OUTPUT_LINES = 6
 # A missing GPU can show as any of these. The others have a cause that no device would mend.
-UNTRACED = (Reason.EXCEPTION, Reason.DECLINED, Reason.SYSTEM_EXIT, Reason.CRASH)
+UNTRACED = (Reason.EXCEPTION, Reason.DECLINED, Reason.GPU_LIBRARY_ABSENT, Reason.SYSTEM_EXIT, Reason.CRASH)
 
 
 class Diagnoser:
@@ -151,9 +156,21 @@ class Diagnoser:
             return Reason.BAD_SYNTAX, plan.site.shown(error.filename or "")
         if "SystemExit" in error.kinds:
             return Reason.SYSTEM_EXIT, ""
-        if "ImportError" in error.kinds and error.code.startswith("raise"):
+        if library := self._absent_gpu_library(error):
+            return Reason.GPU_LIBRARY_ABSENT, library
+        if error.code.startswith("raise") and ("ImportError" in error.kinds or _RETIRED.search(error.message)):
             return Reason.DECLINED, ""
         return Reason.EXCEPTION, ""
+
+    def _absent_gpu_library(self, error: Raised) -> str | None:
+        """Where the message names several majors, one that the package links comes first."""
+        absent = []
+        for name in _LIBRARY_NAME.findall(error.message) if _NOT_FOUND.search(error.message) else ():
+            library = self._plan.knowledge.entry_of(name)
+            if library is not None and library.origin == "package" and name not in self._plan.site.libraries:
+                absent.append(name)
+        majors = {need.rpartition(".")[2] for binary in self._plan.shipped.values() for need in binary.needs}
+        return max(absent, key=lambda name: name.rpartition(".")[2] in majors, default=None)
 
     def _is_foreign(self, module: str | None) -> bool:
         return module is not None and not self._plan.source.modules.owns(module)

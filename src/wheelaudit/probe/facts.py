@@ -22,10 +22,12 @@ class Reason(Enum):
     # Another project's module is there, and lacks what the package takes from it.
     OTHER_MODULE_DIFFERS = auto()
     TORCH_DIFFERS = auto()
+    # Python code looked for a GPU library itself, and says that it found none.
+    GPU_LIBRARY_ABSENT = auto()
     BUILT_FOR_NUMPY_1 = auto()
     NO_INIT_FUNCTION = auto()
     BAD_SYNTAX = auto()
-    # The code raised ImportError itself, as an optional part does that cannot work here.
+    # The code refuses in good order, as an optional part does that cannot work here, or one that was retired.
     DECLINED = auto()
     EXCEPTION = auto()
     SYSTEM_EXIT = auto()
@@ -65,8 +67,10 @@ class Attempt(Enum):
     SIDE_MODULE = auto()
     # A module that `__all__` names.
     OFFERED_MODULE = auto()
-    # An extension module that the import left out, or the package around one.
+    # An extension module that the import left out.
     EXTENSION = auto()
+    # The Python of the package around such a module.
+    EXTENSION_PACKAGE = auto()
     IMPORT_AFTER_REQUIREMENTS = auto()
     SCRIPT = auto()
     SMOKE = auto()

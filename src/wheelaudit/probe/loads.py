@@ -46,7 +46,8 @@ class Loads:
             yield Setback(Attempt.SWALLOWED_LOAD, self._plan.shown(path), diagnosis)
         for step in self._transcript.all("package import"):
             if step.failed and not self._fails_for_a_library(step):
-                yield Setback(Attempt.EXTENSION, step.subject, self._diagnoser(step).explain(step))
+                attempt = Attempt.EXTENSION if self._fails_in_own_library(step) else Attempt.EXTENSION_PACKAGE
+                yield Setback(attempt, step.subject, self._diagnoser(step).explain(step))
         for path in self._first_tries:
             module = self._plan.module_of(self._plan.shipped[path])
             if module and path not in self._swallowed and self._failed_every_try(path):
@@ -58,6 +59,11 @@ class Loads:
         """Then that library's own outcome says why."""
         diagnosis = self._diagnoser(step).explain(step)
         return bool(diagnosis.needs) or "undefined symbol" in diagnosis.error_text
+
+    def _fails_in_own_library(self, step: Step) -> bool:
+        own_loads = [load for load in self._transcript.loads if os.path.realpath(load.subject) in self._plan.shipped]
+        raised_there = {error.message for load in own_loads for error in load.errors}
+        return any(error.message in raised_there for error in step.errors)
 
     def _failed_every_try(self, path: str) -> bool:
         return self._second_tries.get(path, self._first_tries[path]).failed

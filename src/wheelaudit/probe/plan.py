@@ -27,8 +27,10 @@ from wheelaudit.probe.facts import InstalledTorch
 from wheelaudit.probe.stub_elf import INIT_MARK
 from wheelaudit.source.facts import PythonSource
 
-# Modules that are there to be run, or that need a test suite's requirements.
-_NOT_TO_IMPORT = re.compile(r"(?:^|\.)(?:__main__|setup|conftest|_?tests?|testing|examples?|benchmarks?)(?:\.|$)")
+# Modules that are there to be run, that need a test suite's requirements, or that are another project's.
+_NOT_TO_IMPORT = re.compile(
+    r"(?:^|\.)(?:__main__|setup|conftest|_?tests?|testing|examples?|benchmarks?|_?vendor(?:ed)?|third_?party\w*)(?:\.|$)"
+)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.config.options import Options
+from wheelaudit.linking.uses import is_for_preloading
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.run import Cause, Failure, ImportRun, Installation
 from wheelaudit.probe.facts import Attempt, Loaded, Trial
@@ -39,7 +40,8 @@ def import_failed(judged: JudgedTrial) -> Iterator[Outcome]:
     """The package does not import, or it hides the failure to load one of its own libraries or extension modules.
 
     The modules that `__all__` offers and every extension module are imported too, each in a process of its own.
-    So is the package after its native requirements, unless it imports them first itself.
+    So is the package after its native requirements, unless it imports them first itself. An exception in the
+    Python around an extension module, which the package neither imports nor offers, is a warning.
 
     The finding names the root cause, such as a missing requirement, the wrong torch, a C++ or NumPy ABI mismatch,
     or a file that was left out. A crash, a hang or an early exit is a failure too. If the import cannot work
@@ -51,7 +53,8 @@ def import_failed(judged: JudgedTrial) -> Iterator[Outcome]:
     for each in judged.with_meaning(Meaning.NEEDS_A_GPU):
         yield Absent(f"{each.failure.subject} needs a real GPU or driver: {each.failure.message}", Blocks.ALWAYS)
     if not_tried := dict.fromkeys(each.setback.subject for each in judged.with_meaning(Meaning.NOT_TRIED)):
-        yield Absent(f"{listing(not_tried, 2)} cannot run without an extra, an optional library or a GPU", Blocks.NEVER)
+        reason = f"an optional part does not load here, as for want of an extra or a GPU: {listing(not_tried, 2)}"
+        yield Absent(reason, Blocks.NEVER)
     if untried := judged.trial.untried_modules:
         reason = f"`__all__` offers {count(untried, 'more module')} than are tried"
         yield Absent(reason, Blocks.NEVER)
@@ -63,6 +66,10 @@ def import_failed(judged: JudgedTrial) -> Iterator[Outcome]:
     for (cause, message), failures in by_cause.items():
         evidence = (item for failure in failures for item in failure.evidence)
         yield Fault(f"{failures[0].subject} failed, {cause}: {message}", evidence, failures[0].fix)
+    if optional := [each.failure for each in judged.with_meaning(Meaning.OPTIONAL_PART_FAILS)]:
+        raised = [Evidence(failure.subject, failure.message) for failure in optional]
+        message = "the package around an extension module raises an exception; the main import does not use it"
+        yield Fault(message, raised, optional[0].fix, Severity.WARNING)
 
 
 @rule("library-not-loaded", Severity.ERROR)
@@ -107,11 +114,12 @@ def _unjudged_libraries(judged: JudgedTrial) -> Iterator[Absent]:
 
 def _unloadable(judged: JudgedTrial) -> Iterator[Fault]:
     """Plain libraries that fail on demand for another reason than a missing library or symbol."""
-    extensions = {library.path for library in judged.advice.package.libraries if library.is_extension}
+    package = judged.advice.package
+    exempt = {each.path for each in package.libraries if each.is_extension or is_for_preloading(each, package)}
     failures = {}
     for library in judged.trial.libraries:
         failure = library_failure(library, judged)
-        if failure is None or library.requested or library.path in extensions:
+        if failure is None or library.requested or library.path in exempt:
             continue
         if not failure.missing_libraries and not failure.missing_symbols and failure.cause is not Cause.NEEDS_A_GPU:
             failures[library.path] = failure

@@ -8,6 +8,7 @@ from wheelaudit.accelerators.ownership import is_bundled
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.platforms import native_binaries, platforms_of
 from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.uses import is_for_preloading
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Member, Package, is_library_name
@@ -149,14 +150,10 @@ def static_tls(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
 
     Fix: compile with `-fPIC` and without `-ftls-model=initial-exec`, or move the data to the heap.
     """
-    binaries = native_binaries(package)
-    linked: set[str] = set()
-    for binary in binaries:
-        linked.update(binary.needs)
     # Of a library's copies and its builds for several Pythons, a process loads one.
     takers: dict[str, Binary] = {}
-    for binary in binaries:
-        if binary.static_tls and not _is_for_preloading(binary, linked):
+    for binary in native_binaries(package):
+        if binary.static_tls and not is_for_preloading(binary, package):
             takers.setdefault(binary.name.partition(".")[0], binary)
     culprits = sorted(takers.values(), key=lambda binary: -binary.static_tls)
     total = sum(binary.static_tls for binary in culprits)
@@ -172,12 +169,6 @@ def static_tls(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
             "compile without -ftls-model=initial-exec, or move the data to the heap",
             Severity.WARNING if own_total > tolerated else Severity.NOTE,
         )
-
-
-def _is_for_preloading(library: Binary, linked: set[str]) -> bool:
-    if library.name in linked or library.soname in linked or library.is_extension:
-        return False
-    return library.symbols.defines("malloc")
 
 
 @rule("not-executable", Severity.WARNING)

@@ -15,7 +15,8 @@ from wheelaudit.rules.wording.failures import setback_failure
 # Whatever goes wrong in these, the package cannot be used.
 _ESSENTIAL = (Attempt.IMPORT, Attempt.EXIT, Attempt.IMPORT_AFTER_REQUIREMENTS, Attempt.SMOKE)
 # A part that the package leaves for later may refuse in an orderly way.
-_MAY_DECLINE = (Attempt.OFFERED_MODULE, Attempt.EXTENSION)
+_MAY_DECLINE = (Attempt.OFFERED_MODULE, Attempt.EXTENSION, Attempt.EXTENSION_PACKAGE)
+_ORDERLY = (Reason.DECLINED, Reason.GPU_LIBRARY_ABSENT)
 
 
 class Meaning(Enum):
@@ -24,6 +25,8 @@ class Meaning(Enum):
     NEEDS_A_GPU = auto()
     # An optional part imports a project that nothing requires.
     UNDECLARED_PROJECT = auto()
+    # Python code that the package neither imports nor offers raises an exception. It may be meant for other uses.
+    OPTIONAL_PART_FAILS = auto()
     # An optional part cannot be tried here: it needs an extra, a GPU or the like.
     NOT_TRIED = auto()
     # It is a missing library, which the needs of the package's binaries already hold.
@@ -85,9 +88,17 @@ class JudgedTrial:
             return Meaning.MISSING_LIBRARY if attempt is Attempt.SWALLOWED_LOAD else Meaning.NOT_TRIED
         if diagnosis.reason in (Reason.OTHER_MODULE_ABSENT, Reason.DISTRIBUTION_ABSENT):
             return Meaning.NOT_TRIED if self.advice.extra_project_for(diagnosis.name) else Meaning.UNDECLARED_PROJECT
-        if diagnosis.reason is Reason.DECLINED and attempt in _MAY_DECLINE:
+        if diagnosis.reason in _ORDERLY and attempt in _MAY_DECLINE:
             return Meaning.NOT_TRIED
+        if diagnosis.reason is Reason.EXCEPTION and attempt is Attempt.EXTENSION_PACKAGE:
+            return Meaning.NOT_TRIED if self._may_rename_its_modules else Meaning.OPTIONAL_PART_FAILS
         return Meaning.FAILS
+
+    @property
+    def _may_rename_its_modules(self) -> bool:
+        """A .pth file that runs code can install a finder, as numba-cuda's does to serve numba.cuda."""
+        texts = self.advice.package.texts.items()
+        return any(path.endswith(".pth") and "import " in text for path, text in texts)
 
     def _meaning_for_script(self, setback: Setback) -> Meaning:
         diagnosis, package = setback.diagnosis, self.advice.package
@@ -98,5 +109,5 @@ class JudgedTrial:
             needs_an_extra = setback.needs_extras or self.advice.extra_project_for(diagnosis.name)
             return Meaning.NOT_TRIED if needs_an_extra else Meaning.FAILS
         has_extras = len(required_projects(package, extras=True)) > len(required_projects(package))
-        is_optional = diagnosis.reason is Reason.DECLINED or setback.is_conditional
+        is_optional = diagnosis.reason in _ORDERLY or setback.is_conditional
         return Meaning.NOT_TRIED if is_optional and has_extras else Meaning.FAILS

@@ -82,6 +82,9 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
             project = advice.project_for_module(name.partition(".")[0])
             fix = f"narrow the requirement on {project} to the versions that have it, or follow its new API"
             return Account(Cause.WRONG_REQUIREMENT_VERSION, raised, fix)
+        case Reason.GPU_LIBRARY_ABSENT:
+            project = advice.project_for_library(name) or f"the project that has {name}"
+            return Account(Cause.MISSING_REQUIREMENT, raised, f"add {project} to {advice.requirements}")
         case Reason.TORCH_DIFFERS:
             return Account(Cause.WRONG_TORCH_VERSION, raised, advice.use_the_right_torch)
         case Reason.BUILT_FOR_NUMPY_1:
