@@ -64,7 +64,7 @@ def test_a_script_is_loaded_and_not_called():
 def test_a_script_that_needs_an_extra_is_listed_as_not_checked():
     report = script("import yaml\ndef main(): pass", ["PyYAML; extra == 'cli'"])
     assert report.findings == ()
-    assert any("demo cannot run without an extra" in skip.reason for skip in report.skipped)
+    assert any("for want of an extra or a GPU: demo" in skip.reason for skip in report.skipped)
 
 
 def test_the_modules_that_all_offers():
