@@ -116,6 +116,33 @@ def test_a_part_that_finds_no_gpu_library_or_was_retired_is_not_checked():
     assert "add nvidia-cublas-cu12" in said(audit({"demo/__init__.py": no_library}), "import-failed")
 
 
+REGISTERS_AGAIN = 'fputs("Only a single TORCH_LIBRARY can be used", stderr); __builtin_abort()'
+
+
+@pytest.mark.parametrize(
+    ("statement", "name", "fails"),
+    [
+        (REGISTERS_AGAIN, "_C_generic", False),
+        (REGISTERS_AGAIN, "_attention", True),
+        ("__builtin_trap()", "_C_avx512", False),
+        ("__builtin_trap()", "_C_generic", True),
+    ],
+)
+def test_another_build_of_an_extension_need_not_import(statement, name, fails):
+    other = library("#include <stdio.h>\n" + INIT.replace("_C", name) % statement)
+    report = audit({"demo/__init__.py": "from . import _C", "demo/_C.so": extension(), f"demo/{name}.so": other})
+    assert fired(report) == ({"import-failed"} if fails else set())
+    assert fails or any(f"demo.{name}" in skip.reason for skip in report.skipped)
+
+
+def test_numpy_is_named_where_its_c_api_hides_that_it_is_absent():
+    code = """import sys
+try: import numpy
+except ImportError as error: print(error, file=sys.stderr)
+raise ImportError("numpy._core.multiarray failed to import")"""
+    assert "--with numpy" in said(audit({"demo/__init__.py": code}), "import-failed")
+
+
 def test_an_allocator_for_preloading_need_not_load():
     source = "__thread char heap[50000]; void *%s(long size) { return heap; }"
     assert not fired(audit({"demo/liba.so": library(source % "malloc", "-w", "-ftls-model=initial-exec")}))

@@ -8,6 +8,11 @@ from typing import NamedTuple
 _HASH = re.compile(r"[-.](?:[0-9a-f]{8}|[0-9a-f]{32})(?=[-.])")
 _UNIX = re.compile(r"lib(.+?)(?:64)?(?:\.so((?:\.\d+)*)(?:[-.].*)?|((?:\.\d+)*)\.dylib)")
 _WINDOWS = re.compile(r"(?:lib)?(.+?)(?:(?:64_?|_(?=\d{3}_\d$))(\d*)(?:_\d+)?)?")
+_PROCESSOR = re.compile(
+    r"avx|(?<![a-z])(?:sse\d|fma|amx|zen\d|znver)|x86.?64.?v[234]|hwcaps|haswell|broadwell|skylake|icelake|cascadelake"
+    r"|alderlake|sandybridge|sapphirerapids",
+    re.IGNORECASE,
+)
 
 
 class LibraryName(NamedTuple):
@@ -38,3 +43,8 @@ def parse_library_name(path: str) -> LibraryName:
 
 def without_hash(path: str) -> str:
     return _HASH.sub("", path)
+
+
+def names_a_processor(name: str) -> bool:
+    """Whether a file or a package is one of several builds, or says whom it serves."""
+    return _PROCESSOR.search(name) is not None

@@ -32,6 +32,11 @@ _NOT_FOUND = re.compile(
     r"not (?:be )?(?:found|find|loaded|load)|no such file|fail\w+ (?:to )?(?:find|load)", re.IGNORECASE
 )
 _RETIRED = re.compile(r"deprecated|removed|no longer", re.IGNORECASE)
+_NUMPY_ABSENT = re.compile(r"multiarray failed to import.*No module named 'numpy'", re.DOTALL)
+# What pybind11, nanobind and torch say.
+_ALREADY_REGISTERED = re.compile(
+    r"type [\"'].{1,300}[\"'] (?:is|was) already registered|Only a single TORCH_LIBRARY|Tried to register an operator"
+)
 _STACK_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
 # A traceback that some handler printed: its heading, and each frame with its code.
 _PRINTED_STACK = re.compile(r'Traceback \(most recent call last\):|^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
@@ -135,8 +140,13 @@ class Diagnoser:
 
     def _classify(self, error: Raised, step: Step) -> tuple[Reason, str]:
         plan = self._plan
-        if _BUILT_FOR_NUMPY_1.search(" ".join((step.output, *(each.message for each in step.errors)))):
+        said = " ".join((*(each.message for each in step.errors), step.output))
+        if _BUILT_FOR_NUMPY_1.search(said):
             return Reason.BUILT_FOR_NUMPY_1, ""
+        if _NUMPY_ABSENT.search(said):
+            return Reason.OTHER_MODULE_ABSENT, "numpy"
+        if _ALREADY_REGISTERED.search(error.message):
+            return Reason.ALREADY_REGISTERED, ""
         if unopened := UNOPENED.search(error.message):
             return Reason.OWN_FILE_ABSENT, plan.site.shown(os.path.normpath(unopened[1] + unopened[2]))
         if "FileNotFoundError" in error.kinds and error.filename and plan.is_own_path(error.filename):
@@ -189,6 +199,8 @@ class Diagnoser:
         reason = Reason.HANG if step.ending.status is None else Reason.CRASH
         if _BUILT_FOR_NUMPY_1.search(output):
             reason = Reason.BUILT_FOR_NUMPY_1
+        elif _ALREADY_REGISTERED.search(output):
+            reason = Reason.ALREADY_REGISTERED
         written = self._output(replace(step, output=output))
         return Diagnosis(reason, place=place, status=step.ending.status, output=written)
 

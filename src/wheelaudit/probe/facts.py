@@ -25,6 +25,8 @@ class Reason(Enum):
     # Python code looked for a GPU library itself, and says that it found none.
     GPU_LIBRARY_ABSENT = auto()
     BUILT_FOR_NUMPY_1 = auto()
+    # It registers types or operators that the process already has, as a second build of one library does.
+    ALREADY_REGISTERED = auto()
     NO_INIT_FUNCTION = auto()
     BAD_SYNTAX = auto()
     # The code refuses in good order, as an optional part does that cannot work here, or one that was retired.

@@ -1,5 +1,6 @@
 """What installing and importing showed."""
 
+import posixpath
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.torch import TORCH
@@ -120,6 +121,8 @@ def _unloadable(judged: JudgedTrial) -> Iterator[Fault]:
     for library in judged.trial.libraries:
         failure = library_failure(library, judged)
         if failure is None or library.requested or library.path in exempt:
+            continue
+        if library.diagnosis and judged.is_another_build(posixpath.basename(library.path), library.diagnosis):
             continue
         if not failure.missing_libraries and not failure.missing_symbols and failure.cause is not Cause.NEEDS_A_GPU:
             failures[library.path] = failure

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.ownership import is_bundled
-from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.knowledge.file_names import names_a_processor, parse_library_name
 from wheelaudit.knowledge.platforms import native_binaries, platforms_of
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.linking.uses import is_for_preloading
@@ -14,12 +14,6 @@ from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Member, Package, is_library_name
 from wheelaudit.rules.engine import Fault, rule
 
-# In a path or a package's name: it is one of several builds, or says whom it serves.
-_NAMES_A_PROCESSOR = re.compile(
-    r"avx|(?<![a-z])(?:sse\d|fma|amx|zen\d|znver)|x86.?64.?v[234]|hwcaps|haswell|broadwell|skylake|icelake|cascadelake"
-    r"|alderlake|sandybridge|sapphirerapids",
-    re.IGNORECASE,
-)
 # In a symbol table: it holds code for several processors, or asks another library which one it is on.
 # Each starts with a literal and is matched against lower case, which is much faster than one IGNORECASE pattern.
 _CHOOSING_SYMBOLS = (
@@ -65,12 +59,12 @@ def cpu_baseline(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     Fix: build without `-march=native`, and choose faster code at run time. A project that means to require
     such a processor should say so in its documentation, and ignore this rule.
     """
-    if _NAMES_A_PROCESSOR.search(package.file):
+    if names_a_processor(package.file):
         return
     promised = _promised_level(package)
     refused, risky = [], []
     for binary in native_binaries(package):
-        if _level(binary) <= promised or _NAMES_A_PROCESSOR.search(binary.path):
+        if _level(binary) <= promised or names_a_processor(binary.path):
             continue
         if binary.cpu.needed > promised and binary.cpu.needed >= _AVX2_LEVEL:
             refused.append(binary)

@@ -1,14 +1,17 @@
 """What each failed step of the probe means for the package."""
 
+import re
+import signal
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
 from wheelaudit.accelerators.variants import signs
+from wheelaudit.knowledge.file_names import names_a_processor
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.run import Cause, Failure
-from wheelaudit.probe.facts import Attempt, LibraryOutcome, Loaded, Reason, Setback, Trial
+from wheelaudit.probe.facts import Attempt, Diagnosis, LibraryOutcome, Loaded, Reason, Setback, Trial
 from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.rules.wording.failures import setback_failure
 
@@ -66,6 +69,13 @@ class JudgedTrial:
     def nothing_loads(self) -> bool:
         return bool(self.target_libraries) and all(each.loaded is Loaded.FAILED for each in self.target_libraries)
 
+    def is_another_build(self, file_name: str, diagnosis: Diagnosis) -> bool:
+        """Whether it failed as one of several builds does: for another processor, or after one like it was loaded."""
+        if diagnosis.status == -signal.SIGILL:
+            return names_a_processor(file_name)
+        alike = [each for each in self.advice.package.libraries if _first_word(each.name) == _first_word(file_name)]
+        return diagnosis.reason is Reason.ALREADY_REGISTERED and len(alike) > 1
+
     @cached_property
     def _judged(self) -> list[JudgedSetback]:
         return list(self._judge_each())
@@ -90,6 +100,8 @@ class JudgedTrial:
             return Meaning.NOT_TRIED if self.advice.extra_project_for(diagnosis.name) else Meaning.UNDECLARED_PROJECT
         if diagnosis.reason in _ORDERLY and attempt in _MAY_DECLINE:
             return Meaning.NOT_TRIED
+        if attempt is Attempt.EXTENSION and self.is_another_build(setback.subject.rpartition(".")[2], diagnosis):
+            return Meaning.NOT_TRIED
         if diagnosis.reason is Reason.EXCEPTION and attempt is Attempt.EXTENSION_PACKAGE:
             return Meaning.NOT_TRIED if self._may_rename_its_modules else Meaning.OPTIONAL_PART_FAILS
         return Meaning.FAILS
@@ -111,3 +123,8 @@ class JudgedTrial:
         has_extras = len(required_projects(package, extras=True)) > len(required_projects(package))
         is_optional = diagnosis.reason in _ORDERLY or setback.is_conditional
         return Meaning.NOT_TRIED if is_optional and has_extras else Meaning.FAILS
+
+
+def _first_word(file_name: str) -> str:
+    """Equal for _C and _C_avx2.so."""
+    return re.split(r"[_.-]", file_name.lstrip("_"))[0]

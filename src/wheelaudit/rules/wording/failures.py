@@ -92,6 +92,9 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
             return Account(
                 Cause.NUMPY_ABI_MISMATCH, "a module was built against NumPy 1, and NumPy 2 is installed", fix
             )
+        case Reason.ALREADY_REGISTERED:
+            fix = "load only one of the libraries that register it, or give each a namespace of its own"
+            return Account(broken, raised or _ended(diagnosis), fix)
         case Reason.NO_INIT_FUNCTION:
             fix = "give the module the same name in its source as in its file name, and export its init function"
             return Account(broken, f"the module does not define {name}", fix)
