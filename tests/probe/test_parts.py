@@ -135,6 +135,19 @@ def test_another_build_of_an_extension_need_not_import(statement, name, fails):
     assert fails or any(f"demo.{name}" in skip.reason for skip in report.skipped)
 
 
+def test_a_cycle_of_imports_counts_in_an_offered_module_and_not_in_an_inner_extension():
+    cycle = {"demo/a.py": "from .b import y\nx = 1", "demo/b.py": "from .a import x\ny = 1"}
+    assert "break the cycle" in said(audit({**cycle, "demo/__init__.py": "__all__ = ['a']"}), "import-failed")
+    inner = library(INIT % 'if (!PyImport_ImportModule("demo.a")) return 0')
+    assert not fired(audit({**cycle, "demo/_C.so": inner}))
+
+
+def test_a_submodule_that_was_left_out_is_not_taken_for_a_cycle():
+    text = said(audit({"demo/__init__.py": "from . import core"}), "import-failed")
+    assert "demo.core is not in the package" in text
+    assert "add demo.core to the wheel" in text
+
+
 def test_numpy_is_named_where_its_c_api_hides_that_it_is_absent():
     code = """import sys
 try: import numpy

@@ -24,6 +24,7 @@ UNOPENED = re.compile(r"([^\s:'\"]*/)?([\w.+-]+): cannot open shared object file
 _LOADER_ERROR = re.compile(r"cannot open shared object|undefined symbol|version `.*' not found")
 _NO_INIT_FUNCTION = re.compile(r"does not define module export function \((.+)\)")
 _LACKING_MODULE = re.compile(r"(?:cannot import name '\w+' from|module) '([\w.]+)'")
+_LACKING_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from [\w ]*'(?P<parent>[\w.]+)'")
 _BUILT_FOR_NUMPY_1 = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.dtype size changed.*Expected 96 from C header, got 88"
 )
@@ -157,6 +158,8 @@ class Diagnoser:
             if not self._is_foreign(module):
                 return Reason.OWN_MODULE_ABSENT, module
             return (Reason.TORCH_DIFFERS if self._is_in_torch(module) else Reason.OTHER_MODULE_ABSENT), module
+        if left_out := self._left_out_submodule(error):
+            return Reason.OWN_MODULE_ABSENT, left_out
         lacking = _LACKING_MODULE.match(error.message)
         if lacking and self._is_foreign(lacking[1]):
             return (Reason.TORCH_DIFFERS if self._is_in_torch(lacking[1]) else Reason.OTHER_MODULE_DIFFERS), lacking[1]
@@ -164,6 +167,8 @@ class Diagnoser:
             return Reason.NO_INIT_FUNCTION, init[1]
         if "SyntaxError" in error.kinds:
             return Reason.BAD_SYNTAX, plan.site.shown(error.filename or "")
+        if "partially initialized module" in error.message:
+            return Reason.CIRCULAR_IMPORT, ""
         if "SystemExit" in error.kinds:
             return Reason.SYSTEM_EXIT, ""
         if library := self._absent_gpu_library(error):
@@ -171,6 +176,14 @@ class Diagnoser:
         if error.code.startswith("raise") and ("ImportError" in error.kinds or _RETIRED.search(error.message)):
             return Reason.DECLINED, ""
         return Reason.EXCEPTION, ""
+
+    def _left_out_submodule(self, error: Raised) -> str | None:
+        """For `from . import gone`, Python names no module, and even blames a circular import."""
+        if lacking := _LACKING_NAME.match(error.message):
+            module = f"{lacking['parent']}.{lacking['name']}"
+            if any(missing.module == module for missing in self._plan.source.missing_imports):
+                return module
+        return None
 
     def _absent_gpu_library(self, error: Raised) -> str | None:
         """Where the message names several majors, one that the package links comes first."""

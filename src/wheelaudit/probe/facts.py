@@ -29,6 +29,7 @@ class Reason(Enum):
     ALREADY_REGISTERED = auto()
     NO_INIT_FUNCTION = auto()
     BAD_SYNTAX = auto()
+    CIRCULAR_IMPORT = auto()
     # The code refuses in good order, as an optional part does that cannot work here, or one that was retired.
     DECLINED = auto()
     EXCEPTION = auto()

@@ -100,11 +100,16 @@ class JudgedTrial:
             return Meaning.NOT_TRIED if self.advice.extra_project_for(diagnosis.name) else Meaning.UNDECLARED_PROJECT
         if diagnosis.reason in _ORDERLY and attempt in _MAY_DECLINE:
             return Meaning.NOT_TRIED
-        if attempt is Attempt.EXTENSION and self.is_another_build(setback.subject.rpartition(".")[2], diagnosis):
+        if attempt is Attempt.EXTENSION and self._is_not_for_importing_alone(setback):
             return Meaning.NOT_TRIED
         if diagnosis.reason is Reason.EXCEPTION and attempt is Attempt.EXTENSION_PACKAGE:
             return Meaning.NOT_TRIED if self._may_rename_its_modules else Meaning.OPTIONAL_PART_FAILS
         return Meaning.FAILS
+
+    def _is_not_for_importing_alone(self, setback: Setback) -> bool:
+        """An inner module, as mypyc makes of every file, may work only in the order in which the package imports it."""
+        is_in_a_cycle = setback.diagnosis.reason is Reason.CIRCULAR_IMPORT
+        return is_in_a_cycle or self.is_another_build(setback.subject.rpartition(".")[2], setback.diagnosis)
 
     @property
     def _may_rename_its_modules(self) -> bool:

@@ -17,6 +17,7 @@ from wheelaudit.probe.facts import InstalledTorch
 
 # Well-known modules whose project has another name.
 _PROJECT_OF_MODULE = {
+    "_cffi_backend": "cffi",
     "attr": "attrs",
     "bs4": "beautifulsoup4",
     "cv2": "opencv-python",

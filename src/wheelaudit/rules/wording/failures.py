@@ -69,7 +69,8 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
     name, raised, broken = diagnosis.name, _raised(diagnosis), Cause.BROKEN_WHEEL
     match diagnosis.reason:
         case Reason.OWN_MODULE_ABSENT:
-            return Account(broken, raised, f"add {name} to the {advice.archive}; check the build's package list")
+            message = raised if name in raised else f"{name} is not in the package"
+            return Account(broken, message, f"add {name} to the {advice.archive}; check the build's package list")
         case Reason.OWN_FILE_ABSENT:
             fix = f"add the file to the {advice.archive}; check the build's list of package data"
             return Account(broken, f"it opens {name}, which is not in the package", fix)
@@ -100,6 +101,8 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
             return Account(broken, f"the module does not define {name}", fix)
         case Reason.BAD_SYNTAX:
             return Account(broken, raised, f"mend {name}, or raise Requires-Python to a version that has this syntax")
+        case Reason.CIRCULAR_IMPORT:
+            return Account(broken, raised, "break the cycle of imports, as by moving one of them into a function")
         case Reason.SHADOWED:
             return Account(broken, f"it came from {name}, not from the package", "rename the module")
         case Reason.EMPTY_FOLDER:
