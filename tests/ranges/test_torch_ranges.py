@@ -5,7 +5,7 @@ import random
 import pytest
 from helpers.compilers import dll, library
 from helpers.engines import calling, defining, links, missing, suggested, survey
-from helpers.running import blocked, cli, fired, inspect, said
+from helpers.running import blocked, cli, fired, inspect, said, validate
 from helpers.wheels import build_wheel
 
 from wheelaudit.model.ranges import Abi
@@ -160,3 +160,17 @@ def test_a_torch_symbol_that_no_release_has_is_missing(index):
     report = survey(build_wheel(".", files))
     assert missing(report) == {"2.10.0": ("c10::check(int)",)}
     assert "no release of torch" in said(report, "requirement-too-loose")
+
+
+@pytest.mark.usefixtures("no_index")
+@pytest.mark.parametrize("has_the_symbol", [True, False])
+def test_the_fix_names_the_installed_torch_only_if_the_package_links_against_it(has_the_symbol):
+    files = {
+        "torch/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/lib/libtorch_cpu.so')",
+        "torch/version.py": "__version__ = '2.13.0+cpu'",
+        "torch/lib/libtorch_cpu.so": defining(WARN if has_the_symbol else CHECK, soname="libtorch_cpu.so"),
+    }
+    build_wheel("releases", files, name="torch", version="2.13.0+cpu")
+    lazy = {"demo/__init__.py": "import torch", "demo/libx.so": calling(WARN, links=("libtorch_cpu.so",))}
+    report = validate(build_wheel(".", lazy, requires=["torch"]), find_links="releases")
+    assert ("which it imports with" in said(report, "requirement-too-loose")) is has_the_symbol

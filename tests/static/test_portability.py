@@ -251,4 +251,5 @@ def test_a_module_without_the_init_function_for_its_name():
     assert "demo/__init__.py imports it" in said(audit("_C.so", library(), "from . import _C"), "python-abi")
     assert not fired(audit("_C.abi3.so", extension(name="_D"), loader("_C.abi3.so")))
     assert not fired(audit("_C.so", library(), "try: from . import _C\nexcept ImportError: pass"))
+    assert not fired(audit("_C.so", library(), "_C = load()\ndef f(): from . import _C"))
     assert not fired(audit("_C.so", extension(), "from . import _C"))

@@ -28,11 +28,13 @@ def find_absent_inits(package: Package, tree: Tree, names: Names, graph: ImportG
     working = {_module_path(library) for library in package.libraries if library.is_extension}
     for library in package.libraries:
         module = modules.get(library.path)
-        if module is None or library.format != "elf" or _module_path(library) in working or not module.isascii():
+        if module is None or not module.isascii() or _module_path(library) in working:
+            continue
+        if library.format != "elf" or library.damage:  # its exports are unknown
             continue
         defined = next(library.symbols.exports_containing(_INIT), None)
         importer = _importer_of(module, tree, graph)
-        if importer and names.may_be_made(module):
+        if importer and (names.may_be_made(module) or names.may_be_bound(module)):
             continue
         if importer or (defined and _is_only_for_importing(library, package)):
             yield AbsentInit(library.path, _INIT + module.rpartition(".")[2], defined, importer)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from wheelaudit.source.guards import Runs
-from wheelaudit.source.imports import Import, ImportGraph, PlacedImport, Route
+from wheelaudit.source.import_statements import Import
+from wheelaudit.source.imports import ImportGraph, PlacedImport, Route
 from wheelaudit.source.names import Names
 from wheelaudit.source.tree import Tree
 

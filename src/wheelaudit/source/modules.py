@@ -11,7 +11,7 @@ from wheelaudit.source.tree import LONGEST_PATH, lineage
 
 _NOT_FOR_USERS = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks", "scripts", "setup", "conftest"}
 # A search for namespace packages sweeps these into a wheel.
-_SOURCE_TREE_FOLDERS = {"src", "build", "third_party", "thirdparty", "vendor", "external", "tools"}
+_SOURCE_TREE_FOLDERS = {"src", "build", "third_party", "thirdparty", "vendor"}
 _LICENCE_HEADER_BYTES = 1000
 _MODULE_FILE = re.compile(r"(.+?)(?:\.py|(?:\.[^/.]+)?\.(?:so|pyd))")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.package import Package
 from wheelaudit.model.skim import Skim
-from wheelaudit.source.imports import Import, parse_import
+from wheelaudit.source.import_statements import Import, parse_import
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.skim import is_cython
 from wheelaudit.source.tree import Tree, lineage
@@ -72,6 +72,14 @@ class Names:
             if namespace.is_open or name in namespace.words or (through_calls and namespace.makes_calls):
                 return True
         return False
+
+    def may_be_bound(self, module: str) -> bool:
+        """Whether its package gives the name to something else, such as the library loaded by its path."""
+        parent, _, name = module.rpartition(".")
+        if parent not in self._tree.sources:
+            return False
+        namespace = self._namespace(parent)
+        return namespace.is_open or name in namespace.words
 
     def may_be_made(self, module: str) -> bool:
         """Whether code of the package may provide the module at run time."""

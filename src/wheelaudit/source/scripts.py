@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelaudit.model.package import SHIPPED_SCRIPT, Package
 from wheelaudit.source.guards import Runs
-from wheelaudit.source.imports import parse_import
+from wheelaudit.source.import_statements import parse_import
 from wheelaudit.source.missing_modules import ModuleFinder
 from wheelaudit.source.reader import Code, Reader
 

@@ -4,7 +4,7 @@ import ast
 import re
 from functools import partial
 
-from wheelaudit.source.imports import parse_import
+from wheelaudit.source.import_statements import parse_import
 from wheelaudit.source.reader import Code, Reader
 from wheelaudit.source.tree import Tree
 
