@@ -104,6 +104,11 @@ class Binary:
         return self.has_extension_suffix
 
     @property
+    def module_path(self) -> str:
+        """Its path without any suffix, which is equal for the builds of one module."""
+        return self.path.removesuffix(self.name) + self.name.partition(".")[0]
+
+    @property
     def has_extension_suffix(self) -> bool:
         return self.kind == "library" and bool(_EXTENSION_SUFFIX.search(self.name))
 

@@ -61,9 +61,15 @@ class Loads:
         return bool(diagnosis.needs) or "undefined symbol" in diagnosis.error_text
 
     def _fails_in_own_library(self, step: Step) -> bool:
-        own_loads = [load for load in self._transcript.loads if os.path.realpath(load.subject) in self._plan.shipped]
-        raised_there = {error.message for load in own_loads for error in load.errors}
-        return any(error.message in raised_there for error in step.errors)
+        return any(error.message in self._raised_by_own_libraries for error in step.errors)
+
+    @cached_property
+    def _raised_by_own_libraries(self) -> set[str]:
+        messages: set[str] = set()
+        for load in self._transcript.loads:
+            if load.errors and os.path.realpath(load.subject) in self._plan.shipped:
+                messages.update(error.message for error in load.errors)
+        return messages
 
     def _failed_every_try(self, path: str) -> bool:
         return self._second_tries.get(path, self._first_tries[path]).failed

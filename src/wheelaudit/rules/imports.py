@@ -1,6 +1,5 @@
 """What installing and importing showed."""
 
-import posixpath
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.torch import TORCH
@@ -116,13 +115,16 @@ def _unjudged_libraries(judged: JudgedTrial) -> Iterator[Absent]:
 def _unloadable(judged: JudgedTrial) -> Iterator[Fault]:
     """Plain libraries that fail on demand for another reason than a missing library or symbol."""
     package = judged.advice.package
-    exempt = {each.path for each in package.libraries if each.is_extension or is_for_preloading(each, package)}
+    binaries = {binary.path: binary for binary in package.libraries}
     failures = {}
     for library in judged.trial.libraries:
         failure = library_failure(library, judged)
-        if failure is None or library.requested or library.path in exempt:
+        if failure is None or library.requested:
             continue
-        if library.diagnosis and judged.is_another_build(posixpath.basename(library.path), library.diagnosis):
+        binary = binaries[library.path]
+        if binary.is_extension or is_for_preloading(binary, package):
+            continue
+        if library.diagnosis and judged.is_another_build(binary.name, library.diagnosis):
             continue
         if not failure.missing_libraries and not failure.missing_symbols and failure.cause is not Cause.NEEDS_A_GPU:
             failures[library.path] = failure

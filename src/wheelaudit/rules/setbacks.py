@@ -73,8 +73,10 @@ class JudgedTrial:
         """Whether it failed as one of several builds does: for another processor, or after one like it was loaded."""
         if diagnosis.status == -signal.SIGILL:
             return names_a_processor(file_name)
+        if diagnosis.reason is not Reason.ALREADY_REGISTERED:
+            return False
         alike = [each for each in self.advice.package.libraries if _first_word(each.name) == _first_word(file_name)]
-        return diagnosis.reason is Reason.ALREADY_REGISTERED and len(alike) > 1
+        return len(alike) > 1
 
     @cached_property
     def _judged(self) -> list[JudgedSetback]:

@@ -1,6 +1,5 @@
 """The checks behind `python-abi`: will each Python that the tags admit find each extension module?"""
 
-import posixpath
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -72,11 +71,10 @@ def suffix_faults(package: Package) -> Iterator[Fault]:
 
 
 def _builds_by_module(package: Package) -> list[list[Build]]:
-    modules: dict[tuple[str, str], list[Build]] = {}
+    modules: dict[str, list[Build]] = {}
     for binary in native_binaries(package):
         if binary.is_extension or binary.has_extension_suffix:
-            module = (posixpath.dirname(binary.path), binary.name.partition(".")[0])
-            modules.setdefault(module, []).append(_read_build(binary))
+            modules.setdefault(binary.module_path, []).append(_read_build(binary))
     return list(modules.values())
 
 

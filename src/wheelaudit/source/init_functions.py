@@ -1,6 +1,5 @@
 """Libraries that are named like an extension module, and that Python cannot import as one."""
 
-import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,10 +24,10 @@ class AbsentInit(NamedTuple):
 
 def find_absent_inits(package: Package, tree: Tree, names: Names, graph: ImportGraph) -> Iterator[AbsentInit]:
     modules = {path: module for module, path in tree.compiled.items() if module not in tree.packages}
-    working = {_module_path(library) for library in package.libraries if library.is_extension}
+    working = {library.module_path for library in package.libraries if library.is_extension}
     for library in package.libraries:
         module = modules.get(library.path)
-        if module is None or not module.isascii() or _module_path(library) in working:
+        if module is None or not module.isascii() or library.module_path in working:
             continue
         if library.format != "elf" or library.damage:  # its exports are unknown
             continue
@@ -38,11 +37,6 @@ def find_absent_inits(package: Package, tree: Tree, names: Names, graph: ImportG
             continue
         if importer or (defined and _is_only_for_importing(library, package)):
             yield AbsentInit(library.path, _INIT + module.rpartition(".")[2], defined, importer)
-
-
-def _module_path(library: Binary) -> str:
-    """Equal for the builds of one module."""
-    return posixpath.join(posixpath.dirname(library.path), library.name.partition(".")[0])
 
 
 def _importer_of(module: str, tree: Tree, graph: ImportGraph) -> str | None:

@@ -11,7 +11,6 @@ from wheelaudit.source.reader import Code
 
 _LAZY_LOADERS = ("LazyModule(", "lazy.attach(", "lazy_loader.attach(")
 _QUOTED_NAME = re.compile(r"""["']\.?([A-Za-z_][\w.]{0,200})["']""")
-_WORD = re.compile(r"\w+")
 _IMPORT_CALL = re.compile(r"import_module\(")
 _MOST_LISTS = 20
 _MEMBERSHIP_TEST = re.compile(r"(?:el)?if (?P<name>\w+) in (?P<list>\w+):")
@@ -69,7 +68,6 @@ def _listed_in(variable: str, outline: Outline, *, is_lazy: bool) -> Iterator[Of
             continue
         texts = [str(item.value) for item in value.elts if isinstance(item, ast.Constant)]
         names = [text for text in texts if text.isidentifier() and not text.startswith("__")]
-        spelled = set(_WORD.findall(outline.code))
-        unspelled = tuple(name for name in names if name not in spelled)
-        lists_only_modules = is_lazy or (spelled.isdisjoint(names) and "import *" not in outline.code)
+        unspelled = tuple(name for name in names if name not in outline.words)
+        lists_only_modules = is_lazy or (outline.words.isdisjoint(names) and "import *" not in outline.code)
         yield Offer(unspelled, outline.line_of(statement.start), lists_only_modules, is_lazy)

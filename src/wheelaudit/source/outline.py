@@ -96,6 +96,11 @@ class Outline:
                 raise NotPython
         return statements
 
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Those outside strings and comments."""
+        return frozenset(re.findall(r"\w+", self.code))
+
     def statement_at(self, offset: int) -> Statement:
         index = bisect.bisect_right(self.statements, offset, key=lambda statement: statement.start)
         return self.statements[max(0, index - 1)]
