@@ -41,7 +41,8 @@ def test_a_real_setuptools_build_is_deterministic_with_source_date_epoch(monkeyp
         "from setuptools import *\nsetup(name='a', version='1', ext_modules=[Extension('a', ['a.c'])])"
     )
     command = f"rm -rf build && {sys.executable} -m build --wheel --no-isolation --outdir {{output}}"
-    assert graded("--", command)[0] == "archive"
+    # A zip keeps times to two seconds, and two quick builds can fall within them.
+    assert graded("--", f"sleep 2 && {command}")[0] == "archive"
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
     assert graded("--", command) == ("identical", [])
 
