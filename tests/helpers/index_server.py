@@ -20,6 +20,7 @@ class Index(ThreadingHTTPServer):
         self.uploaded, self.requires_python, self.page = {}, {}, None
         # So many answers with a file's bytes break off half way.
         self.breaks = 0
+        self.asked = []
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/simple"
 
@@ -33,6 +34,7 @@ class Index(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index = self.server
+        index.asked.append(self.path)
         if index.stalls:
             return index.closing.wait(60)
         if index.failures:

@@ -87,7 +87,7 @@ def test_the_subpackage_that_a_project_is_named_after_is_imported():
     assert "import acme.codec failed" in said(
         validate(build_wheel(".", files, name="acme_codec_cu12")), "import-failed"
     )
-    assert with_init("", {"demo/codec/__init__.py": "1 / 0"}).verdict == "pass"
+    assert with_init("", {"demo/codec/__init__.py": "1 / 0"}).run.modules == ("demo",)
 
 
 @pytest.mark.parametrize("code", ["from acme import base", "import acme.base"])
@@ -104,18 +104,18 @@ def test_a_neighbour_in_a_namespace_is_a_requirement_that_an_extra_can_bring(cod
 def test_an_extra_that_brings_torch_through_another_project():
     extra = {"requires": ["torchmetrics; extra == 'full'"], "metadata": "Provides-Extra: full\n"}
     report = validate(build_wheel(".", {"demo/__init__.py": "import torch"}, **extra))
-    assert "only an extra brings torch:" in said(report, "import-failed")
+    assert "or --extras if one brings it" in said(report, "import-failed")
 
 
 def test_a_package_that_is_left_over_from_the_source_tree_is_not_imported():
     report = validate(build_wheel(".", {"native_src/src/native/__init__.py": "from ._C import *"}))
-    assert (report.verdict, report.level, fired(report)) == ("pass", "imported", {"module-missing"})
+    assert (report.verdict, report.level, fired(report)) == ("pass", "imported", set())
 
 
 def test_a_side_module_may_want_an_optional_project_but_may_not_be_broken():
     assert fired(report := with_init("", {"tool/__init__.py": "import click"})) == {"dependency-undeclared"}
     assert report.verdict == "pass"
-    assert "SyntaxError" in said(with_init("", {"tool/__init__.py": "def"}), "import-failed")
+    assert "SyntaxError" in said(with_init("", {"tool/__init__.py": "def"}), "module-broken")
 
 
 def test_nothing_to_import_is_no_pass():

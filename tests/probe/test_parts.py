@@ -32,15 +32,6 @@ def script(code, requires=(), target="demo.cli:main"):
     return audit(files, requires, "Provides-Extra: cli\n")
 
 
-def test_of_very_many_offered_modules_the_outermost_are_tried():
-    inner = [f"models.m{number}" for number in range(100)]
-    files = {f"demo/{name.replace('.', '/')}.py": "" for name in inner}
-    files["demo/__init__.py"] = f"__all__ = {[*inner, 'zoo']}"
-    report = audit({**files, "demo/zoo.py": "1 / 0"})
-    assert "import demo.zoo failed" in said(report, "import-failed")
-    assert any("37 more modules" in skip.reason and not skip.blocking for skip in report.skipped)
-
-
 def test_a_function_that_is_defined_only_with_an_extra():
     extra = ["click; extra == 'cli'"]
     assert not fired(script("HAS_CLICK = False\nif HAS_CLICK:\n    def main(): pass", extra))
@@ -67,18 +58,6 @@ def test_a_script_that_needs_an_extra_is_listed_as_not_checked():
     assert any("for want of an extra or a GPU: demo" in skip.reason for skip in report.skipped)
 
 
-def test_the_modules_that_all_offers():
-    def offering(code, requires=()):
-        files = {"demo/__init__.py": "__all__ = ['export', 'VALUE']\nVALUE = 1", "demo/export.py": code}
-        return audit(files, requires, "Provides-Extra: x\n")
-
-    assert fired(report := offering("import helper"), "warning") == {"dependency-undeclared"}
-    assert "add helper to the requirements" in said(report, "dependency-undeclared")
-    assert offering("import helper", ["helper; extra == 'x'"]).findings == ()
-    assert offering("raise ImportError('only on Windows')").findings == ()
-    assert "import demo.export failed" in said(offering("undefined_name"), "import-failed")
-
-
 def test_a_lazy_extension_is_really_imported():
     def lazy(statement, around=""):
         return audit({"demo/sub/__init__.py": around, "demo/sub/_C.so": library(INIT % statement)})
@@ -93,11 +72,11 @@ def test_a_lazy_extension_is_really_imported():
 
 
 def test_an_exception_around_an_extension_is_a_warning_and_one_in_it_an_error():
-    def around(code, statement="", pth=None):
-        return audit({"demo/sub/__init__.py": code, "demo/sub/_C.so": library(INIT % statement), "demo.pth": pth})
+    def around(code, statement=""):
+        files = {"demo/_sub/__init__.py": code, "demo/_sub/_C.so": library(INIT % statement)}
+        return audit({**files, "demo/a.py": "", "demo/b.py": ""})
 
-    assert severities(around("raise KeyError('registered twice')"), "import-failed") == ["warning"]
-    assert not fired(around("raise KeyError('registered twice')", pth="import sys"))
+    assert severities(around("raise KeyError('registered twice')"), "module-broken") == ["warning"]
     assert severities(around("from . import _C", "return 0"), "import-failed") == ["error"]
 
 
@@ -106,40 +85,47 @@ def test_an_extension_of_a_vendored_project_is_loaded_and_not_imported():
     assert not fired(audit({f"{vendored}/__init__.py": "import helper", f"{vendored}/_C.so": extension()}))
 
 
-def test_a_part_that_finds_no_gpu_library_or_was_retired_is_not_checked():
-    no_library = "raise RuntimeError('Failure finding libcublasLt.so.12: No such file')"
-    for code in (no_library, "raise RuntimeError('demo.part was removed in 1.0')"):
-        report = audit({"demo/__init__.py": "__all__ = ['part']", "demo/part.py": code})
-        assert (report.verdict, report.findings) == ("pass", ())
-        assert any("demo.part" in skip.reason for skip in report.skipped)
-    assert fired(audit({"demo/__init__.py": "__all__ = ['part']", "demo/part.py": "raise RuntimeError('no')"}))
-    assert "add nvidia-cublas-cu12" in said(audit({"demo/__init__.py": no_library}), "import-failed")
-
-
-REGISTERS_AGAIN = 'fputs("Only a single TORCH_LIBRARY can be used", stderr); __builtin_abort()'
+def test_a_part_that_looked_for_a_gpu_library_is_not_checked_and_one_that_only_says_so_is_broken():
+    says_so = "raise RuntimeError('Failure finding libcublasLt.so.77: No such file')"
+    looks = "import ctypes\n" + swallowing("ctypes.CDLL('libcublasLt.so.77')") + says_so
+    report = audit({"demo/part.py": looks})
+    assert (report.verdict, report.findings) == ("pass", ())
+    assert any("for want of a library: demo.part" in skip.reason for skip in report.skipped)
+    assert fired(audit({"demo/part.py": says_so})) == {"module-broken"}
+    assert "add nvidia-cublas-cu12" in said(audit({"demo/__init__.py": says_so.replace("77", "12")}), "import-failed")
 
 
 @pytest.mark.parametrize(
-    ("statement", "name", "fails"),
+    ("statement", "offered", "expected"),
     [
-        (REGISTERS_AGAIN, "_C_generic", False),
-        (REGISTERS_AGAIN, "_attention", True),
-        ("__builtin_trap()", "_C_avx512", False),
-        ("__builtin_trap()", "_C_generic", True),
+        ("if (claim()) __builtin_abort()", "", []),
+        ("if (claim()) __builtin_abort()", "__all__ = ['_D']\ndef fast(): from . import _D", ["error"]),
+        ('claim(); fputs("Only a single TORCH_LIBRARY can be used", stderr); __builtin_abort()', "", ["error"]),
+        ("claim(); __builtin_trap()", "", ["warning"]),
     ],
 )
-def test_another_build_of_an_extension_need_not_import(statement, name, fails):
-    other = library("#include <stdio.h>\n" + INIT.replace("_C", name) % statement)
-    report = audit({"demo/__init__.py": "from . import _C", "demo/_C.so": extension(), f"demo/{name}.so": other})
-    assert fired(report) == ({"import-failed"} if fails else set())
-    assert fails or any(f"demo.{name}" in skip.reason for skip in report.skipped)
+def test_an_extension_that_clashes_with_another_and_imports_alone_is_a_second_build(statement, offered, expected):
+    registry = library("static int taken; int claim(void) { return taken++; }", soname="libregistry.so")
+
+    def build(name, statement):
+        source = "#include <stdio.h>\nint claim(void);" + INIT.replace("_C", name) % statement
+        return library(source, links=(registry,), rpath="$ORIGIN")
+
+    files = {"demo/_C.so": build("_C", "claim()"), "demo/_D.so": build("_D", statement)}
+    report = audit({"demo/__init__.py": f"from . import _C\n{offered}", "demo/libregistry.so": registry, **files})
+    assert [str(finding.severity) for finding in report.findings if finding.severity != "note"] == expected
+    assert expected or any("clashing with a library that the import loads: demo._D" in s.reason for s in report.skipped)
 
 
-def test_a_cycle_of_imports_counts_in_an_offered_module_and_not_in_an_inner_extension():
-    cycle = {"demo/a.py": "from .b import y\nx = 1", "demo/b.py": "from .a import x\ny = 1"}
-    assert "break the cycle" in said(audit({**cycle, "demo/__init__.py": "__all__ = ['a']"}), "import-failed")
-    inner = library(INIT % 'if (!PyImport_ImportModule("demo.a")) return 0')
-    assert not fired(audit({**cycle, "demo/_C.so": inner}))
+def test_a_cycle_of_imports_is_an_error_in_an_offered_module_and_a_warning_in_an_inner_extension():
+    files = {"demo/_a.py": "from ._b import y\nx = 1", "demo/_b.py": "from ._a import x\ny = 1"}
+    files |= {f"demo/{name}.py": "" for name in "cde"}
+    assert "break the cycle" in said(
+        report := audit({**files, "demo/__init__.py": "__all__ = ['_a']"}), "module-broken"
+    )
+    assert report.verdict == "fail"
+    inner = library(INIT % 'if (!PyImport_ImportModule("demo._a")) return 0')
+    assert audit({**files, "demo/_C.so": inner}).verdict == "pass"
 
 
 def test_a_submodule_that_was_left_out_is_not_taken_for_a_cycle():

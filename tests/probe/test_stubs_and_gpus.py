@@ -13,7 +13,7 @@ from helpers.wheels import build_wheel, loader
 
 from wheelaudit.accelerators.amd import devices_in
 from wheelaudit.model.run import Stub
-from wheelaudit.probe.script import unpack_version
+from wheelaudit.probe.child.versions import unpack_version
 from wheelaudit.probe.stub_elf import StubSymbol, stub_library
 
 pytestmark = pytest.mark.usefixtures("no_index")

@@ -18,7 +18,7 @@ ASKED = [(rule, key) for rule in all_rules().values() for key in rule.asked_by]
 # The options that steer an audit. Every other one asks for a check, and must be named by a rule.
 STEERING = {
     *("static", "allow-missing-baseline", "pre", "baseline", "timeout", "require", "fail-on", "ignore", "only-new"),
-    *("external-libraries", "knowledge", "select"),
+    *("external-libraries", "knowledge", "select", "optional-modules"),
 }
 STEERING_GROUPS = {SPECS[key].group for key in ("python", "format", "backend")}
 

@@ -62,7 +62,8 @@ def test_python_abi(tag, suffixes, fires):
 
 
 def test_a_library_that_is_loaded_by_path_may_have_any_suffix():
-    files = {"demo/_C.cpython-310-x86_64-linux-gnu.so": library(), "demo/__init__.py": loader("_C.so")}
+    name = "_C.cpython-310-x86_64-linux-gnu.so"
+    files = {f"demo/{name}": library(), "demo/__init__.py": loader(name)}
     assert not fired(inspect(build_wheel(".", files, tag=f"cp310-abi3-{PLATFORM}")))
 
 

@@ -1,14 +1,8 @@
 """The package's code against the oldest Python that it admits."""
 
-import ast
-import sysconfig
-from pathlib import Path
-
 import pytest
 from helpers.running import cli, fired, inspect, said
 from helpers.wheels import build_wheel
-
-from wheelaudit.source.outline import Outline
 
 INIT = "demo/__init__.py"
 
@@ -92,15 +86,6 @@ def test_reach_decides_the_severity():
     assert not fired(audit({INIT: "import sys\nif sys.version_info >= (3, 12):\n    from . import new", **new}, 10))
 
 
-@pytest.mark.parametrize("module", ["argparse", "dataclasses", "typing", "zipimport"])
-def test_the_outline_agrees_with_pythons_parser(module):
-    data = Path(sysconfig.get_path("stdlib"), f"{module}.py").read_bytes()
-    outline = Outline(data)
-    ours = [outline.line_of(found.start) for found in outline.statements if found.keyword in ("return", "def")]
-    kinds = (ast.Return, ast.FunctionDef, ast.AsyncFunctionDef)
-    assert ours == sorted(node.lineno for node in ast.walk(ast.parse(data)) if isinstance(node, kinds))
-
-
 def test_hostile_python_gives_no_traceback_and_no_warning():
     lead = "import demo.gone\nx: int | None = Path(__file__).parent / '\\d'\n"
     samples = [
@@ -120,4 +105,4 @@ def test_hostile_python_gives_no_traceback_and_no_warning():
     done = cli("check", "--static", "--format", "json", wheel, env={"PYTHONWARNINGS": "default"})
     assert done.returncode == 0
     assert "Warning" not in done.stderr
-    assert "too much Python to read in demo/huge.py" in done.stdout
+    assert "demo/huge.py was not read: it is too large" in done.stdout

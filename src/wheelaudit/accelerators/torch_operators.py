@@ -1,8 +1,10 @@
 """How torch names operators and their kernels."""
 
 import re
+from collections.abc import Sequence
 
 from wheelaudit.accelerators.torch import DISPATCH_KEYS
+from wheelaudit.support.text import count
 
 # A kernel under one of these keys serves every device.
 ANY_DEVICE_KEYS = (
@@ -39,3 +41,22 @@ def serves(keys: tuple[str, ...], device_key: str) -> bool:
 
 def without_overload(operator: str) -> str:
     return operator.partition(".")[0]
+
+
+def refusal_of(
+    signature: Sequence[tuple[str, bool, bool]], positional: int, keywords: Sequence[str], has_more: bool
+) -> str | None:
+    """Why an overload does not take a call. `has_more` says that the call also unpacks arguments.
+
+    Each parameter is its name, whether it has a default, and whether it is keyword-only.
+    """
+    by_position = [name for name, _, is_keyword_only in signature if not is_keyword_only]
+    if positional > len(by_position):
+        return f"with {count(positional, 'positional argument')}, and it takes {len(by_position)}"
+    unfilled = [name for name, _, _ in signature if name not in by_position[:positional]]
+    if unknown := [name for name in keywords if name not in unfilled]:
+        return f"with the argument {unknown[0]}, which it does not take there"
+    lacking = [
+        name for name, has_default, _ in signature if name in unfilled and not has_default and name not in keywords
+    ]
+    return f"without the argument {lacking[0]}" if lacking and not has_more else None

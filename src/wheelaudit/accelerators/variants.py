@@ -1,6 +1,5 @@
 """The back ends and toolkits that a package shows, beside the variant that it claims."""
 
-import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,21 +7,17 @@ from typing import NamedTuple
 from wheelaudit.accelerators.claims import claims_of, parse_variant, stamped_toolkit, variant_in_label, variant_in_name
 from wheelaudit.accelerators.ownership import gpu_library_in, is_bundled
 from wheelaudit.accelerators.vendors import VENDORS, vendor_of_target
+from wheelaudit.knowledge.roles import is_product
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.gpu import Backend, Claim, Opened, Variant, Variants
-from wheelaudit.model.package import LOADING_CALLS, Package
+from wheelaudit.model.package import Package, is_library_name
 from wheelaudit.support.units import major, version_key
 
 __all__ = [
     "Basis", "Sign", "assess", "parse_variant", "signs", "stamped_toolkit", "toolkits_of", "variant_in_label",
     "variant_in_name",
 ]  # fmt: skip
-
-# A string that is a library's file name or path, and nothing else.
-_QUOTED_LIBRARY = re.compile(r"""["'/\\]([\w+-]{1,64}\.(?:so(?:\.\d+)*|dll))["']""")
-_FOUND_BY_STEM = re.compile(r"""find_library\(\s*["']([\w+-]+)["']""")
-_TESTS = re.compile(r"(?:^|/)(?:tests?|testing|examples?)/")
 
 
 class Basis(Enum):
@@ -172,10 +167,8 @@ def _links_a_framework(package: Package, knowledge: Knowledge) -> bool:
 
 def _named_in_python(package: Package) -> Iterator[tuple[str, list[str]]]:
     is_windows = package.tags.platform.startswith("win")
-    for path in sorted(package.texts):
-        text = package.texts[path]
-        if path.endswith(".py") and not _TESTS.search(path) and any(call in text for call in LOADING_CALLS):
-            by_stem = [f"lib{stem}.so" for stem in _FOUND_BY_STEM.findall(text)]
-            names = [*_QUOTED_LIBRARY.findall(text), *by_stem]
+    for path, strings in sorted(package.loaders.items()):
+        if is_product(path, package.name):
+            names = [string.text.rstrip(".") for string in strings if is_library_name(string.text.rstrip("."))]
             # A module names the library for each system. This package's comes first.
             yield path, sorted(names, key=lambda name: name.endswith(".dll") != is_windows)

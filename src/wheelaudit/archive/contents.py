@@ -13,9 +13,9 @@ from typing import NamedTuple
 from wheelaudit.binary.reader import may_be_binary, read_binary
 from wheelaudit.binary.source import Source
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.package import LOADING_CALLS, SHIPPED_SCRIPT, Member, Package, SecondLook
+from wheelaudit.model.package import SHIPPED_SCRIPT, Member, Package, SecondLook
 from wheelaudit.model.skim import Skim
-from wheelaudit.source.skim import LARGEST_SOURCE, NATIVE_HEADERS, NATIVE_SOURCES, PythonSkimmer, is_cython, skim_native
+from wheelaudit.python.skim import LARGEST_SOURCE, NATIVE_HEADERS, NATIVE_SOURCES, PythonSkimmer, is_cython, skim_native
 from wheelaudit.support import limits
 
 _METADATA = re.compile(r"(?:.*/)?[^/]+\.dist-info/(?:METADATA|WHEEL|RECORD|variant\.json)")
@@ -27,7 +27,6 @@ _ALWAYS_KEPT = (
     _SITE_PACKAGES + r"[^/]+\.pth\Z",
     SHIPPED_SCRIPT.pattern + r"\Z",
 )
-_LOADS_LIBRARIES = tuple(call.encode() for call in LOADING_CALLS)
 _LARGEST_KEPT = 1 << 20
 _MOST_HELD = 128 << 20
 _MOST_SKIMMED = 256 << 20
@@ -90,9 +89,9 @@ class _Examiner:
 
     def _python(self, path: str, data: bytes) -> Contents:
         skim = self._skimmer.skim(data)
-        self._hold(sum(map(len, skim.imports)))
-        loads_libraries = len(data) <= _LARGEST_KEPT and any(call in data for call in _LOADS_LIBRARIES)
-        if loads_libraries or self._is_kept(path, len(data)):
+        strings = (string.text for string in skim.loader_strings or ())
+        self._hold(sum(map(len, (*skim.imports, *skim.inner_imports, *strings))))
+        if self._is_kept(path, len(data)):
             return Contents(text=self._text(data), skim=skim)
         return Contents(skim=skim)
 

@@ -13,7 +13,7 @@ from wheelaudit.binary.source import FileSource, Source
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.metadata import parse_wheel_name
 from wheelaudit.model.package import Package
-from wheelaudit.source.oldest_python import oldest_tagged
+from wheelaudit.python.oldest_python import oldest_tagged
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
 

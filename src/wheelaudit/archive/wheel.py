@@ -36,6 +36,7 @@ def with_metadata(package: Package, *, trust_name: bool) -> Package:
     """Add what METADATA says. Its name and version stand only with `trust_name`, or to mend spelling."""
     metadata = read_core_metadata(package.texts.get(f"{package.dist_info}/METADATA", ""))
     package = replace(package, requirements=metadata.requirements, requires_python=metadata.requires_python)
+    package = replace(package, extras=metadata.extras, import_names=metadata.import_names)
     same_name = canonicalize_name(metadata.name) == canonicalize_name(package.name)
     if metadata.name and (trust_name or same_name):
         package = replace(package, name=metadata.name)

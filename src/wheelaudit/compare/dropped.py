@@ -8,20 +8,17 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from wheelaudit.compare.diff import stable_name
+from wheelaudit.knowledge.roles import is_product
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison
 
 _BINARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$")
-_TEST_BINARY = re.compile(r"/(?:lib)?test_[^/]*$|(?:_test|Test)s?(?:\.[^/]*)?$")
 _CODE = (".py", ".pyi", ".pyc")
 # Code, what it was compiled from, and files for people or tools.
 _NOT_DATA = re.compile(r"\.(?:py[icx]?|px[di]|[ch](?:pp)?|cc|md|rst|typed|in|ipynb)$|/(?:\.|[A-Z]+\b|CMakeLists)[^/]*$")
 _FEWEST_DATA_FILES = 2
-# What users do not run or import: tests, examples, metadata, the inner layout of headers, and others' code.
-_NOT_THE_PRODUCT = re.compile(
-    r"(?:^|/)(?:tests?|testing|test_\w+|\w+_tests?|docs?|examples?|samples?|bench|benchmarks?|__pycache__"
-    r"|include/[^/]+/[^/]+|_?vendor(?:ed)?|third_?party|[^/]*\.(?:dist-info|egg-info|libs|dylibs))/"
-)
+# Metadata, the inner layout of headers, and the libraries that a repair tool carried along.
+_BY_PRODUCTS = re.compile(r"(?:^|/)(?:__pycache__|include/[^/]+/[^/]+|[^/]*\.(?:dist-info|egg-info|libs|dylibs))/")
 
 
 class Kind(Enum):
@@ -58,7 +55,7 @@ def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison
     parts += _emptied_of_data(old, new, lost, present)
     added_stems = {_stem(binary.path) for binary in new.binaries if binary.path in added}
     for path in _own_binaries(old, lost):
-        if not _is_the_product(path) or _TEST_BINARY.search(path) or path.startswith(dropped_folders):
+        if not _is_the_product(path) or path.startswith(dropped_folders):
             continue
         if _as_module(path) not in present and not _has_a_successor(path, added_stems):
             parts.append(Dropped(path, Kind.BINARY, 1))
@@ -85,7 +82,7 @@ def _data_by_folder(package: PackageReport) -> dict[str, list[str]]:
 
 
 def _is_the_product(path: str) -> bool:
-    return _NOT_THE_PRODUCT.search(path) is None
+    return is_product(path) and not _BY_PRODUCTS.search(path)
 
 
 def _is_mostly_lost(files: list[str], lost: set[str]) -> bool:

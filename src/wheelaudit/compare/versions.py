@@ -19,6 +19,8 @@ def contradicts(attribute: str, version: str) -> bool:
     words = attribute.split()
     said = _parsed(words[0]) if words else None  # "2.9.9 (dt dec pq3 ext)"
     meant = _parsed(version)
+    if not any(character.isdigit() for character in attribute):  # the fallback where a generated file is absent
+        return True
     if said is None or meant is None or said == meant:
         return False
     if _count_in_different_ways(said, meant):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from wheelaudit.config import globs, values
 from wheelaudit.config.values import Growth, Ignore, one_of
-from wheelaudit.model.findings import Level, Severity
+from wheelaudit.model.findings import Level
 from wheelaudit.model.gpu import Variant
 
 TARGET, LIMITS, ENVIRONMENT, IMPORT, POLICY, OUTPUT, BUILD = (
@@ -72,6 +72,9 @@ class Options:
 
     with_: tuple[str, ...] = _option(
         ENVIRONMENT, values.requirement, "REQ", "also install this beside the package, such as torch==2.14.1", ())
+    extras: tuple[str, ...] = _option(
+        ENVIRONMENT, values.extras, "LIST",
+        "also install these extras of the package, or all, so that the modules which need them are tried", ())
     python: str | None = _option(
         ENVIRONMENT, values.text, "P",
         "the Python to test with: a path, a command or a version (default: one that fits the wheel's tag)")
@@ -97,6 +100,8 @@ class Options:
 
     import_: tuple[str, ...] = _option(
         IMPORT, values.module, "MODULE", "a module that must import (default: the package's top-level ones)", ())
+    optional_modules: tuple[str, ...] = _option(
+        IMPORT, values.module_globs, "GLOB", "modules that need not import, such as pkg.experimental.*", ())
     op: tuple[str, ...] = _option(
         IMPORT, values.operator, "NS::NAME",
         "a torch operator that must be registered; with @CUDA it must have a CUDA kernel, and with @target one for "
@@ -105,15 +110,16 @@ class Options:
     smoke: tuple[Path, ...] = _option(
         IMPORT, values.path, "SCRIPT", "a Python script that must succeed with the package installed", ())
     timeout: float = _option(
-        IMPORT, values.seconds, "SECONDS", "how long each import or smoke script may take (default: 180)", 180.0)
+        IMPORT, values.seconds, "SECONDS",
+        "how long each import or smoke script may take (default: 180); all modules together get five times that", 180.0)
 
     require: Level | None = _option(
         POLICY, one_of(*Level), "LEVEL",
         "how far the audit must get: static, stubbed (imported with stand-ins for the GPU driver), imported or gpu "
         "(default: stubbed; static with --static)")
-    fail_on: Severity = _option(
-        POLICY, one_of(Severity.ERROR, Severity.WARNING), "SEVERITY",
-        "the mildest finding that fails a package: error (default) or warning", Severity.ERROR)
+    fail_on: tuple[str, ...] = _option(
+        POLICY, values.words, "WHAT",
+        "what fails a package: error (default), warning, or a rule whose warnings do, such as module-broken", ())
     ignore: tuple[Ignore, ...] = _option(
         POLICY, values.ignores, "RULE", "drop a rule's findings; RULE:GLOB drops them for some files", ())
     only_new: bool = _switch(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelaudit.accelerators.variants import parse_variant
@@ -159,6 +160,29 @@ def module(value: object) -> str:
     if not all(part.isidentifier() for part in text(value).split(".")):
         raise ValueError(f"{value!r} is not a module name")
     return text(value)
+
+
+def words(value: object) -> list[str]:
+    """With commas or spaces between them."""
+    return text(value).lower().replace(",", " ").split()
+
+
+def extras(value: object) -> list[str]:
+    names = words(text(value).strip("[]"))
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9][\w.-]*", name):
+            raise ValueError(f"{name!r} is not the name of an extra")
+    return [canonicalize_name(name) for name in names]
+
+
+def module_globs(value: object) -> list[str]:
+    import bracex
+
+    globs = [glob for item in bracex.expand(text(value)) for glob in item.replace(",", " ").split()]
+    for glob in globs:
+        if not re.fullmatch(r"[\w.*?\[\]!]+", glob) or glob.endswith(".py"):
+            raise ValueError(f"{glob!r} is not a pattern for the names of modules, such as pkg.experimental.*")
+    return globs
 
 
 def operator(value: object) -> str:

@@ -18,6 +18,18 @@ class Distribution:
     files: dict[str, str]
     size: int
 
+    def top_modules(self) -> list[str]:
+        """Its outermost packages and modules. A namespace runs no code, and is not one."""
+        modules = set()
+        for path in self.files:
+            folder, _, file = path.rpartition("site-packages/")[2].rpartition("/")
+            if file == "__init__.py":
+                modules.add(folder.replace("/", "."))
+            elif not folder and file.endswith((".py", ".so")) and not (file.startswith("lib") and file.endswith(".so")):
+                modules.add(file.partition(".")[0])
+        named = {name for name in modules if all(part.isidentifier() for part in name.split("."))}
+        return sorted(name for name in named if name.rpartition(".")[0] not in named)
+
 
 def installed_distributions(site: Site) -> list[Distribution]:
     """By name. Of two with one name, conda's record wins, and then the one that Python would find first."""

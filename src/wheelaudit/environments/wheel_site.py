@@ -118,6 +118,8 @@ def _with_torch(environment: Environment, torch: TorchChoice, root: Path, summar
 def _added(package: Package, options: Options, resolver: Resolver) -> list[str]:
     """The requirements that are not the wheel's own."""
     added = [_requirement(text, resolver.space) for text in options.with_]
+    if extras := [name for name in package.extras if name in options.extras or "all" in options.extras]:
+        added.append(f"{package.name}[{','.join(extras)}]")
     if resolver.torch.added and resolver.torch.requirement:
         added.append(resolver.torch.requirement)
     if options.lowest_requirements:

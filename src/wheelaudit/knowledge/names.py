@@ -15,3 +15,5 @@ class Names:
     pypi_metadata_versions: tuple[str, ...] = ()
     projects_without_libraries: tuple[str, ...] = ()
     no_device_messages: tuple[str, ...] = ()
+    optional_attributes: tuple[str, ...] = ()
+    modules_of_other_systems: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from wheelaudit.knowledge.platforms import native_binaries
+from wheelaudit.linking.builds import Builds
 from wheelaudit.linking.loader import Link, find, load
 from wheelaudit.linking.python_loads import PythonLoads
 from wheelaudit.model.binary import Binary
@@ -76,6 +77,10 @@ class PackageFiles:
     def meant_by(self, name: str) -> Binary | None:
         """The shipped library of this file name or SONAME, wherever it lies."""
         return self.by_name.get(posixpath.basename(name)) or self._by_soname.get(name)
+
+    @cached_property
+    def builds(self) -> Builds:
+        return Builds(self.package, self.python)
 
     @cached_property
     def _by_soname(self) -> dict[str, Binary]:

@@ -9,7 +9,7 @@ from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.binary.mangling import scope
 from wheelaudit.knowledge.tables import Knowledge, has_stem
 from wheelaudit.linking.exports import unresolved
-from wheelaudit.linking.needs import Lack, Need, Source, Status, SymbolNeed, Use
+from wheelaudit.linking.needs import Lack, Need, Source, Status, SymbolNeed
 from wheelaudit.linking.owners import SymbolOwners, namespace_of
 from wheelaudit.linking.package_files import LinkGraph, PackageFiles
 from wheelaudit.linking.string_abi import offered_with_other_abi
@@ -57,10 +57,7 @@ class PackageSymbols:
                 # A requirement may load a library globally, to be used without being linked.
                 is_certain = namespace in own_namespaces or not requirements_may_supply or symbol.name in other_abi
                 status = Status.UNMET if is_certain else Status.UNKNOWN
-                # A plug-in may take symbols from the program that loads it, but not in this project's name.
-                is_projects = namespace in own_namespaces and self._is_named_after_project(namespace or "")
-                use = Use.ON_IMPORT if is_projects else self._uses.of(place)
-                yield SymbolNeed(self._files.member_at(place), symbol.name, lack, status, use)
+                yield SymbolNeed(self._files.member_at(place), symbol.name, lack, status, self._uses.of(place))
 
     def _judged_libraries(self) -> Iterator[str]:
         for place, binary in self._files.originals.items():
@@ -115,6 +112,3 @@ class PackageSymbols:
     def _other_projects(self) -> set[str]:
         required = required_projects(self._package, extras=True)
         return set(map(squeezed_name, required)) - {squeezed_name(self._package.name)}
-
-    def _is_named_after_project(self, namespace: str) -> bool:
-        return squeezed_name(namespace) in squeezed_name(self._package.name)

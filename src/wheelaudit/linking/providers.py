@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Protocol
 
 from wheelaudit.knowledge.file_names import parse_library_name
+from wheelaudit.knowledge.module_projects import project_providing
 from wheelaudit.knowledge.platforms import comes_with_build_tools, comes_with_redistributable, provided_by_platform
 from wheelaudit.knowledge.tables import Knowledge, has_stem
 from wheelaudit.linking.gpu_libraries import frameworks_at_hand
@@ -149,7 +150,7 @@ class NotForWheels:
 
 
 class Requirements:
-    """A guess from names and search paths, for when the requirements are not installed."""
+    """For when the requirements are not installed: one is the library's own project, or the binary searches one."""
 
     def __init__(self, files: PackageFiles, knowledge: Knowledge) -> None:
         self._files = files
@@ -158,8 +159,8 @@ class Requirements:
         self._own_folders.add(files.package.name.lower().replace("-", "_"))
 
     def supply(self, name: str, needer: Binary) -> Supply | None:
-        word = re.split(r"[\W_\d]", parse_library_name(name).stem.lower())[0]
-        is_named = len(word) > 2 and any(word in project for project in self.projects)
+        stem = parse_library_name(name).stem
+        is_named = project_providing((stem, f"lib{stem}", f"py{stem}"), self.projects) is not None
         if is_named or self.are_searched_by(needer):
             return Supply(Source.REQUIREMENT, Status.MET)
         return None
@@ -202,13 +203,8 @@ class Nobody:
     def supply(self, name: str, needer: Binary) -> Supply:
         if needer.format == "macho" and _looks_only_on_the_build_machine(name, needer):
             return Supply(Source.BUILD_MACHINE, Status.UNMET)
-        a_requirement_may = bool(self._requirements.projects) and not self._is_named_after_project(name)
-        may_yet_come = a_requirement_may or _is_unrepaired(self._package)
+        may_yet_come = bool(self._requirements.projects) or _is_unrepaired(self._package)
         return Supply(Source.ABSENT, Status.UNKNOWN if may_yet_come else Status.UNMET)
-
-    def _is_named_after_project(self, name: str) -> bool:
-        word = re.split(r"[-_.]", self._package.name.lower())[0]
-        return len(word) > 2 and parse_library_name(name).stem.lower().startswith(word)
 
 
 def _is_unrepaired(package: Package) -> bool:

@@ -1,65 +1,58 @@
-"""Which libraries the package's Python loads by hand, as far as its text tells."""
+"""Which of the package's libraries its Python loads by hand, as far as its strings tell."""
 
-import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterable
 
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.model.package import Package
+from wheelaudit.model.skim import LoaderString
 
-# A word that ends as a file name, a string or a pattern does, perhaps where a number is filled in.
-_LIBRARY_WORD = re.compile(r"""(?<![\w+-])[\w+-]+(?=\.(?:so|dylib|dll)|["'{*])""", re.ASCII)
-_TOP_LEVEL_STATEMENT = re.compile(r"^(?=[A-Za-z_])", re.MULTILINE)
-_DEFINITION = re.compile(r"(?:async +)?(?:def|class) +(\w+)")
-_CALL = re.compile(r"(?<!\w)(\w+)\(")
+# A shorter start of a name, as in f"lib{name}.so", fits too many libraries to stand for one.
+_SHORTEST_PREFIX = 2
 
 
 class PythonLoads:
     def __init__(self, package: Package) -> None:
-        self._package = package
-
-    @property
-    def exist(self) -> bool:
-        return bool(self._package.loader_code)
+        self.exist = bool(package.loaders)
+        self._strings = StringIndex((path, text) for path, texts in package.loaders.items() for text in texts)
 
     def names(self, file_name: str) -> bool:
-        """Whether the loading code spells this library's name."""
-        return _unnumbered_stem(file_name) in self._words
+        """Whether the loading code spells this library's name, or a start of it that it completes."""
+        return bool(self._strings.naming(file_name))
 
     def names_on_import(self, file_name: str) -> bool:
-        """The same, in code that runs on import: not only in a function that waits to be called."""
-        return _unnumbered_stem(file_name) in self._words_on_import
+        """Its whole name, in code that runs on import: not only in a function that waits to be called."""
+        return any(text.on_import and not text.is_prefix for _, text in self._strings.naming(file_name))
 
-    @cached_property
-    def _words(self) -> set[str]:
-        return _library_words(self._package.loader_code)
+    def surely_loads(self, file_name: str) -> bool:
+        """Its whole name, where nothing guards it."""
+        return any(text.is_sure and not text.is_prefix for _, text in self._strings.naming(file_name))
 
-    @cached_property
-    def _words_on_import(self) -> set[str]:
-        return _library_words("\n".join(_run_on_import(self._package.loader_code)))
-
-
-def _unnumbered_stem(file_name: str) -> str:
-    return parse_library_name(file_name).stem.partition(".")[0].rstrip("0123456789")
+    def files_naming(self, file_name: str) -> list[str]:
+        return sorted({path for path, _ in self._strings.naming(file_name)})
 
 
-def _library_words(code: str) -> set[str]:
-    words = {word.rstrip("0123456789") for word in _LIBRARY_WORD.findall(code)}
-    words |= {word.removeprefix("lib") for word in words}
-    return words - {""}
+class StringIndex:
+    """Strings, each after the file that holds it, by the library that they name."""
+
+    def __init__(self, strings: Iterable[tuple[str, LoaderString]]) -> None:
+        self._whole: dict[str, list[tuple[str, LoaderString]]] = defaultdict(list)
+        self._starts: dict[str, list[tuple[str, LoaderString]]] = defaultdict(list)
+        for path, string in strings:
+            # What is filled in after a dot is a suffix or a version.
+            if string.is_prefix and "." not in string.text:
+                self._starts[bare_name(string.text)].append((path, string))
+            else:
+                self._whole[bare_name(string.text)].append((path, string._replace(is_prefix=False)))
+
+    def naming(self, file_name: str) -> list[tuple[str, LoaderString]]:
+        name = bare_name(file_name)
+        found = list(self._whole.get(name, ())) if name else []
+        for length in range(_SHORTEST_PREFIX, len(name) + 1):
+            found += self._starts.get(name[:length], ())
+        return found
 
 
-def _run_on_import(code: str) -> Iterator[str]:
-    """The top-level statements, and the definitions that they call, directly or not."""
-    definitions: dict[str, list[str]] = {}
-    pending = []
-    for statement in _TOP_LEVEL_STATEMENT.split(code):
-        if definition := _DEFINITION.match(statement):
-            definitions.setdefault(definition[1], []).append(statement)
-        else:
-            pending.append(statement)
-    while pending:
-        statement = pending.pop()
-        yield statement
-        for called in _CALL.findall(statement):
-            pending += definitions.pop(called, [])
+def bare_name(file_name: str) -> str:
+    """Equal for `ops`, `libops.so.1` and `ops.abi3.so`."""
+    return parse_library_name(file_name).stem.partition(".")[0].removeprefix("lib")

@@ -1,7 +1,5 @@
 """Which binaries a package loads on import, as far as that can be told without running it."""
 
-import re
-from collections import Counter
 from functools import cached_property
 
 from wheelaudit.linking.needs import Use
@@ -38,18 +36,7 @@ class Uses:
             return False
         if len(self._files.package.libraries) == 1:
             return True
-        # Of several numbered builds, a user needs only one.
-        has_alternatives = self._builds[unnumbered(binary.path)] > 1
-        return not has_alternatives and self._files.python.names_on_import(binary.name)
-
-    @cached_property
-    def _builds(self) -> Counter[str]:
-        return Counter(unnumbered(library.path) for library in self._files.package.libraries)
-
-
-def unnumbered(path: str) -> str:
-    """One name for the numbered builds of a library, such as those for several releases of FFmpeg."""
-    return re.sub(r"\d+", "", path)
+        return self._files.python.names_on_import(binary.name) and not self._files.builds.has_others(binary.path)
 
 
 def is_for_preloading(library: Binary, package: Package) -> bool:

@@ -51,6 +51,8 @@ class CoreMetadata(NamedTuple):
     version: str
     requirements: tuple[str, ...]
     requires_python: str | None
+    extras: tuple[str, ...]
+    import_names: tuple[str, ...]
 
 
 def read_core_metadata(text: str) -> CoreMetadata:
@@ -67,7 +69,13 @@ def read_core_metadata(text: str) -> CoreMetadata:
         version=(distribution.version or "").strip(),
         requirements=tuple(line.strip() for line in distribution.requires_dist),
         requires_python=(distribution.requires_python or "").strip() or None,
+        extras=tuple(canonicalize_name(extra.strip()) for extra in distribution.provides_extras),
+        import_names=tuple(filter(_is_dotted_name, parse_headers(text).get("import-name", ()))),
     )
+
+
+def _is_dotted_name(text: str) -> bool:
+    return all(part.isidentifier() for part in text.split("."))
 
 
 def parse_headers(text: str) -> dict[str, list[str]]:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence
-from wheelaudit.model.skim import Skim
+from wheelaudit.model.skim import LoaderString, Skim
 
 Ecosystem = Literal["wheel", "conda"]
 # Gives a member's bytes again, or None if the archive has changed since.
@@ -25,11 +25,15 @@ _IN_THE_PREFIX = re.compile(r"[^/]+\.data/(?P<scheme>scripts|data)/(?P<rest>.*)"
 _LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)\Z", re.IGNORECASE)
 
 SHIPPED_SCRIPT = re.compile(r"[^/]+\.data/scripts/[^/]+")
-LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
 
 
 def is_library_name(path: str) -> bool:
     return _LIBRARY_NAME.search(path) is not None
+
+
+def is_binary_name(path: str) -> bool:
+    """A library, an object file or device code."""
+    return is_library_name(path) or path.endswith((".a", ".o", ".cubin", ".fatbin", ".ptx", ".hsaco", ".co"))
 
 
 class Member(NamedTuple):
@@ -98,10 +102,13 @@ class Package:
     # Requires-Dist lines, or a conda package's run dependencies.
     requirements: tuple[str, ...] = ()
     requires_python: str | None = None
+    # From Provides-Extra, and from Import-Name without those that are private.
+    extras: tuple[str, ...] = ()
+    import_names: tuple[str, ...] = ()
     # In archive order, without directory entries.
     members: tuple[Member, ...] = ()
     binaries: tuple[Binary, ...] = ()
-    # The few files that rules read: metadata, version stamps, and Python that loads libraries.
+    # The few files that rules read: metadata, version stamps, scripts and .pth files.
     texts: Mapping[str, str] = field(default_factory=dict, repr=False)
     # By path, for Python and for native sources.
     skims: Mapping[str, Skim] = field(default_factory=dict, repr=False)
@@ -152,13 +159,9 @@ class Package:
         return frozenset(names)
 
     @cached_property
-    def loader_code(self) -> str:
-        """The package's Python that loads libraries by hand, joined."""
-        loaders = []
-        for path, text in self.texts.items():
-            if path.endswith(".py") and any(call in text for call in LOADING_CALLS):
-                loaders.append(text)
-        return "\n".join(loaders)
+    def loaders(self) -> dict[str, tuple[LoaderString, ...]]:
+        """The files of Python that load libraries by hand, with the strings that may name them."""
+        return {path: skim.loader_strings for path, skim in self.skims.items() if skim.loader_strings is not None}
 
     def site_path(self, path: str) -> str | None:
         """Where a member lands below site-packages, or None if it lands elsewhere."""

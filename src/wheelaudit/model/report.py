@@ -85,6 +85,8 @@ class PackageReport:
     # The configuration file that was used.
     configuration: str | None = None
     findings: tuple[Finding, ...] = ()
+    # The rules whose findings failed it. Empty in a report that was saved before --fail-on took rules.
+    failed_on: tuple[str, ...] = ()
     # Under --only-new: the findings that the baseline has too.
     old_findings: tuple[Finding, ...] = ()
     skipped: tuple[Skip, ...] = ()
@@ -97,7 +99,7 @@ class PackageReport:
 
     @property
     def failed_on_warnings(self) -> bool:
-        """As under `--fail-on warning`."""
+        """As under `--fail-on`."""
         return self.verdict is Verdict.FAIL and not self.count(Severity.ERROR)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-from wheelaudit.model.findings import Evidence, Level
+from wheelaudit.model.findings import Evidence, Level, Severity
 
 
 class Cause(str, Enum):
@@ -20,6 +20,7 @@ class Cause(str, Enum):
     LIBRARY_OUT_OF_REACH = "library out of reach"
     BROKEN_WHEEL = "broken wheel"
     NEEDS_A_GPU = "needs a GPU"
+    NEEDS_THE_NETWORK = "needs the network"
 
     def __str__(self) -> str:
         return str(self.value)
@@ -39,6 +40,43 @@ class Failure:
     evidence: tuple[Evidence, ...] = ()
     missing_libraries: tuple[str, ...] = ()
     missing_symbols: tuple[str, ...] = ()
+
+
+class Excuse(str, Enum):
+    """Why modules that do not import make no finding of their own."""
+
+    OPTIONAL = "optional"
+    EXTRA = "extra"
+    PROJECT = "project"
+    GPU = "gpu"
+    NETWORK = "network"
+    LIBRARY = "library"
+    OTHER_SYSTEM = "other system"
+    OTHER_BUILD = "other build"
+    # Another finding has the same cause.
+    REPORTED = "reported"
+
+
+@dataclass(frozen=True)
+class BrokenModules:
+    """The modules that one cause stops. They have either a rule and a severity, or an excuse."""
+
+    modules: tuple[str, ...]
+    failure: Failure
+    # The module or file whose absence is the cause.
+    absent: str | None = None
+    rule: str | None = None
+    severity: Severity | None = None
+    excuse: Excuse | None = None
+    imported_in_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class ModuleCounts:
+    shipped: int
+    imported: int
+    failed: int
+    not_tried: int
 
 
 @dataclass(frozen=True)
@@ -109,8 +147,16 @@ class ImportRun:
     # The `__version__` of each module that stands for the project.
     versions: tuple[tuple[str, str], ...] = ()
     failures: tuple[Failure, ...] = ()
-    # Side modules that want a project which is not installed.
+    # None where the main modules did not import, and in a report that was saved before all modules were tried.
+    module_counts: ModuleCounts | None = None
+    imported_modules: tuple[str, ...] | None = None
+    broken_modules: tuple[BrokenModules, ...] = ()
+    untried_modules: tuple[str, ...] = ()
+    # Offered parts that want a project which is not installed, and the modules that they lack.
     optional_imports: tuple[Evidence, ...] = ()
+    undeclared_modules: tuple[str, ...] = ()
+    # Scripts, and loads that the import went on without, which cannot be tried here.
+    untried_parts: tuple[Evidence, ...] = ()
     # Scripts whose entry point cannot be loaded. The subject is the script's name.
     script_failures: tuple[Failure, ...] = ()
     libraries: tuple[LibraryLoad, ...] = ()

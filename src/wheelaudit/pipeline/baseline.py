@@ -18,8 +18,8 @@ from wheelaudit.rules.facts import Absent, Blocks, Facts
 from wheelaudit.rules.policy import apply_ignores, decide
 from wheelaudit.support.errors import Unavailable
 
-# It asks for a deeper look, and sets no limit.
-_OPTIONS_THAT_ARE_NO_LIMIT = ("bounds",)
+# They ask for a deeper look, and set no limit.
+_OPTIONS_THAT_ARE_NO_LIMIT = ("bounds", "extras")
 
 
 def with_baseline(audit: Audit, baselines: Baselines, *, only_input: bool) -> Audit:

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from wheelaudit.linking.needs import Links
 from wheelaudit.model.findings import Level, Severity, Skip
+from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun, Installation
 from wheelaudit.pipeline.audit import Audit
 from wheelaudit.pipeline.static import with_links
+from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import IMPORT_FACTS, Absent, Blocks
 from wheelaudit.rules.run_report import run_report
-from wheelaudit.rules.setbacks import JudgedTrial
 from wheelaudit.rules.wording.advice import Advice
-from wheelaudit.source.facts import PythonSource
 from wheelaudit.support.errors import Unavailable
 
 # Environments and the probe are imported only when used: a static audit of a small wheel is mostly start-up.
@@ -44,7 +44,7 @@ def new_site_opener(siblings: Sequence[Path]) -> SiteOpener:
 
 
 def with_import(audit: Audit, open_site: SiteOpener) -> Audit:
-    """Sets the facts `installation`, `trial`, `judged` and `run`, each to its value or to why it is absent."""
+    """Sets the facts `installation`, `trial` and `run`, each to its value or to why it is absent."""
     if audit.options.static:
         return _not_run(audit, Absent("--static installs and imports nothing", Blocks.IF_FLAGGED, flag="--static"))
     if not audit.package.installed and _is_unfit_to_install(audit):
@@ -89,10 +89,10 @@ def _imported(audit: Audit, site: "Site") -> Audit:
     links = audit.facts.links
     assert isinstance(links, Links)
     advice = Advice(package, audit.summary, audit.knowledge, trial.torch)
-    judged = JudgedTrial(trial, advice, audit.options.timeout)
-    run = run_report(judged)
+    baseline = audit.facts.baseline if isinstance(audit.facts.baseline, PackageReport) else None
+    run = run_report(trial, source, advice, audit.options, baseline)
     audit = audit.reporting(run=run, level=run.level)
-    audit = audit.knowing(installation=Installation(), trial=trial, judged=judged, run=run)
+    audit = audit.knowing(installation=Installation(), trial=trial, run=run)
     audit = audit.knowing(links=settle(links, trial), advice=replace(advice, summary=audit.summary))
     return _with_gpu_skip(audit, run)
 

@@ -16,14 +16,15 @@ from wheelaudit.model.run import Installation
 from wheelaudit.pipeline.audit import Audit
 from wheelaudit.pipeline.imports import SiteOpener, with_import
 from wheelaudit.pipeline.static import with_links
+from wheelaudit.python.oldest_python import oldest_python as claimed_python
 from wheelaudit.rules.engine import all_rules, evaluate
 from wheelaudit.rules.facts import Absent
-from wheelaudit.rules.policy import decide
-from wheelaudit.source.oldest_python import oldest_python as claimed_python
+from wheelaudit.rules.policy import apply_ignores, decide
+from wheelaudit.support.text import listing
 
 # Each suspect costs one environment.
 _MOST_SUSPECTS = 8
-_FACTS_OF_AN_IMPORT = frozenset(("links", "trial", "judged", "run"))
+_FACTS_OF_AN_IMPORT = frozenset(("links", "trial", "run"))
 # How uv and pip say that a requirement rules the Python out, as against having no wheel for it on these indexes.
 _RULES_OUT_PYTHON = re.compile(r"(?:requires|depends on) Python ?[>=~]|requires? a different python", re.IGNORECASE)
 
@@ -76,6 +77,7 @@ class _Search:
         self._direct = required_projects(audit.package).keys()
         self._claimed_python = claimed_python(audit.package)
         self._rules_failing_anyway = {finding.rule for finding in _errors_of(audit)}
+        self._names_missing_anyway = set(_missing_names(audit).evidence)
         self._first = self._outcome(audit, None)
         self._older_version = self._first.python
 
@@ -217,6 +219,12 @@ class _Search:
         for finding in _errors_of(audit):
             if finding.rule not in self._rules_failing_anyway:
                 return replace(trial, error=finding)
+        names = _missing_names(audit)
+        if new := tuple(item for item in names.evidence if item not in self._names_missing_anyway):
+            lacking = listing(dict.fromkeys(item.detail.partition(" ")[0] for item in new), 2)
+            return replace(
+                trial, error=replace(names, message=f"its code uses {lacking}, which is absent", evidence=new)
+            )
         if not run.level.rank:
             return replace(trial, obstacle=run.level_reason or "nothing was imported")
         return trial
@@ -239,6 +247,13 @@ def _errors_of(audit: Audit) -> list[Finding]:
     findings, _ = evaluate(audit.facts, rule_ids)
     kept = decide(audit.summary, findings, (), audit.options).findings
     return [finding for finding in kept if finding.severity is Severity.ERROR]
+
+
+def _missing_names(audit: Audit) -> Finding:
+    """With no evidence where none is missing."""
+    findings, _ = evaluate(audit.facts, ["name-missing"])
+    kept = apply_ignores(findings, audit.options.ignore).kept
+    return kept[0] if kept else Finding("name-missing", Severity.WARNING, "")
 
 
 def _failure(failed: _Trial, passed: _Trial, blamed: Sequence[str]) -> EndFailure:

@@ -11,7 +11,7 @@ from wheelaudit.compare.saved import load_report
 from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.codec import encode
-from wheelaudit.model.findings import Evidence, Finding, Severity, Skip
+from wheelaudit.model.findings import Evidence, Finding, Skip
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.pipeline.release import as_release
 from wheelaudit.rules.engine import evaluate
@@ -40,8 +40,9 @@ def merge(paths: Sequence[Path], settings: Settings) -> Report:
     for reports in audits.values():
         report = _combined(reports)
         options = settings.options(report.file, report.variant.target)
-        if any(each.failed_on_warnings for each in reports):
-            options = replace(options, fail_on=settings.flags.get("fail-on", Severity.WARNING))
+        saved = [word for each in reports if each.failed_on_warnings for word in each.failed_on or ("warning",)]
+        if saved and "fail-on" not in settings.flags:
+            options = replace(options, fail_on=(*options.fail_on, *saved))
         findings = [*_still_true(report.findings, release), *_against_expected_version(report, options, settings)]
         judged.append(decide(replace(report, findings=_each_once(findings)), (), (), options))
     return as_release(judged, settings)

@@ -3,8 +3,8 @@
 from wheelaudit.linking.links import analyse_links
 from wheelaudit.model.package import Neighbours
 from wheelaudit.pipeline.audit import Audit
+from wheelaudit.python.facts import analyse_source
 from wheelaudit.rules.wording.advice import Advice
-from wheelaudit.source.facts import analyse_source
 
 
 def with_static_facts(audit: Audit) -> Audit:

@@ -6,12 +6,10 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
+from wheelaudit.knowledge.roles import is_product
 from wheelaudit.probe.facts import Collision
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
-
-# Projects ship these at the top level by mistake, and nobody imports them.
-_LITTER = ("tests/", "test/", "docs/", "doc/", "examples/", "benchmarks/", "scripts/", "tools/", "../")
 
 
 def collisions(plan: Plan, transcript: Transcript) -> Iterator[Collision]:
@@ -32,7 +30,9 @@ def collisions(plan: Plan, transcript: Transcript) -> Iterator[Collision]:
 
 
 def _is_code(path: str) -> bool:
-    return ".so" in path or (path.endswith(".py") and not path.startswith(_LITTER))
+    """Projects ship tests and examples at the top level by mistake, and nobody imports them."""
+    top, slash, _ = path.partition("/")
+    return ".so" in path or (path.endswith(".py") and top != ".." and is_product(top + slash))
 
 
 def _loaded_libraries(plan: Plan, transcript: Transcript) -> set[str]:

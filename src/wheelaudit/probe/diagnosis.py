@@ -13,8 +13,8 @@ from wheelaudit.linking.loader import Closure, Link
 from wheelaudit.linking.needs import Need, Use
 from wheelaudit.linking.providers import Common, supply_of
 from wheelaudit.model.binary import Binary
+from wheelaudit.probe.child.errors import is_source_file
 from wheelaudit.probe.facts import Diagnosis, Reason
-from wheelaudit.probe.launch import SCRIPT
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Raised, Step
 from wheelaudit.support.text import last_lines
@@ -23,8 +23,10 @@ from wheelaudit.support.text import last_lines
 UNOPENED = re.compile(r"([^\s:'\"]*/)?([\w.+-]+): cannot open shared object file")
 _LOADER_ERROR = re.compile(r"cannot open shared object|undefined symbol|version `.*' not found")
 _NO_INIT_FUNCTION = re.compile(r"does not define module export function \((.+)\)")
-_LACKING_MODULE = re.compile(r"(?:cannot import name '\w+' from|module) '([\w.]+)'")
-_LACKING_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from [\w ]*'(?P<parent>[\w.]+)'")
+_LACKING_NAME = re.compile(
+    r"(?:cannot import name '(?P<name>\w+)' from [\w ]*|module )'(?P<parent>[\w.]+)'"
+    r"(?: has no attribute '(?P<attribute>\w+))?"
+)
 _BUILT_FOR_NUMPY_1 = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.dtype size changed.*Expected 96 from C header, got 88"
 )
@@ -32,7 +34,6 @@ _LIBRARY_NAME = re.compile(r"\blib[\w+-]{1,60}\.so(?:\.\d+)?")
 _NOT_FOUND = re.compile(
     r"not (?:be )?(?:found|find|loaded|load)|no such file|fail\w+ (?:to )?(?:find|load)", re.IGNORECASE
 )
-_RETIRED = re.compile(r"deprecated|removed|no longer", re.IGNORECASE)
 _NUMPY_ABSENT = re.compile(r"multiarray failed to import.*No module named 'numpy'", re.DOTALL)
 # What pybind11, nanobind and torch say.
 _ALREADY_REGISTERED = re.compile(
@@ -43,7 +44,8 @@ _STACK_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
 _PRINTED_STACK = re.compile(r'Traceback \(most recent call last\):|^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 _OUTPUT_LINES = 6
 # A missing GPU can show as any of these. The others have a cause that no device would mend.
-UNTRACED = (Reason.EXCEPTION, Reason.DECLINED, Reason.GPU_LIBRARY_ABSENT, Reason.SYSTEM_EXIT, Reason.CRASH)
+_UNTRACED = (Reason.EXCEPTION, Reason.GPU_LIBRARY_ABSENT, Reason.SYSTEM_EXIT, Reason.CRASH)
+_NEVER_FOR_WANT_OF_A_GPU = ("NameError", "FileNotFoundError")
 
 
 class Diagnoser:
@@ -63,8 +65,10 @@ class Diagnoser:
             if self._is_foreign(error.absent_module):
                 suspects = ()
             diagnosis = self._first_unloadable(suspects, whole_package) or self._of_exception(error, step)
-        if diagnosis.reason in UNTRACED and self._speaks_of_no_device(step):
+        if a_gpu_might_mend(diagnosis) and self._found_no_device(step):
             return replace(diagnosis, reason=Reason.NEEDS_DEVICE)
+        if a_gpu_might_mend(diagnosis) and step.name == "module" and (library := self._sought_gpu_library(step)):
+            return self._unopened(library, "")
         return diagnosis
 
     # --- What the loader would do
@@ -126,25 +130,43 @@ class Diagnoser:
         file, line = self._telling_frame(error)
         unopened = UNOPENED.search(error.message)
         if unopened and not unopened[1]:
-            needer = Binary(file or str(self._plan.site.root), 0, "elf")
-            return Diagnosis(Reason.LIBRARIES_MISSING, needs=(self._need(Link(needer.path, unopened[2]), needer),))
+            return self._unopened(unopened[2], file)
         reason, name = self._classify(error, step)
         place = f"{self._plan.site.shown(file)}:{line}" if file else None
         text = self._shortened(error.message)
-        return Diagnosis(reason, name, error_type=error.type, error_text=text, place=place, output=self._output(step))
+        is_refusal = error.raised_at_top and error.type != "AssertionError" and self._is_in_own_file(error)
+        return Diagnosis(
+            reason,
+            name,
+            error_type=error.type,
+            error_text=text,
+            place=place,
+            output=self._output(step),
+            imports=tuple(error.imports),
+            on_purpose=is_refusal or reason is Reason.SYSTEM_EXIT,
+        )
+
+    def _unopened(self, library: str, file: str) -> Diagnosis:
+        needer = Binary(file or str(self._plan.site.root), 0, "elf")
+        return Diagnosis(Reason.LIBRARIES_MISSING, needs=(self._need(Link(needer.path, library), needer),))
+
+    def _is_in_own_file(self, error: Raised) -> bool:
+        return bool(error.frames) and self._plan.member_at(error.frames[-1][0]) is not None
 
     def _telling_frame(self, error: Raised) -> tuple[str, int]:
         """The last one in the package, else the last outside the standard library."""
         frames = [frame for frame in reversed(error.frames) if not _is_standard_library(frame[0])]
-        own_frames = [frame for frame in frames if self._plan.is_own_path(frame[0])]
+        own_frames = [frame for frame in frames if self._plan.member_at(frame[0]) or self._plan.is_own_path(frame[0])]
         return next(iter(own_frames or frames), ("", 0))
 
     def _classify(self, error: Raised, step: Step) -> tuple[Reason, str]:
         plan = self._plan
         said = " ".join((*(each.message for each in step.errors), step.output))
+        if any("NoNetwork" in each.kinds for each in step.errors):
+            return Reason.NEEDS_NETWORK, ""
         if _BUILT_FOR_NUMPY_1.search(said):
             return Reason.BUILT_FOR_NUMPY_1, ""
-        if _NUMPY_ABSENT.search(said):
+        if _NUMPY_ABSENT.search(said) and all(each.name != "numpy" for each in plan.distributions):
             return Reason.OTHER_MODULE_ABSENT, "numpy"
         if _ALREADY_REGISTERED.search(error.message):
             return Reason.ALREADY_REGISTERED, ""
@@ -157,12 +179,15 @@ class Diagnoser:
         if module := error.absent_module:
             if not self._is_foreign(module):
                 return Reason.OWN_MODULE_ABSENT, module
-            return (Reason.TORCH_DIFFERS if self._is_in_torch(module) else Reason.OTHER_MODULE_ABSENT), module
+            if self._is_in_torch(module):
+                return Reason.TORCH_DIFFERS, module
+            return (Reason.OTHER_MODULE_DIFFERS if error.parent_is_a_package else Reason.OTHER_MODULE_ABSENT), module
         if left_out := self._left_out_submodule(error):
             return Reason.OWN_MODULE_ABSENT, left_out
-        lacking = _LACKING_MODULE.match(error.message)
-        if lacking and self._is_foreign(lacking[1]):
-            return (Reason.TORCH_DIFFERS if self._is_in_torch(lacking[1]) else Reason.OTHER_MODULE_DIFFERS), lacking[1]
+        lacking = _LACKING_NAME.match(error.message)
+        if lacking and self._is_foreign(lacking["parent"]):
+            name = f"{lacking['parent']}.{lacking['name'] or lacking['attribute']}"
+            return (Reason.TORCH_DIFFERS if self._is_in_torch(name) else Reason.OTHER_MODULE_DIFFERS), name
         if init := _NO_INIT_FUNCTION.search(error.message):
             return Reason.NO_INIT_FUNCTION, init[1]
         if "SyntaxError" in error.kinds:
@@ -173,8 +198,6 @@ class Diagnoser:
             return Reason.SYSTEM_EXIT, ""
         if library := self._absent_gpu_library(error):
             return Reason.GPU_LIBRARY_ABSENT, library
-        if error.code.startswith("raise") and ("ImportError" in error.kinds or _RETIRED.search(error.message)):
-            return Reason.DECLINED, ""
         return Reason.EXCEPTION, ""
 
     def _left_out_submodule(self, error: Raised) -> str | None:
@@ -206,7 +229,7 @@ class Diagnoser:
         output, _, stack = step.output.partition("Fatal Python error: ")
         place = None
         for frame in _STACK_FRAME.finditer(stack):
-            if self._plan.site.holds(frame[1]) and frame[1] != str(SCRIPT):
+            if self._plan.site.holds(frame[1]) and is_source_file(frame[1]):
                 place = f"{self._plan.site.shown(frame[1])}:{frame[2]}"
                 break
         reason = Reason.HANG if step.ending.status is None else Reason.CRASH
@@ -217,14 +240,27 @@ class Diagnoser:
         written = self._output(replace(step, output=output))
         return Diagnosis(reason, place=place, status=step.ending.status, output=written)
 
-    def _speaks_of_no_device(self, step: Step) -> bool:
-        if not self._plan.vendors:
+    def _found_no_device(self, step: Step) -> bool:
+        """The vendors' runtimes say so only in words: in an exception, or else in what a dying process wrote."""
+        plan = self._plan
+        if not plan.vendors and (plan.summary.variant.claimed or plan.torch is None):
             return False
-        text = " ".join((step.output, *(error.message for error in step.errors)))
-        # A stub has only the symbols that binaries link, and ctypes may ask it for others.
-        if f"{self._plan.site.stand_ins}/" in text:
+        if step.name == "module" and any(self._origin_of(load) == "driver" for load in step.loads if load.errors):
             return True
-        return any(re.search(pattern, text) for pattern in self._plan.knowledge.names.no_device_messages)
+        text = step.output if step.ending else " ".join(error.message for error in step.errors)
+        # A stub has only the symbols that binaries link, and ctypes may ask it for others.
+        if f"{plan.site.stand_ins}/" in text:
+            return True
+        return any(re.search(pattern, text) for pattern in plan.knowledge.names.no_device_messages)
+
+    def _sought_gpu_library(self, step: Step) -> str | None:
+        """The last library that the step asked for, if that is a GPU's and it was not found."""
+        last = step.loads[-1] if step.loads else None
+        return os.path.basename(last.subject) if last and last.errors and self._origin_of(last) else None
+
+    def _origin_of(self, load: Step) -> str | None:
+        library = self._plan.knowledge.entry_of(os.path.basename(load.subject))
+        return library.origin if library else None
 
     def _output(self, step: Step) -> tuple[str, ...]:
         written = _PRINTED_STACK.sub("", self._shortened(step.output))
@@ -236,6 +272,10 @@ class Diagnoser:
         for folder in (*site.site_packages, site.root, site.scratch):
             text = text.replace(f"{folder}/", "")
         return text
+
+
+def a_gpu_might_mend(diagnosis: Diagnosis) -> bool:
+    return diagnosis.reason in _UNTRACED and diagnosis.error_type not in _NEVER_FOR_WANT_OF_A_GPU
 
 
 def _is_standard_library(path: str) -> bool:

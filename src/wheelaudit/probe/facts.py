@@ -30,13 +30,16 @@ class Reason(Enum):
     NO_INIT_FUNCTION = auto()
     BAD_SYNTAX = auto()
     CIRCULAR_IMPORT = auto()
-    # The code refuses in good order, as an optional part does that cannot work here, or one that was retired.
-    DECLINED = auto()
     EXCEPTION = auto()
     SYSTEM_EXIT = auto()
     CRASH = auto()
     HANG = auto()
     NEEDS_DEVICE = auto()
+    NEEDS_NETWORK = auto()
+    # A script's module has no main guard, and ran its program.
+    RAN_ITS_PROGRAM = auto()
+    # Its function is defined only under a guard.
+    TARGET_CONDITIONAL = auto()
     SHADOWED = auto()
     EMPTY_FOLDER = auto()
     TARGET_ABSENT = auto()
@@ -57,6 +60,17 @@ class Diagnosis:
     status: int | None = None
     # The last lines that it wrote to standard error.
     output: tuple[str, ...] = ()
+    # For an absent module: the dotted names that the statement asked for.
+    imports: tuple[str, ...] = ()
+    # The package's own code refused, by a `raise` at its top level or by exiting.
+    on_purpose: bool = False
+    # The package's library whose load failed, and whether that loads in a process without the package's others.
+    library: str | None = None
+    loads_alone: bool = False
+
+    @property
+    def is_of_linking(self) -> bool:
+        return bool(self.needs or self.symbols)
 
 
 class Attempt(Enum):
@@ -66,29 +80,73 @@ class Attempt(Enum):
     EXIT = auto()
     # A load of the package's own that failed during the import, which went on without it.
     SWALLOWED_LOAD = auto()
-    # A top-level module beside the main ones.
-    SIDE_MODULE = auto()
-    # A module that `__all__` names.
-    OFFERED_MODULE = auto()
-    # An extension module that the import left out.
+    # A line of a .pth file.
+    START_UP = auto()
+    # Any module but the main ones: of Python, or one that fails in an extension module.
+    MODULE = auto()
     EXTENSION = auto()
-    # The Python of the package around such a module.
-    EXTENSION_PACKAGE = auto()
     IMPORT_AFTER_REQUIREMENTS = auto()
     SCRIPT = auto()
     SMOKE = auto()
 
 
+class Standing(Enum):
+    """What a module is to the package's users."""
+
+    OFFERED = auto()
+    OTHER = auto()
+    # The package's own tests of the platform or the Python keep it from this one.
+    FOR_ANOTHER_SYSTEM = auto()
+
+
 @dataclass(frozen=True)
-class Setback:
+class FailedAttempt:
     attempt: Attempt
     # The module, library or script.
     subject: str
     diagnosis: Diagnosis
-    # A script that is declared to need extras, which were not installed.
-    needs_extras: bool = False
-    # A script whose function is defined only under a guard.
-    is_conditional: bool = False
+    standing: Standing = Standing.OFFERED
+    # For a module: itself, and those below it.
+    stopped: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ModuleResults:
+    shipped: int = 0
+    imported: tuple[str, ...] = ()
+    # The time ran out first.
+    untried: tuple[str, ...] = ()
+    # Tests, examples and the like, which do not count as shipped.
+    left_out: tuple[str, ...] = ()
+
+
+class NameFault(Enum):
+    ATTRIBUTE = auto()
+    OPERATOR = auto()
+    ARGUMENTS = auto()
+    IN_ALL = auto()
+    # In an `__all__` whose other names are all modules.
+    MODULE_IN_ALL = auto()
+
+
+@dataclass(frozen=True)
+class MissingName:
+    fault: NameFault
+    name: str
+    # The module that uses it.
+    module: str
+    line: int | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class NameResults:
+    missing: tuple[MissingName, ...] = ()
+    # Of the modules that the source seems to lack, those that exist after all.
+    existing: frozenset[str] = frozenset()
+    is_complete: bool = True
+    # Files with a lead that could not be parsed.
+    unread: tuple[str, ...] = ()
 
 
 class Loaded(Enum):
@@ -118,6 +176,8 @@ class LibraryOutcome:
     diagnosis: Diagnosis | None = None
     # The import's try failed, and no later one for the same library or for another build of it succeeded.
     swallowed: bool = False
+    # It failed, and another build of it loads.
+    has_working_build: bool = False
 
 
 class Reached(Enum):
@@ -196,9 +256,9 @@ class Trial:
     modules: tuple[str, ...]
     imported: bool
     torch: InstalledTorch | None = None
-    setbacks: tuple[Setback, ...] = ()
-    # How many modules of `__all__` were past the probe's bound.
-    untried_modules: int = 0
+    failures: tuple[FailedAttempt, ...] = ()
+    all_modules: ModuleResults = ModuleResults()
+    names: NameResults = NameResults()
     libraries: tuple[LibraryOutcome, ...] = ()
     # False on a system that does not tell which libraries a process holds.
     sees_libraries: bool = True
@@ -216,5 +276,5 @@ class Trial:
     used_gpu: bool = False
     timings: tuple[Timing, ...] = ()
 
-    def setbacks_of(self, *attempts: Attempt) -> list[Setback]:
-        return [setback for setback in self.setbacks if setback.attempt in attempts]
+    def failures_of(self, *attempts: Attempt) -> list[FailedAttempt]:
+        return [failure for failure in self.failures if failure.attempt in attempts]

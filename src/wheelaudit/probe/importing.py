@@ -14,7 +14,7 @@ from wheelaudit.probe.stubs import StandIns
 from wheelaudit.probe.transcript import Transcript
 
 _MOST_RETRIES = 3
-_LOADING_STEPS = ("import", "package import", "second load")
+_LOADING_STEPS = ("import", "second load")
 
 
 class Imported(NamedTuple):
@@ -66,7 +66,7 @@ def _openers(plan: Plan, transcript: Transcript) -> dict[str, set[str]]:
     """For each library that was opened by name: the files whose code did so."""
     openers = defaultdict(set)
     for load in transcript.loads:
-        if load.errors and os.path.isfile(load.data.get("caller") or ""):
+        if load.name in _LOADING_STEPS and load.errors and os.path.isfile(load.data.get("caller") or ""):
             openers[load.subject].add(load.data["caller"])
     for opening in transcript.openings:
         # A runtime needs far more of the driver than a stub has, and reports its absence in an orderly way.

@@ -14,12 +14,13 @@ from typing import Any
 from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.environments import bytecode
 from wheelaudit.environments.site import Site
+from wheelaudit.probe.child.steps import read_events
 from wheelaudit.probe.transcript import Ending, Opening, Step, Transcript
 from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.process import Outcome, run
 from wheelaudit.support.text import last_lines
 
-SCRIPT = Path(__file__).with_name("script.py")
+_SCRIPT = Path(__file__).with_name("child") / "start.py"
 
 _GENERAL_VARIABLES = (r"LANG|LC_\w+|TZ|USER|LOGNAME|SYSTEMROOT|WINDIR|OMP_NUM_THREADS|\w+_VISIBLE_DEVICES",)
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
@@ -34,34 +35,34 @@ Event = dict[str, Any]
 def launch(site: Site, job: dict[str, Any], timeout: float) -> Transcript:
     """`timeout` holds for each step. Raises Unavailable where the fault is the machine's."""
     folder = Path(tempfile.mkdtemp(prefix="probe-", dir=site.scratch))
-    events_file, plan_file, empty = folder / "events", folder / "plan.json", folder / "empty"
+    events_file, plan_file, empty, home = folder / "events", folder / "plan.json", folder / "empty", folder / "home"
     empty.mkdir()
+    home.mkdir()
     events_file.touch()
     sys_path = [str(path) for path in site.site_packages]
     plan_file.write_text(json.dumps({**job, "events": str(events_file), "timeout": timeout, "sys_path": sys_path}))
-    variables = _variables(site, folder)
-    command = [str(site.python), "-I", *bytecode.interpreter_flags(site), str(SCRIPT), str(plan_file)]
+    variables = _variables(site, home)
+    command = [str(site.python), "-I", *bytecode.interpreter_flags(site), str(_SCRIPT), str(plan_file)]
     watchdog = _Watchdog(events_file, timeout + _MARGIN_SECONDS)
     # glibc's loader logs each call of dlopen, and who made it.
     logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
     outcome = run(command, timeout=float("inf"), env=variables | logging, cwd=empty, give_up=watchdog)
-    events = list(_events(events_file))
+    events = read_events(str(events_file)) if events_file.exists() else []
     if not events and "error while loading shared libraries" in outcome.stderr:
         raise Unavailable(f"{site.python} does not start in a clean environment: {last_lines(outcome.stderr, 1)}")
     steps = tuple(_steps(events, outcome))
     if any(step.failed and _DISK_FULL.search(f"{step.errors}{step.output}") for step in steps):
         raise Unavailable(f"the disk that holds {site.scratch.parent} filled up during the import")
-    requested = [event["path"] for event in events if event["event"] == "request" and event["step"] == "import"]
-    loads = [Step(event["step"], event["path"], event) for event in events if event["event"] == "loaded"]
-    return Transcript(steps, tuple(requested), tuple(loads), tuple(_openings(folder)))
+    confirmed = frozenset(event["subject"] for event in events if event["event"] == "confirmed")
+    return Transcript(steps, tuple(_openings(folder)), confirmed, outcome.stderr)
 
 
-def _variables(site: Site, folder: Path) -> dict[str, str]:
+def _variables(site: Site, home: Path) -> dict[str, str]:
     patterns = [*_GENERAL_VARIABLES, *(pattern for vendor in VENDORS for pattern in vendor.passed_variables)]
     passed_on = re.compile("|".join(patterns))
     variables = {name: value for name, value in os.environ.items() if passed_on.fullmatch(name)}
     variables["PATH"] = os.pathsep.join((str(site.python.parent), os.defpath))
-    variables["HOME"] = variables["TMPDIR"] = str(folder)
+    variables["HOME"] = variables["TMPDIR"] = str(home)
     if any(site.stand_ins.iterdir()):
         variables["LD_LIBRARY_PATH"] = str(site.stand_ins)
     if site.is_conda:
@@ -69,29 +70,31 @@ def _variables(site: Site, folder: Path) -> dict[str, str]:
     return variables
 
 
-def _events(file: Path) -> Iterator[Event]:
-    if not file.exists():  # imported code emptied its home folder
-        return
-    for line in file.read_text(errors="replace").splitlines():
-        try:
-            yield json.loads(line)
-        except ValueError:  # cut off by a crash
-            continue
-
-
 def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:
-    output = outcome.stdout[-_KEPT_STANDARD_OUTPUT:] + outcome.stderr
     # Before any step, only a .pth file of the package can have run.
     latest = Step("import", "at start-up")
+    loads: list[Step] = []
+    loading: list[str] = []
     for event in events:
         if event["event"] == "begin":
-            latest = Step(event["step"], event["subject"])
+            latest, loads, loading = Step(event["step"], event["subject"]), [], []
+        elif event["event"] == "request":
+            loading.append(event["path"])
+        elif event["event"] == "loaded":
+            loads.append(Step(event["step"], event["path"], event))
+            loading = loading[:-1]
         elif event["event"] == "end":
             # A step in a child has output of its own.
             written = event.get("output", outcome.stderr) if "errors" in event or "status" in event else ""
-            yield Step(event["step"], event["subject"], event, _child_ending(event), written)
+            ending = _child_ending(event)
+            cut_short = [Step(event["step"], path, ending=ending) for path in loading[-1:]]
+            yield Step(event["step"], event["subject"], event, ending, written, loads=(*loads, *cut_short))
+            loads = []
     if latest.name != "exit" or not outcome.ok:
-        yield replace(latest, ending=Ending(None if outcome.timed_out else outcome.status), output=output, fatal=True)
+        ending = Ending(None if outcome.timed_out else outcome.status)
+        output = outcome.stdout[-_KEPT_STANDARD_OUTPUT:] + outcome.stderr
+        cut_short = [Step(latest.name, path, ending=ending) for path in loading[-1:]]
+        yield replace(latest, ending=ending, output=output, fatal=True, loads=(*loads, *cut_short))
 
 
 def _child_ending(event: Event) -> Ending | None:

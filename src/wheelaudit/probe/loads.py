@@ -1,15 +1,21 @@
 """Shipped against loaded: what became of each library of the package."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from wheelaudit.knowledge.file_names import parse_library_name
-from wheelaudit.linking.uses import unnumbered
+from wheelaudit.accelerators.torch_operators import without_overload
+from wheelaudit.linking.builds import unnumbered
+from wheelaudit.linking.python_loads import StringIndex, bare_name
+from wheelaudit.model.binary import Binary
 from wheelaudit.probe.diagnosis import Diagnoser
-from wheelaudit.probe.facts import Attempt, Diagnosis, LibraryOutcome, Loaded, OperatorCall, Reason, Setback
+from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, LibraryOutcome, Loaded, OperatorCall, Reason
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Step, Transcript
+from wheelaudit.python.loads import library_strings
+from wheelaudit.python.reader import Code
+from wheelaudit.python.uses import called_operators
 
 
 class Loads:
@@ -19,9 +25,12 @@ class Loads:
         self._requested = set(transcript.requested_files)
         self._first_tries = {step.subject: step for step in transcript.all("load")}
         self._second_tries = {step.subject: step for step in transcript.all("second load")}
-        self._callers = {step.subject: step.data for step in transcript.all("callers")}
         # A helper library may load only through the RPATH of the one that needs it.
-        self._carried = {path for step in transcript.steps for path in step.mapped if path != step.subject}
+        tries = (*self._first_tries.values(), *self._second_tries.values())
+        self._carried = {path for step in tries for path in step.mapped}
+        self._added_operators: dict[str, set[str]] = defaultdict(set)
+        for load in transcript.loads:
+            self._added_operators[load.real_path].update(map(without_overload, load.data.get("operators", ())))
 
     def outcomes(self) -> Iterator[LibraryOutcome]:
         for path, binary in self._plan.shipped.items():
@@ -30,71 +39,47 @@ class Loads:
                 yield LibraryOutcome(binary.path, Loaded.FAILED, True, diagnosis=self._swallowed[path], swallowed=True)
             elif path in self._on_import:
                 yield LibraryOutcome(binary.path, Loaded.ON_IMPORT)
-            elif path not in self._first_tries:
-                continue
-            elif self._was_linked(path):
-                usage = self._callers.get(path, {})
-                shown = self._plan.site.shown
-                calls = tuple(OperatorCall(operator, shown(file)) for file, operator in usage.get("calls", ()))
-                yield LibraryOutcome(binary.path, Loaded.ON_DEMAND, requested, usage.get("on_demand", False), calls)
-            else:
+            elif path in self._first_tries and path not in self._carried:
                 yield LibraryOutcome(binary.path, Loaded.FAILED, requested, diagnosis=self._explain(path))
+            elif path in self._transcript.ever_mapped:
+                calls = tuple(self._calls_of(self._added_operators[path]))
+                has_loader = bool(calls) and self._has_loader(path, binary)
+                yield LibraryOutcome(binary.path, Loaded.ON_DEMAND, requested, has_loader, calls)
 
-    def setbacks(self) -> Iterator[Setback]:
-        """Failed loads that the import hid, and extension modules whose own code fails."""
+    def swallowed(self) -> Iterator[FailedAttempt]:
         for path, diagnosis in self._swallowed.items():
-            yield Setback(Attempt.SWALLOWED_LOAD, self._plan.shown(path), diagnosis)
-        for step in self._transcript.all("package import"):
-            if step.failed and not self._fails_for_a_library(step):
-                attempt = Attempt.EXTENSION if self._fails_in_own_library(step) else Attempt.EXTENSION_PACKAGE
-                yield Setback(attempt, step.subject, self._diagnoser(step).explain(step))
-        for path in self._first_tries:
-            module = self._plan.module_of(self._plan.shipped[path])
-            if module and path not in self._swallowed and self._failed_every_try(path):
-                diagnosis = self._explain(path)
-                if not diagnosis.needs and not diagnosis.symbols:
-                    yield Setback(Attempt.EXTENSION, module, diagnosis)
+            yield FailedAttempt(Attempt.SWALLOWED_LOAD, self._plan.shown(path), diagnosis)
 
-    def _fails_for_a_library(self, step: Step) -> bool:
-        """Then that library's own outcome says why."""
-        diagnosis = self._diagnoser(step).explain(step)
-        return bool(diagnosis.needs) or "undefined symbol" in diagnosis.error_text
+    def _calls_of(self, operators: set[str]) -> Iterator[OperatorCall]:
+        for path, code in self._sources_holding({name.partition("::")[2] for name in operators}):
+            for operator in sorted(called_operators(code) & operators):
+                yield OperatorCall(operator, self._plan.package.site_path(path) or path)
 
-    def _fails_in_own_library(self, step: Step) -> bool:
-        return any(error.message in self._raised_by_own_libraries for error in step.errors)
-
-    @cached_property
-    def _raised_by_own_libraries(self) -> set[str]:
-        messages: set[str] = set()
-        for load in self._transcript.loads:
-            if load.errors and os.path.realpath(load.subject) in self._plan.shipped:
-                messages.update(error.message for error in load.errors)
-        return messages
-
-    def _failed_every_try(self, path: str) -> bool:
-        return self._second_tries.get(path, self._first_tries[path]).failed
-
-    def _was_linked(self, path: str) -> bool:
-        """A module whose init function raises an exception has still been linked."""
-        first = self._first_tries[path]
-        if not self._failed_every_try(path):
+    def _has_loader(self, path: str, binary: Binary) -> bool:
+        """Whether one of the package's modules loaded it, imports it, or spells its name."""
+        module = self._plan.module_of(binary)
+        if module is None and path not in self._first_tries:
             return True
-        if first.ending:
-            return False
-        soname = self._plan.shipped[path].soname
-        return path in self._carried or path in first.mapped or soname in self._carried_sonames
+        if any(load.real_path == path and load.data.get("caller") for load in self._transcript.loads):
+            return True
+        if module and any(self._plan.source.graph.importing(module)):
+            return True
+        holders = self._sources_holding({bare_name(binary.name)})
+        strings = StringIndex((file, text) for file, code in holders for text in library_strings(code))
+        return bool(strings.naming(binary.name)) or self._plan.python_loads.names(binary.name)
 
-    @cached_property
-    def _carried_sonames(self) -> set[str]:
-        """A wheel turns a library's links into copies, and the loader only ever takes the one named by the SONAME."""
-        shipped = self._plan.shipped
-        return {binary.name for path, binary in shipped.items() if path in self._carried and not binary.is_extension}
+    def _sources_holding(self, words: set[str]) -> Iterator[tuple[str, Code]]:
+        source = self._plan.source
+        for path in source.tree.sources.values() if words else ():
+            data = source.reader.data(path)
+            if any(word.encode() in data for word in words) and (code := source.reader.code(path)):
+                yield path, code
 
     def _explain(self, path: str) -> Diagnosis:
         second = self._second_tries.get(path)
         # A second try that crashed may have done so in the modules that it imported first.
         step = second if second and second.errors else self._first_tries[path]
-        return self._diagnoser(step).explain(step, [] if path in step.mapped else [path])
+        return self._diagnoser(step).explain(step, [path])
 
     def _diagnoser(self, step: Step) -> Diagnoser:
         return Diagnoser(self._plan, step.mapped or self._transcript.mapped)
@@ -102,31 +87,34 @@ class Loads:
     @cached_property
     def _swallowed(self) -> dict[str, Diagnosis]:
         """The package's own loads that failed during the import, where no later try for the same thing succeeded."""
-        failed: dict[str, dict[str, Step]] = {}
+        failed: dict[str, Step] = {}
         for load in self._transcript.loads_on_import:
-            path = os.path.realpath(load.subject)
             if not load.errors:
-                failed.pop(_purpose(path), None)
-            elif os.path.isabs(load.subject) and self._is_own(path):
-                failed.setdefault(_purpose(path), {})[path] = load
-        swallowed = {}
-        for tries in failed.values():
-            # A package may look in several places for one library. The place that has it is the one that tells.
-            present = {path: load for path, load in tries.items() if path in self._plan.shipped}
-            for path, load in (present or dict([next(iter(tries.items()))])).items():
+                failed = {path: earlier for path, earlier in failed.items() if not self._stands_in(load, earlier)}
+            elif os.path.isabs(load.subject) and self._is_own(load.real_path):
+                failed[load.real_path] = load
+        swallowed: dict[str, Diagnosis] = {}
+        # A package may look in several places for one library. The place that has it is the one that tells.
+        for path, load in sorted(failed.items(), key=lambda item: item[0] not in self._plan.shipped):
+            if path in self._plan.shipped or not any(self._stands_in(failed[other], load) for other in swallowed):
                 diagnosis = self._diagnoser(load).explain(load, [] if path in self._on_import else [path])
-                if path in self._on_import and diagnosis.reason is Reason.LIBRARIES_MISSING:
-                    continue  # another library pulled it in afterwards
-                swallowed[path] = diagnosis
+                # Otherwise another library pulled it in afterwards.
+                if path not in self._on_import or diagnosis.reason is not Reason.LIBRARIES_MISSING:
+                    swallowed[path] = diagnosis
         return swallowed
+
+    def _stands_in(self, load: Step, earlier: Step) -> bool:
+        """The same name in another folder or with another suffix, another build, or the next number from one loop."""
+        names = [bare_name(os.path.basename(each.subject)) for each in (load, earlier)]
+        if names[0] == names[1]:
+            return True
+        binaries = [self._plan.shipped.get(each.real_path) for each in (load, earlier)]
+        if binaries[0] and binaries[1]:
+            return self._plan.builds.family_of(binaries[0].path) == self._plan.builds.family_of(binaries[1].path)
+        return load.data["calls"] == earlier.data["calls"] and unnumbered(names[0]) == unnumbered(names[1])
 
     def _is_own(self, path: str) -> bool:
         if path in self._plan.shipped:
             return True
         # A package may look among its own files for a GPU library that only some of its builds bundle.
         return self._plan.is_own_path(path) and not self._plan.knowledge.library_of(path)
-
-
-def _purpose(path: str) -> str:
-    """Equal for the tries that stand for one library: in another folder, with another suffix, or another number."""
-    return unnumbered(parse_library_name(path).stem.partition(".")[0].removeprefix("lib"))

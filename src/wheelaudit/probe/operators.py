@@ -9,7 +9,7 @@ from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 
 # The steps that list the package's operators. A library that loads on demand may add kernels to any of them.
-_LISTING_STEPS = ("operators", "package import", "load", "second load", "offered import")
+_LISTING_STEPS = ("operators", "modules loaded", "load", "second load")
 
 
 def operators(plan: Plan, transcript: Transcript) -> Operators:
@@ -32,7 +32,7 @@ def _count(plan: Plan, transcript: Transcript) -> int:
 
 
 def _required(plan: Plan, transcript: Transcript) -> Iterator[RequiredOperator]:
-    answers = transcript.data("required operators").get("kernels", ())
+    answers = transcript.data("required operators").get("overloads", ())
     for (name, key), overloads in zip(plan.required_operators, answers, strict=False):
         has_kernel = None if None in overloads else any(overloads)
         yield RequiredOperator(name, key, bool(overloads), has_kernel)

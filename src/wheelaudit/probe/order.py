@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.environments.distributions import Distribution
+from wheelaudit.knowledge.roles import is_product
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
-
-_NOT_FOR_USERS = ("tests", "test", "docs", "examples", "benchmarks")
 
 
 def requirements_imported_late(plan: Plan, transcript: Transcript) -> list[str]:
@@ -29,13 +28,8 @@ def requirements_imported_late(plan: Plan, transcript: Transcript) -> list[str]:
 
 
 def _native_modules(distribution: Distribution) -> Iterator[str]:
-    """Its top-level modules, if it has native code. A namespace package runs no code, and is left out."""
-    paths = [path.rpartition("site-packages/")[2] for path in distribution.files]
-    if not any(".so" in path for path in paths):
-        return
-    for path in paths:
-        top, _, rest = path.partition("/")
-        is_module = rest == "__init__.py" or (not rest and top.endswith(".so") and not top.startswith("lib"))
-        name = top.partition(".")[0]
-        if is_module and name.isidentifier() and not name.startswith("_") and name not in _NOT_FOR_USERS:
-            yield name
+    """Its public top-level modules, if it has native code."""
+    if any(".so" in path for path in distribution.files):
+        for name in distribution.top_modules():
+            if name.isidentifier() and not name.startswith("_") and is_product(f"{name}/"):
+                yield name

@@ -1,7 +1,6 @@
 """What the probe is asked to do with one installed package."""
 
 import os
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,19 +17,22 @@ from wheelaudit.environments.site import Site
 from wheelaudit.knowledge.platforms import native_binaries
 from wheelaudit.knowledge.profiles import checks_for
 from wheelaudit.knowledge.tables import Checks, Knowledge
+from wheelaudit.linking.builds import Builds
 from wheelaudit.linking.installed import InstalledFiles
 from wheelaudit.linking.package_files import PackageFiles
+from wheelaudit.linking.python_loads import PythonLoads
 from wheelaudit.model.binary import Binary
+from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.probe.facts import InstalledTorch
 from wheelaudit.probe.stub_elf import INIT_MARK
-from wheelaudit.source.facts import PythonSource
+from wheelaudit.python.facts import PythonSource
+from wheelaudit.python.statements import bindings_of, skimmed_statement
+from wheelaudit.python.tree import lineage
 
-# Modules that are there to be run, that need a test suite's requirements, or that are another project's.
-_NOT_TO_IMPORT = re.compile(
-    r"(?:^|\.)(?:__main__|setup|conftest|_?tests?|testing|examples?|benchmarks?|_?vendor(?:ed)?|third_?party\w*)(?:\.|$)"
-)
+# How long all the modules together may take, in timeouts.
+_TIMEOUTS_FOR_MODULES = 5
 
 
 @dataclass(frozen=True)
@@ -85,18 +87,27 @@ class Plan:
         return shipped
 
     @cached_property
-    def main_modules(self) -> list[str]:
-        return self._modules_to_import[0]
+    def has_named_main_modules(self) -> bool:
+        """Naming one of the package's own modules replaces those found."""
+        return any(map(self.source.modules.owns, self.options.import_))
 
     @cached_property
-    def _modules_to_import(self) -> tuple[list[str], list[str]]:
-        """The main modules, and those beside them. Naming one of the package's own replaces those found."""
-        named = list(self.options.import_)
-        if any(map(self.source.modules.owns, named)):
-            return named, []
-        native = [self.package.site_path(library.path) or "" for library in self.package.libraries]
-        main, beside = self.source.modules.split(self.package.name, native)
-        return [*main, *named], beside
+    def main_modules(self) -> list[str]:
+        source = self.source
+        if self.has_named_main_modules:
+            return list(self.options.import_)
+        declared = [name for name in self.package.import_names if name not in source.absent_import_names]
+        declared = [name for name in declared if source.tree.has_file(name) or not source.tree.exists(name)]
+        return list(dict.fromkeys([*source.modules.main, *declared, *self.options.import_]))
+
+    @cached_property
+    def all_modules(self) -> list[str]:
+        """A package comes before what it holds, and an extension module after the Python that may prepare for it."""
+        modules = self.source.modules
+        names = {*modules.for_users, *modules.all.keys() & self.main_modules}
+        usable = {self.module_of(binary) for binary in self.shipped.values()} | self.source.tree.sources.keys()
+        last = modules.extensions.keys() - self.source.tree.packages
+        return sorted(names & usable, key=lambda name: (name in last, name))
 
     @cached_property
     def required_operators(self) -> list[tuple[str, str | None]]:
@@ -117,6 +128,14 @@ class Plan:
         """A file's path in the package, or else in the environment."""
         return self.shipped[path].path if path in self.shipped else self.site.shown(path)
 
+    def member_at(self, path: str) -> str | None:
+        """The package's file of Python that is installed there."""
+        return self._sources_by_place.get(os.path.realpath(path))
+
+    @cached_property
+    def _sources_by_place(self) -> dict[str, str]:
+        return {self.locate(member): member for member in self.source.tree.sources.values()}
+
     def is_own_path(self, path: str) -> bool:
         """Whether a path, which need not exist, lies in a folder that only this package fills."""
         return os.path.realpath(path).startswith(self._own_folders)
@@ -124,7 +143,7 @@ class Plan:
     @cached_property
     def _own_folders(self) -> tuple[str, ...]:
         folders = {os.path.dirname(path) for path in self.shipped}
-        for member in self.source.modules.sources.values():
+        for member in self.source.tree.sources.values():
             if member.endswith("/__init__.py"):
                 folders.add(os.path.dirname(self._place(member)))
         shared = {os.path.realpath(folder) for folder in (self.site.prefix / "lib", *self.site.site_packages)}
@@ -156,6 +175,14 @@ class Plan:
     def _package_files(self) -> PackageFiles:
         return PackageFiles(self.package)
 
+    @property
+    def python_loads(self) -> PythonLoads:
+        return self._package_files.python
+
+    @property
+    def builds(self) -> Builds:
+        return self._package_files.builds
+
     def validation_job(self) -> dict[str, Any]:
         modules = self.source.modules
         # A bare extension module has no Python to import torch for it, so its users do.
@@ -165,12 +192,14 @@ class Plan:
         return {
             "job": "validate",
             "modules": [*first, *self.main_modules],
-            "side_modules": self._modules_to_import[1],
-            "version_modules": modules.standing_for(self.package.name, self.main_modules),
-            "all_modules": [name for name in modules.all if not _NOT_TO_IMPORT.search(name)],
-            "sources": [[name, self._place(member)] for name, member in modules.sources.items()],
+            "version_modules": modules.standing_for(self.main_modules),
+            "all_modules": self.all_modules,
+            "seconds_for_modules": self.options.timeout * _TIMEOUTS_FOR_MODULES,
+            "sources": {name: self._source_entry(name) for name in self.source.tree.sources},
+            "name_owners": sorted(self._name_owners),
+            "doubted_names": sorted({missing.module for missing in self.source.missing_imports}),
             "scripts": [{"name": e.name, "module": e.module, "attribute": e.attribute} for e in scripts],
-            "libraries": [self._library_entry(path) for path in self.shipped],
+            "libraries": [self.library_entry(path) for path in self.shipped],
             "links_torch": self.links_torch,
             "operators": [{"name": name, "keys": [key, *ANY_DEVICE_KEYS]} for name, key in self.required_operators],
             "namespaces": self._operator_namespaces(),
@@ -178,18 +207,46 @@ class Plan:
             "drivers": driver_entries(),
         }
 
-    def _library_entry(self, path: str) -> dict[str, Any]:
-        return {"path": path, "module": self.module_of(self.shipped[path]), "after": self.loaded_first_by_python(path)}
+    def library_entry(self, path: str) -> dict[str, Any]:
+        binary, source = self.shipped[path], self.source
+        module = self.module_of(binary)
+        through = [self._modules_by_member.get(file) for file in self.python_loads.files_naming(binary.name)]
+        if module:
+            through += [module.rpartition(".")[0], *source.graph.seeming_importers(module)]
+        through = [name for name in through if name and source.tree.is_product(name)]
+        return {"path": path, "module": module, "after": self.loaded_first_by_python(path), "through": through}
+
+    @cached_property
+    def _modules_by_member(self) -> dict[str, str]:
+        return {member: module for module, member in self.source.tree.sources.items()}
 
     def module_of(self, binary: Binary) -> str | None:
         """The name under which an extension module is imported."""
-        site_path = self.package.site_path(binary.path)
-        if site_path is None or not binary.is_extension:
-            return None
-        parts = [*site_path.split("/")[:-1], binary.name.partition(".")[0]]
-        name = ".".join(parts).removesuffix(".__init__")
-        is_importable = all(part.isidentifier() for part in parts) and name in self.source.modules.all
-        return name if is_importable and not _NOT_TO_IMPORT.search(name) else None
+        name = (self.package.site_path(binary.module_path) or "").replace("/", ".").removesuffix(".__init__")
+        return name if binary.is_extension and name in self.source.modules.all else None
+
+    def _source_entry(self, module: str) -> tuple[str, list[tuple[str, str]]]:
+        """Its place, and what imports that may lie in its functions take from the owners of names."""
+        member, package = self.source.tree.sources[module], self.source.tree.package_of(module)
+        bindings: set[tuple[str, str]] = set()
+        for text in self.package.skims[member].inner_imports if member in self.package.skims else ():
+            if code := skimmed_statement(text):
+                bindings.update(bindings_of(code.tree.body[0], package))
+        owned = [binding for binding in bindings if not self._name_owners.isdisjoint(lineage(binding[1]))]
+        return self._place(member), sorted(owned)
+
+    @cached_property
+    def _name_owners(self) -> set[str]:
+        """The modules whose names are looked up: the package's extension modules, and its requirements' top ones."""
+        required = set(required_projects(self.package, extras=bool(self.options.extras)))
+        if self.links_torch:
+            required.add(TORCH)
+        owners = set()
+        for distribution in self.distributions:
+            if distribution.name in required:
+                owners.update(distribution.top_modules())
+        modules = self.source.modules
+        return {name for name in owners if not modules.owns(name)} | modules.extensions.keys()
 
     def _operator_namespaces(self) -> list[str]:
         """Where the package defines operators in Python. Those of its libraries are seen as they load."""
@@ -197,7 +254,7 @@ class Plan:
             return []
         namespaces = {operator.partition("::")[0] for operator in self.checks.operators}
         namespaces.update(self.main_modules)
-        for member in self.source.modules.sources.values():
+        for member in self.source.tree.sources.values():
             namespaces |= namespaces_defined_in(Path(self._place(member)).read_bytes())
         return sorted(namespaces)
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wheelaudit.linking.needs import Links, Need, Source, Status, SymbolNeed, Use
-from wheelaudit.linking.uses import unnumbered
-from wheelaudit.probe.facts import Attempt, LibraryOutcome, Loaded, Trial
+from wheelaudit.probe.facts import Attempt, LibraryOutcome, Loaded, Standing, Trial
 
 # That such a library was found on this machine says nothing of a user's.
 _NEVER_SETTLED = (Source.LIBPYTHON, Source.VENDORED_BUT_ABSENT, Source.NO_CONDA_DEPENDENCY)
@@ -24,12 +23,12 @@ class _Settling:
         self._outcomes = {outcome.path: outcome for outcome in trial.libraries}
         self._failures = [outcome for outcome in trial.libraries if outcome.diagnosis]
         # What a failed import names is no longer in doubt, and that failure says it better.
-        self._named_by_import: set[tuple[str, str]] = set()
-        for setback in trial.setbacks_of(Attempt.IMPORT):
-            self._named_by_import.update((need.needer, need.name) for need in setback.diagnosis.needs)
-            self._named_by_import.update((need.needer, need.name) for need in setback.diagnosis.symbols)
-        # Of several numbered builds, such as one for each torch, only one is meant to load.
-        self._working_builds = {unnumbered(each.path) for each in trial.libraries if each.diagnosis is None}
+        self._named_by_import: set[str] = set()
+        for failure in trial.failures_of(Attempt.IMPORT):
+            self._named_by_import.update(need.name for need in failure.diagnosis.needs)
+            self._named_by_import.update(symbol.name for symbol in failure.diagnosis.symbols)
+        modules = trial.failures_of(Attempt.MODULE, Attempt.EXTENSION)
+        self._behind_offered = {each.diagnosis.library for each in modules if each.standing is Standing.OFFERED}
         self._nothing_loads = len(self._failures) == len(trial.libraries)
 
     def needs(self) -> Iterator[Need]:
@@ -42,8 +41,7 @@ class _Settling:
                     observed[key] = self._observed(need, static.get(key), outcome)
         yield from observed.values()
         for key, need in static.items():
-            is_superseded = key in self._named_by_import and need.supply.status is not Status.UNMET
-            if key not in observed and not is_superseded and not self._was_found(need):
+            if key not in observed and need.name not in self._named_by_import and not self._was_found(need):
                 yield need
 
     def _observed(self, need: Need, static: Need | None, outcome: LibraryOutcome) -> Need:
@@ -72,14 +70,17 @@ class _Settling:
         judged_statically = set()
         for symbol in self._links.symbols:
             outcome = self._outcomes.get(symbol.needer)
-            if (symbol.needer, symbol.name) in self._named_by_import and symbol.status is Status.UNKNOWN:
+            if symbol.name in self._named_by_import:
                 continue
             if outcome is None or outcome.loaded is Loaded.FAILED:  # a library that loaded has all that it needs
                 judged_statically.add(symbol.needer)
-                yield replace(symbol, use=Use.ON_IMPORT) if outcome and outcome.swallowed else symbol
+                yield replace(symbol, use=self._use_of(outcome, symbol.use)) if outcome else symbol
         for outcome in self._failures:
-            # Where the import asked for the library, its failure is the import's.
-            if outcome.diagnosis and not outcome.swallowed and unnumbered(outcome.path) not in self._working_builds:
+            # Where the import asked for the library, its failure is the import's. Of several builds, one is enough.
+            if outcome.diagnosis and not outcome.swallowed and not outcome.has_working_build:
                 for symbol in outcome.diagnosis.symbols:
                     if symbol.needer not in judged_statically:
-                        yield replace(symbol, use=self._links.use_of(outcome.path))
+                        yield replace(symbol, use=self._use_of(outcome, self._links.use_of(outcome.path)))
+
+    def _use_of(self, outcome: LibraryOutcome, otherwise: Use) -> Use:
+        return Use.ON_IMPORT if outcome.swallowed or outcome.path in self._behind_offered else otherwise

@@ -54,5 +54,5 @@ def _changed_by(mode: str, transcript: Transcript) -> str | None:
     loads = transcript.loads_on_import if transcript.data("state").get(mode) else transcript.loads
     for load in loads:
         if load.data.get(mode):
-            return os.path.realpath(load.subject)
+            return load.real_path
     return None

@@ -24,9 +24,13 @@ class Raised:
     # The module of an ImportError, and the path of an OSError.
     name: str | None = None
     filename: str | None = None
-    # The files and lines that led to it, and the code that raised it.
+    # What lacks the module is no namespace, which other projects add to.
+    parent_is_a_package: bool = False
+    # The files and lines that led to it.
     frames: Sequence[tuple[str, int]] = ()
-    code: str = ""
+    # What the last of them did: a `raise` outside any function, or an import of these dotted names.
+    raised_at_top: bool = False
+    imports: Sequence[str] = ()
 
     @property
     def absent_module(self) -> str | None:
@@ -50,6 +54,12 @@ class Step:
     output: str = ""
     # Whether it ended the probe, as against a child of it.
     fatal: bool = False
+    # How each library that Python was asked for meanwhile fared. The subject is the library.
+    loads: tuple["Step", ...] = ()
+
+    @cached_property
+    def real_path(self) -> str:
+        return os.path.realpath(self.subject)
 
     @cached_property
     def errors(self) -> list[Raised]:
@@ -76,11 +86,11 @@ class Opening(NamedTuple):
 @dataclass(frozen=True)
 class Transcript:
     steps: tuple[Step, ...]
-    # The libraries that Python was asked to load during the import, in order.
-    requested: tuple[str, ...] = ()
-    # How each request ended, in any step. The name is that step's, and the subject the library.
-    loads: tuple[Step, ...] = ()
     openings: tuple[Opening, ...] = ()
+    # The modules whose failure no other module caused.
+    confirmed: frozenset[str] = frozenset()
+    # What the first process wrote to standard error.
+    output: str = ""
 
     def all(self, name: str) -> list[Step]:
         return self._by_name.get(name, [])
@@ -92,12 +102,16 @@ class Transcript:
     @cached_property
     def requested_files(self) -> list[str]:
         """Those asked for by path, the latest first."""
-        paths = [os.path.realpath(path) for path in reversed(self.requested) if os.path.isabs(path)]
+        paths = [load.real_path for load in reversed(self.loads_on_import) if os.path.isabs(load.subject)]
         return list(dict.fromkeys(paths))
 
     @cached_property
+    def loads(self) -> list[Step]:
+        return [load for step in self.steps for load in step.loads]
+
+    @cached_property
     def loads_on_import(self) -> list[Step]:
-        return [load for load in self.loads if load.name == "import"]
+        return [load for step in self.all("import") for load in step.loads]
 
     @cached_property
     def openings_on_import(self) -> list[Opening]:

@@ -5,32 +5,37 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from packaging.utils import canonicalize_name
 
+from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.environments.site import Site
 from wheelaudit.linking.machine import real_library
 from wheelaudit.model.run import Device, Environment, Stub, Timing
 from wheelaudit.probe.collisions import collisions
 from wheelaudit.probe.components import components
-from wheelaudit.probe.diagnosis import UNTRACED, Diagnoser
-from wheelaudit.probe.facts import Attempt, Reason, Setback, Trial
+from wheelaudit.probe.diagnosis import Diagnoser, a_gpu_might_mend
+from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, Loaded, Reason, Trial
+from wheelaudit.probe.failures import failed_import, failed_scripts, failed_start_up
 from wheelaudit.probe.host_libraries import host_libraries
 from wheelaudit.probe.importing import import_package
 from wheelaudit.probe.launch import launch
 from wheelaudit.probe.loads import Loads
+from wheelaudit.probe.modules import ModuleSweep
+from wheelaudit.probe.names import name_results
 from wheelaudit.probe.operators import operators
 from wheelaudit.probe.order import requirements_imported_late
 from wheelaudit.probe.plan import Plan, driver_entries
-from wheelaudit.probe.setbacks import failed_import, failed_parts
 from wheelaudit.probe.side_effects import side_effects
 from wheelaudit.probe.stubs import StandIns
 from wheelaudit.probe.transcript import Transcript
 from wheelaudit.support import progress
 
 _TIMING_TITLES = {
-    **dict.fromkeys(("load", "second load", "package import"), "load the other libraries"),
-    **dict.fromkeys(("side import", "offered import", "entry point"), "import the other modules and scripts"),
+    **dict.fromkeys(("load", "second load"), "load the other libraries"),
+    **dict.fromkeys(("module", "import again", "entry point"), "import the other modules and scripts"),
+    "names": "look up the names that it uses",
 }
 
 
@@ -52,12 +57,13 @@ def try_package(plan: Plan) -> Trial:
             timings=(*plan.site.timings, *_timings(transcript)),
         )
         if failure:
-            trial = replace(trial, setbacks=(failure,), stubs=tuple(stand_ins.stubs))
+            if stopped_by_stub and a_gpu_might_mend(failure.diagnosis):
+                failure = replace(failure, diagnosis=replace(failure.diagnosis, reason=Reason.NEEDS_DEVICE))
+            trial = replace(trial, failures=(failure,), stubs=tuple(stand_ins.stubs))
         else:
             trial = _with_parts(trial, plan, transcript, stand_ins)
+            trial = _with_loads_alone(trial, plan)
             trial = _with_other_order(trial, plan, transcript)
-    if stopped_by_stub:
-        trial = replace(trial, setbacks=tuple(map(_for_want_of_a_device, trial.setbacks)))
     return _with_scripts(trial, plan, transcript) if trial.imported else trial
 
 
@@ -71,13 +77,24 @@ def _devices(plan: Plan) -> Iterator[Device]:
 
 
 def _with_parts(trial: Trial, plan: Plan, transcript: Transcript, stand_ins: StandIns) -> Trial:
-    loads = Loads(plan, transcript)
+    loads, sweep = Loads(plan, transcript), ModuleSweep(plan, transcript)
+    libraries = list(loads.outcomes())
+    working = {plan.builds.family_of(each.path) for each in libraries if each.loaded is not Loaded.FAILED}
+    failures = (
+        failed_start_up(plan, transcript),
+        loads.swallowed(),
+        failed_scripts(plan, transcript),
+        sweep.failures(),
+    )
     mapped = [path for path in transcript.mapped if not path.startswith(str(plan.site.stand_ins))]
     return replace(
         trial,
-        setbacks=(*loads.setbacks(), *failed_parts(plan, transcript)),
-        untried_modules=transcript.data("offered").get("untried", 0),
-        libraries=tuple(loads.outcomes()),
+        failures=tuple(chain(*failures)),
+        all_modules=sweep.results(),
+        names=name_results(plan, transcript),
+        libraries=tuple(
+            replace(each, has_working_build=plan.builds.family_of(each.path) in working) for each in libraries
+        ),
         sees_libraries=bool(transcript.mapped),
         stubs=_relied_on(plan, stand_ins, transcript.ever_mapped),
         import_used_stubs=bool(_relied_on(plan, stand_ins, set(transcript.mapped))),
@@ -102,10 +119,30 @@ def _relied_on(plan: Plan, stand_ins: StandIns, mapped: Collection[str]) -> tupl
     return tuple(relied_on)
 
 
-def _for_want_of_a_device(setback: Setback) -> Setback:
-    if setback.diagnosis.reason in UNTRACED:
-        return replace(setback, diagnosis=replace(setback.diagnosis, reason=Reason.NEEDS_DEVICE))
-    return setback
+def _with_loads_alone(trial: Trial, plan: Plan) -> Trial:
+    """What fails beside the package's other libraries and loads without them clashes, as a second build does."""
+    failed = {each.path: each.diagnosis for each in trial.libraries if not each.swallowed}
+    failed |= {each.diagnosis.library: each.diagnosis for each in trial.failures if each.diagnosis.library}
+    suspects = [path for path, diagnosis in failed.items() if diagnosis and not diagnosis.is_of_linking]
+    if not suspects:
+        return trial
+    libraries = [plan.library_entry(plan.locate(path)) for path in suspects]
+    job = {"job": "alone", "requirements": [TORCH] if plan.links_torch else [], "libraries": libraries}
+    tries = launch(plan.site, job, plan.options.timeout).all("load alone")
+    sound = {plan.shown(step.subject) for step in tries if not step.failed}
+
+    def marked(diagnosis: Diagnosis, library: str | None) -> Diagnosis:
+        return replace(diagnosis, loads_alone=library in sound)
+
+    return replace(
+        trial,
+        failures=tuple(
+            replace(each, diagnosis=marked(each.diagnosis, each.diagnosis.library)) for each in trial.failures
+        ),
+        libraries=tuple(
+            replace(each, diagnosis=each.diagnosis and marked(each.diagnosis, each.path)) for each in trial.libraries
+        ),
+    )
 
 
 def _with_other_order(trial: Trial, plan: Plan, first: Transcript) -> Trial:
@@ -119,8 +156,10 @@ def _with_other_order(trial: Trial, plan: Plan, first: Transcript) -> Trial:
     for step in transcript.steps:
         # A requirement that cannot be imported by itself is no fault of the package's.
         if step.failed and step.name != "requirement import":
-            setback = Setback(Attempt.IMPORT_AFTER_REQUIREMENTS, ", ".join(late), Diagnoser(plan, ()).explain(step))
-            return replace(trial, setbacks=(*trial.setbacks, setback))
+            failure = FailedAttempt(
+                Attempt.IMPORT_AFTER_REQUIREMENTS, ", ".join(late), Diagnoser(plan, ()).explain(step)
+            )
+            return replace(trial, failures=(*trial.failures, failure))
     return trial
 
 
@@ -138,8 +177,8 @@ def _with_scripts(trial: Trial, plan: Plan, transcript: Transcript) -> Trial:
         trial = _with_timing(trial, title, started)
         failed = [step for step in record.steps if step.fatal or (step.failed and step.name == "script")]
         if failed:
-            setback = Setback(Attempt.SMOKE, title, Diagnoser(plan, transcript.mapped).explain(failed[0]))
-            trial = replace(trial, setbacks=(*trial.setbacks, setback))
+            failure = FailedAttempt(Attempt.SMOKE, title, Diagnoser(plan, transcript.mapped).explain(failed[0]))
+            trial = replace(trial, failures=(*trial.failures, failure))
         elif record.data("context").get("active"):
             trial = replace(trial, used_gpu=True)
     return trial

@@ -3,19 +3,18 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
 from wheelaudit.accelerators.torch import UNSTABLE_NAMESPACES
-from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.binary.mangling import scope
-from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.platforms import native_binaries, provided_by_platform
 from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.linking.builds import Builds
 from wheelaudit.linking.exports import unresolved
 from wheelaudit.linking.owners import SymbolOwners, namespace_of
-from wheelaudit.linking.uses import unnumbered
+from wheelaudit.linking.python_loads import PythonLoads
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.gpu import Backend
 from wheelaudit.model.package import Package
@@ -23,7 +22,6 @@ from wheelaudit.model.symbols import Import
 
 # glibc and its companions give a version to all that they define, so an unversioned symbol is none of theirs.
 _VERSIONS_ALL_SYMBOLS = re.compile(r"lib(?:c|m|dl|rt|pthread|util|gcc_s|gomp|stdc\+\+)\.so\.\d|ld(?:-linux|64).*")
-_SHORTEST_TELLING_WORD = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class User:
 
 @dataclass(frozen=True)
 class Demand:
-    # Each group holds numbered builds of one file, such as those for CUDA 12 and 13. A user needs only one of them.
+    # Each group holds the builds of one library, such as those for CUDA 12 and 13. A user needs only one of them.
     groups: tuple[tuple[User, ...], ...]
 
     @cached_property
@@ -79,6 +77,7 @@ class Wants:
         self._owners = SymbolOwners(knowledge)
         self._is_musl = package.tags.platform.startswith("musllinux")
         self._own_names = package.file_names | {library.soname for library in package.libraries}
+        self._builds = Builds(package, PythonLoads(package))
         self._own_namespaces: dict[str, bool] = {}
         self._binaries = []
         for binary in native_binaries(package):
@@ -89,13 +88,13 @@ class Wants:
     def libraries(self) -> frozenset[str]:
         return frozenset().union(*map(self._outside_needs, self._binaries))
 
-    def demand_on(self, project: str, libraries: Set[str]) -> Demand:
+    def demand_on(self, libraries: Set[str]) -> Demand:
         """`libraries` are those of `self.libraries` that the project is meant to ship."""
         groups = defaultdict(list)
         for binary in self._binaries:
-            user = self._user(binary, project, libraries)
+            user = self._user(binary, libraries)
             if user.libraries or user.certain:
-                groups[unnumbered(binary.path)].append(user)
+                groups[self._builds.family_of(binary.path)].append(user)
         return Demand(tuple(map(tuple, groups.values())))
 
     def _is_for_another_backend(self, binary: Binary, backend: Backend) -> bool:
@@ -125,13 +124,11 @@ class Wants:
         unbound = {symbol for symbol in imports if symbol.library is None}
         return bound_outside | unresolved(unbound, (library.symbols for library in self._package.libraries))
 
-    def _user(self, binary: Binary, project: str, libraries: Set[str]) -> User:
+    def _user(self, binary: Binary, libraries: Set[str]) -> User:
         linked = self._outside_needs(binary) & libraries
         frameworks = {self._knowledge.framework_of(name) for name in libraries} - {None}
-        # The tables know a framework's names. Those of another project are guessed from its own and its libraries'.
-        is_guessed = bool(linked) and not frameworks
-        project_words = _words([project, *map(_stem, libraries)])
-        is_only_source = is_guessed and self._has_no_other_source(binary, libraries)
+        # The tables know a framework's names. Another project is known only by what the binary links.
+        is_only_source = bool(linked) and not frameworks and self._has_no_other_source(binary, libraries)
         certain, possible, borrowed = set(), set(), set()
         for symbol in self._open_symbols.intersection(binary.symbols.imports):
             name = symbol.name
@@ -140,20 +137,20 @@ class Wants:
                     certain.add(symbol)
             elif self._owners.framework_of(name) in frameworks:
                 # A framework shares the namespaces of what is compiled into it, such as fbgemm, with others.
-                if self._is_surely_a_frameworks(name) or not self._looks_like_our_own(name):
+                if self._is_surely_a_frameworks(name) or not self._is_our_own(name):
                     certain.add(symbol)
                 else:
                     possible.add(symbol)
             elif not linked:
                 continue
-            elif is_guessed and _is_named_after(name, project_words):
+            elif self._is_of_one_of(name, libraries):
                 certain.add(symbol)
             elif self._owners.is_of_the_process(symbol):
                 if scope(name) and not self._is_musl:
                     borrowed.add(symbol)
-            elif self._is_of_another_library(name, libraries):
+            elif self._is_surely_a_frameworks(name) or self._owners.gpu_libraries_of(name):
                 continue
-            elif is_only_source and not self._looks_like_our_own(name):
+            elif is_only_source and not self._is_our_own(name):
                 certain.add(symbol)
             else:
                 possible.add(symbol)
@@ -165,7 +162,8 @@ class Wants:
             return False
         with_versions = {library for library, _ in binary.version_needs}
         for need in binary.needs:
-            is_accounted_for = need in libraries or need in with_versions or self._knowledge.library_of(need)
+            entry = self._knowledge.entry_of(need)
+            is_accounted_for = need in libraries or need in with_versions or (entry and entry.symbols)
             if is_accounted_for or _VERSIONS_ALL_SYMBOLS.fullmatch(need):
                 continue
             # One of the package's own libraries passes on whatever it links.
@@ -173,24 +171,15 @@ class Wants:
                 return False
         return True
 
-    def _is_of_another_library(self, symbol: str, libraries: Set[str]) -> bool:
-        if self._is_surely_a_frameworks(symbol):
-            return True
-        ours = {self._knowledge.library_of(name) for name in libraries}
-        if owners := self._owners.gpu_libraries_of(symbol):
-            return ours.isdisjoint(owners)
-        others = [entry for entry in self._knowledge.library if entry not in ours]
-        others += [vendor.backend for vendor in VENDORS]
-        others += map(_stem, self.libraries - libraries)
-        return _is_named_after(symbol, _words(others))
+    def _is_of_one_of(self, symbol: str, libraries: Set[str]) -> bool:
+        """By the tables, which know the functions of GPU libraries."""
+        return not set(self._owners.gpu_libraries_of(symbol)).isdisjoint(map(self._knowledge.library_of, libraries))
 
     def _is_surely_a_frameworks(self, symbol: str) -> bool:
         return namespace_of(symbol) in UNSTABLE_NAMESPACES or self._owners.is_surely_of_a_framework(symbol)
 
-    def _looks_like_our_own(self, symbol: str) -> bool:
+    def _is_our_own(self, symbol: str) -> bool:
         """Then a source file was left out of the build, which is no fault of a requirement."""
-        if _is_named_after(symbol, _words([self._package.name])):
-            return True
         namespace = namespace_of(symbol)
         if namespace is None:
             return False
@@ -205,18 +194,3 @@ class Wants:
                 if namespace_of(name) == namespace:
                     return True
         return False
-
-
-def _stem(library: str) -> str:
-    return parse_library_name(library).stem
-
-
-def _words(names: Iterable[str]) -> tuple[str, ...]:
-    words = [re.sub(r"[\W_]", "", name.lower()) for name in names]
-    return tuple(word for word in words if len(word) >= _SHORTEST_TELLING_WORD)
-
-
-def _is_named_after(symbol: str, words: tuple[str, ...]) -> bool:
-    """As `ncclSend` is after libnccl, and `arrow::Table::Make` after libarrow."""
-    parts = scope(symbol) or (symbol,)
-    return parts[0].lower().replace("_", "").startswith(words)

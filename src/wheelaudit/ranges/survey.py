@@ -58,7 +58,7 @@ class Surveyor:
         suppliers = find_suppliers(wants.libraries, candidates, self.shelf, self.knowledge, named_by_user=named_by_user)
         for project, libraries in sorted(suppliers.libraries.items()):
             try:
-                self._survey_project(project, wants.demand_on(project, libraries), survey)
+                self._survey_project(project, wants.demand_on(libraries), survey)
             except Unavailable as error:
                 survey.unproved.append(Unproved(f"no release of {project} was read: {error}"))
         survey.unproved += self._unattributed(suppliers, candidates)

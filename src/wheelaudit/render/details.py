@@ -191,6 +191,9 @@ def runtime_tables(run: ImportRun) -> Iterator[Table]:
         components.append((component.name, component.build or "-", component.runtime or "-", origin))
     stubs = [(stub.name, str(stub.symbols)) for stub in run.stubs]
     timings = [(timing.step, f"{timing.seconds:.2f} s") for timing in run.timings]
+    broken = [(name, each.failure.message) for each in run.broken_modules for name in each.modules]
+    broken += [(name, "not tried") for name in run.untried_modules]
+    yield Table("Modules that did not import", ("", ""), sorted(broken))
     yield Table("Runtime", ("component", "build", "runtime", "from"), components)
     yield Table("Stubs", ("library", "symbols"), stubs, right=(1,))
     yield Table("Installed packages", ("", ""), run.environment.packages)

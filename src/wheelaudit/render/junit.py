@@ -33,7 +33,8 @@ def _suite(wheel: PackageReport) -> Element:
     _add_case(suite, "audit", _PASSED, overview.outcome(wheel))
     failing = Severity.WARNING if wheel.failed_on_warnings else Severity.ERROR
     for finding in wheel.findings:
-        result = "failure" if finding.severity is failing else _PASSED
+        is_named = finding.rule in wheel.failed_on or not wheel.failed_on
+        result = "failure" if finding.severity is failing and is_named else _PASSED
         _add_case(suite, finding.rule, result, f"{finding.severity}: {finding.message}", _body(finding))
     for finding in wheel.old_findings:
         body = [*_body(finding), overview.OLD_FINDINGS_TITLE]

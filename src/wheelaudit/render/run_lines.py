@@ -36,10 +36,17 @@ def _installed(run: ImportRun) -> str:
 
 
 def _imported(run: ImportRun) -> str:
-    clauses = [listing(run.modules), _libraries(run)]
+    clauses = [listing(run.modules), _modules(run), _libraries(run)]
     if run.operators:
         clauses.append(count(run.operators, "operator"))
     return "; ".join(filter(None, clauses))
+
+
+def _modules(run: ImportRun) -> str:
+    counts = run.module_counts
+    if counts is None or counts.shipped <= 1:
+        return ""
+    return f"{counts.imported:,} of {counts.shipped:,} modules"
 
 
 def _libraries(run: ImportRun) -> str:

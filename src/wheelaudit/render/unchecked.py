@@ -10,6 +10,8 @@ from wheelaudit.support.text import count, listing
 # What a reader calls the work of some rules. Of several that share a reason, the first one names them all.
 _TOPICS = {
     "import-failed": "import",
+    "module-broken": "modules",
+    "name-missing": "names",
     "size-regression": "size change",
     "require": "the required level",
     "gpu": "running on a GPU",

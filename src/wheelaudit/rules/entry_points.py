@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.run import Failure, ImportRun
+from wheelaudit.python.entry_points import Flaw, Refused
+from wheelaudit.python.facts import PythonSource
+from wheelaudit.python.scripts import BrokenScript
+from wheelaudit.python.targets import AbsentTarget, Lack
 from wheelaudit.rules.engine import Fault, grouped, rule
 from wheelaudit.rules.facts import Absent, Blocks
-from wheelaudit.source.entry_points import Flaw, Refused
-from wheelaudit.source.facts import PythonSource
-from wheelaudit.source.scripts import BrokenScript
-from wheelaudit.source.targets import AbsentTarget, Lack
 from wheelaudit.support.text import count, listing
 
 
@@ -89,15 +89,5 @@ def _script_failures(source: PythonSource, run: ImportRun) -> Iterator[Fault]:
 
 
 def _scripts_explained_statically(source: PythonSource) -> set[str]:
-    names = set()
-    for target in source.absent_targets:
-        if target.lack is not Lack.UNKNOWN and target.entry_point.is_script:
-            names.add(target.entry_point.name)
-    broken_modules: set[str] = set()
-    for missing in source.missing_imports:
-        if missing.fails_on_import and missing.route is not None:
-            broken_modules.update(missing.route.modules)
-    for entry_point in source.entry_points:
-        if entry_point.is_script and entry_point.module in broken_modules:
-            names.add(entry_point.name)
-    return names
+    absent = (target.entry_point for target in source.absent_targets if target.lack is not Lack.UNKNOWN)
+    return {entry_point.name for entry_point in absent if entry_point.is_script}

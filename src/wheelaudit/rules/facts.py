@@ -13,10 +13,9 @@ from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun, Installation
 from wheelaudit.model.sizes import Breakdown, Comparison, Reproducibility
 from wheelaudit.probe.facts import Trial
-from wheelaudit.rules.setbacks import JudgedTrial
+from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.siblings import Release
 from wheelaudit.rules.wording.advice import Advice
-from wheelaudit.source.facts import PythonSource
 
 
 class Blocks(Enum):
@@ -42,7 +41,7 @@ class Absent(NamedTuple):
 
 
 # The facts that only installing and importing can give.
-IMPORT_FACTS = ("installation", "trial", "judged", "run")
+IMPORT_FACTS = ("installation", "trial", "run")
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,8 @@ class Facts:
     baseline: PackageReport | Absent | None = None
     comparison: Comparison | Absent | None = None
     installation: Installation | Absent | None = None
-    # What the probe observed, what each of its failures means, and the same as the report holds it.
+    # What the probe observed, and what the report says of it.
     trial: Trial | Absent | None = None
-    judged: JudgedTrial | Absent | None = None
     run: ImportRun | Absent | None = None
     neighbours: Neighbours | Absent | None = None
     ranges: Ranges | Absent | None = None

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.config.options import Options
+from wheelaudit.linking.python_loads import PythonLoads
 from wheelaudit.linking.uses import is_for_preloading
 from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.package import Package
+from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import Cause, Failure, ImportRun, Installation
 from wheelaudit.probe.facts import Attempt, Loaded, Trial
+from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
-from wheelaudit.rules.run_report import IMPORT_ATTEMPTS, library_failure
-from wheelaudit.rules.setbacks import JudgedTrial, Meaning
+from wheelaudit.rules.wording.failures import broken_modules_fault
 from wheelaudit.support.text import count, listing
 
 NOT_IMPORTED = Absent("the package did not import")
@@ -36,12 +39,11 @@ def install_failed(installation: Installation) -> Iterator[Fault]:
 
 
 @rule("import-failed", Severity.ERROR, asked_by=("import",))
-def import_failed(judged: JudgedTrial) -> Iterator[Outcome]:
+def import_failed(trial: Trial, run: ImportRun, source: PythonSource) -> Iterator[Outcome]:
     """The package does not import, or it hides the failure to load one of its own libraries or extension modules.
 
-    The modules that `__all__` offers and every extension module are imported too, each in a process of its own.
-    So is the package after its native requirements, unless it imports them first itself. An exception in the
-    Python around an extension module, which the package neither imports nor offers, is a warning.
+    An extension module that the import leaves out counts too, and so does a line of a `.pth` file. So does the
+    package's import after its native requirements, unless it imports them first itself.
 
     The finding names the root cause, such as a missing requirement, the wrong torch, a C++ or NumPy ABI mismatch,
     or a file that was left out. A crash, a hang or an early exit is a failure too. If the import cannot work
@@ -50,42 +52,39 @@ def import_failed(judged: JudgedTrial) -> Iterator[Outcome]:
     Fix: follow the finding. `--keep-env` keeps the environment, and prints how to enter it.
     """
     yield Checked("import")
-    for each in judged.with_meaning(Meaning.NEEDS_A_GPU):
-        yield Absent(f"{each.failure.subject} needs a real GPU or driver: {each.failure.message}", Blocks.ALWAYS)
-    if not_tried := dict.fromkeys(each.setback.subject for each in judged.with_meaning(Meaning.NOT_TRIED)):
-        reason = f"an optional part does not load here, as for want of an extra or a GPU: {listing(not_tried, 2)}"
+    if parts := dict.fromkeys(part.path for part in run.untried_parts):
+        reason = f"an optional part does not load here, as for want of an extra or a GPU: {listing(parts, 2)}"
         yield Absent(reason, Blocks.NEVER)
-    if untried := judged.trial.untried_modules:
-        reason = f"`__all__` offers {count(untried, 'more module')} than are tried"
-        yield Absent(reason, Blocks.NEVER)
-    if variant := judged.trial.environment.torch_not_tried:
+    if variant := trial.environment.torch_not_tried:
         yield Absent(f"no index has {TORCH} for {variant.upper()}, so another build stood in", Blocks.NEVER)
     by_cause: dict[tuple[Cause, str], list[Failure]] = {}
-    for each in judged.with_meaning(Meaning.FAILS, *IMPORT_ATTEMPTS):
-        by_cause.setdefault((each.failure.cause, each.failure.message), []).append(each.failure)
+    for failure in run.failures:
+        if failure.cause is Cause.NEEDS_A_GPU:
+            yield Absent(f"{failure.subject} needs a real GPU or driver: {failure.message}", Blocks.ALWAYS)
+        else:
+            by_cause.setdefault((failure.cause, failure.message), []).append(failure)
     for (cause, message), failures in by_cause.items():
         evidence = (item for failure in failures for item in failure.evidence)
         yield Fault(f"{failures[0].subject} failed, {cause}: {message}", evidence, failures[0].fix)
-    if optional := [each.failure for each in judged.with_meaning(Meaning.OPTIONAL_PART_FAILS)]:
-        raised = [Evidence(failure.subject, failure.message) for failure in optional]
-        message = "the package around an extension module raises an exception; the main import does not use it"
-        yield Fault(message, raised, optional[0].fix, Severity.WARNING)
+    for broken in run.broken_modules:
+        if broken.rule == "import-failed":
+            yield Fault(*broken_modules_fault(broken, source, trial.all_modules.shipped))
 
 
 @rule("library-not-loaded", Severity.ERROR)
-def library_not_loaded(judged: JudgedTrial) -> Iterator[Outcome]:
-    """Nothing loads a shipped library, though the package's Python calls its operators.
+def library_not_loaded(trial: Trial, run: ImportRun, package: Package, summary: PackageReport) -> Iterator[Outcome]:
+    """Nothing loads a shipped library though the package's Python calls its operators, or a library fails to load.
 
-    The import succeeds, and the call fails later for want of the operator. A library that is loaded on demand,
-    or that nothing calls, is a note. One that crashes when it is loaded is a warning.
+    In the first case the import succeeds, and the call fails later for want of the operator. A library that is
+    loaded on demand, or that nothing calls, is a note. One that fails to load is an error if the package's Python
+    loads it with no guard, and otherwise a warning.
 
     Fix: load the library where the others are loaded, or leave it and its callers out of the package.
     """
-    trial = judged.trial
     if not trial.imported:
         yield NOT_IMPORTED
         return
-    yield from _unjudged_libraries(judged)
+    yield from _unjudged_libraries(trial, package, summary)
     forgotten, lazy = [], []
     for library in trial.libraries:
         if library.loaded is Loaded.ON_DEMAND and library.calls and not library.has_loader:
@@ -97,41 +96,43 @@ def library_not_loaded(judged: JudgedTrial) -> Iterator[Outcome]:
         yield Fault("nothing loads a library whose operators the package's Python calls", forgotten, fix)
     if lazy:
         yield Fault("a library is not loaded on import", lazy, "none, if it is meant to load on demand", Severity.NOTE)
-    yield from _unloadable(judged)
+    yield from _unloadable(trial, run, package)
 
 
-def _unjudged_libraries(judged: JudgedTrial) -> Iterator[Absent]:
-    trial = judged.trial
-    if not trial.sees_libraries and judged.advice.package.libraries:
+def _unjudged_libraries(trial: Trial, package: Package, summary: PackageReport) -> Iterator[Absent]:
+    if not trial.sees_libraries and package.libraries:
         yield Absent("this system does not tell which libraries a process has loaded")
     if failed := sum(library.loaded is Loaded.FAILED for library in trial.libraries):
         yield Absent(f"{failed} of {count(len(trial.libraries), 'library', 'libraries')} could not be loaded here")
     is_any_left_out = any(library.loaded is Loaded.ON_DEMAND for library in trial.libraries)
-    if trial.operators.torch_cannot_list and is_any_left_out and TORCH in judged.advice.summary.frameworks:
+    if trial.operators.torch_cannot_list and is_any_left_out and TORCH in summary.frameworks:
         reason = f"this {TORCH} cannot list its operators, so a forgotten library looks like one loaded on demand"
         yield Absent(reason, Blocks.ALWAYS)
 
 
-def _unloadable(judged: JudgedTrial) -> Iterator[Fault]:
+def _unloadable(trial: Trial, run: ImportRun, package: Package) -> Iterator[Fault]:
     """Plain libraries that fail on demand for another reason than a missing library or symbol."""
-    package = judged.advice.package
-    binaries = {binary.path: binary for binary in package.libraries}
-    failures = {}
-    for library in judged.trial.libraries:
-        failure = library_failure(library, judged)
-        if failure is None or library.requested:
+    binaries, python = {binary.path: binary for binary in package.libraries}, PythonLoads(package)
+    behind_modules = {failed.diagnosis.library for failed in trial.failures}
+    failures: dict[Severity, dict[str, Failure]] = {}
+    for library, load in zip(trial.libraries, run.libraries, strict=True):
+        binary, diagnosis = binaries[library.path], library.diagnosis
+        if not diagnosis or not load.failure or diagnosis.is_of_linking or load.failure.cause is Cause.NEEDS_A_GPU:
             continue
-        binary = binaries[library.path]
-        if binary.is_extension or is_for_preloading(binary, package):
+        if library.requested or library.path in behind_modules or binary.is_extension:
             continue
-        if library.diagnosis and judged.is_another_build(binary.name, library.diagnosis):
-            continue
-        if not failure.missing_libraries and not failure.missing_symbols and failure.cause is not Cause.NEEDS_A_GPU:
-            failures[library.path] = failure
-    if failures:
-        evidence = (Evidence(path, failure.message) for path, failure in failures.items())
-        fix = next(iter(failures.values())).fix
-        yield Fault("a library that the import leaves out fails to load", evidence, fix, Severity.WARNING)
+        is_surely_loaded = python.surely_loads(binary.name) and not library.has_working_build
+        # What loads in a process of its own clashes with another library, as a second build of one does.
+        if is_surely_loaded or not (diagnosis.loads_alone or is_for_preloading(binary, package)):
+            failures.setdefault(Severity.ERROR if is_surely_loaded else Severity.WARNING, {})[library.path] = (
+                load.failure
+            )
+    for severity, by_path in failures.items():
+        evidence = []
+        for path, failure in by_path.items():
+            evidence += [Evidence(path, failure.message), *(e for e in failure.evidence if e.path == "standard error")]
+        fix = next(iter(by_path.values())).fix
+        yield Fault("a library that the import leaves out fails to load", evidence, fix, severity)
 
 
 @rule("smoke-failed", Severity.ERROR, asked_by=("smoke",))
@@ -146,7 +147,7 @@ def smoke_failed(trial: Trial, run: ImportRun, options: Options) -> Iterator[Out
         yield NOT_IMPORTED
         return
     yield Checked("smoke")
-    if trial.setbacks_of(Attempt.SMOKE):
+    if trial.failures_of(Attempt.SMOKE):
         yield Fault("a smoke test failed", run.smoke_failures, "run it in the environment that --keep-env keeps")
     elif not options.smoke:
         yield Absent("no smoke script given (--smoke)", flag="--smoke")

@@ -13,7 +13,7 @@ from wheelaudit.probe.facts import Loaded, Trial
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent
 from wheelaudit.rules.imports import NOT_IMPORTED
-from wheelaudit.support.text import count
+from wheelaudit.support.text import count, listing
 
 Kernels = Mapping[str, tuple[str, ...]]
 
@@ -49,8 +49,8 @@ def op_missing(trial: Trial, run: ImportRun, options: Options) -> Iterator[Outco
 def op_uneven(trial: Trial, summary: PackageReport) -> Iterator[Outcome]:
     """An operator has a kernel for the CPU and none for the GPU that the package is built for.
 
-    Calling it with GPU tensors fails. These are passed over: an operator with `cpu` or `host` in its name, the
-    quantised twin of another (`qnms` beside `nms`), and a namespace with no GPU kernel where another has some.
+    Calling it with GPU tensors fails. A namespace with no GPU kernel, where another has some, is passed over. An
+    operator with `cpu` or `host` in its name, or the quantised twin of another, is listed as not checked.
 
     Fix: compile and register its GPU kernel. If it is meant for the CPU alone, ignore this rule for it.
     """
@@ -61,8 +61,15 @@ def op_uneven(trial: Trial, summary: PackageReport) -> Iterator[Outcome]:
         yield _CANNOT_LIST
     elif kernels and any(library.loaded is Loaded.FAILED for library in trial.libraries):
         yield Absent("a library that could not be loaded may hold more kernels")
-    elif uneven := _cpu_only(kernels or {}, DISPATCH_KEYS[backend]):
-        key = DISPATCH_KEYS[backend]
+    else:
+        yield from _uneven(kernels or {}, DISPATCH_KEYS[backend])
+
+
+def _uneven(kernels: Kernels, key: str) -> Iterator[Outcome]:
+    cpu_only = _cpu_only(kernels, key)
+    if doubtful := [operator for operator in cpu_only if _is_meant_for_the_cpu(operator, kernels)]:
+        yield Absent(f"no kernel for {key}, and perhaps not meant to have one: {listing(doubtful, 2)}")
+    if uneven := [operator for operator in cpu_only if operator not in doubtful]:
         yield Fault(
             f"{count(len(uneven), 'operator has', 'operators have')} a CPU kernel and none for {key}",
             (Evidence(operator, f"has no kernel for {key}") for operator in uneven),
@@ -77,7 +84,7 @@ def _cpu_only(kernels: Kernels, device_key: str) -> list[str]:
     for operator, keys in kernels.items():
         if gpu_namespaces and _namespace(operator) not in gpu_namespaces:
             continue
-        if _CPU in keys and not serves(keys, device_key) and not _is_meant_for_the_cpu(operator, kernels):
+        if _CPU in keys and not serves(keys, device_key):
             uneven.append(operator)
     return uneven
 

@@ -10,12 +10,13 @@ from wheelaudit.knowledge.platforms import native_binaries
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import ORIGIN, Binary
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.package import Package, is_library_name
+from wheelaudit.model.package import Package, is_binary_name
+from wheelaudit.probe.facts import Reason, Trial
+from wheelaudit.python.facts import PythonSource
+from wheelaudit.python.init_functions import AbsentInit
 from wheelaudit.rules.engine import Fault, rule
 from wheelaudit.rules.platform_promises import broken_promises
 from wheelaudit.rules.suffixes import suffix_faults
-from wheelaudit.source.facts import PythonSource
-from wheelaudit.source.init_functions import AbsentInit
 from wheelaudit.support.text import listing
 
 _EXTENSION_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
@@ -37,7 +38,7 @@ def platform_tag(package: Package) -> Iterator[Fault]:
 
 
 @rule("python-abi", Severity.ERROR)
-def python_abi(package: Package, source: PythonSource) -> Iterator[Fault]:
+def python_abi(package: Package, source: PythonSource, trial: Trial | None = None) -> Iterator[Fault]:
     """An extension module has a suffix that the tagged Python never looks for, or lacks the init function for its name.
 
     A suffix names a Python version, whether it is free-threaded, a machine and a libc. A module shipped
@@ -48,10 +49,12 @@ def python_abi(package: Package, source: PythonSource) -> Iterator[Fault]:
     Fix: build from a clean tree with the interpreter of the tag; for abi3, build with Py_LIMITED_API.
     """
     yield from suffix_faults(package)
-    if source.absent_inits:
+    failures = trial.failures if trial else ()
+    reported = {failed.diagnosis.name for failed in failures if failed.diagnosis.reason is Reason.NO_INIT_FUNCTION}
+    if absent_inits := [absent for absent in source.absent_inits if absent.wanted not in reported]:
         yield Fault(
             "a library cannot be imported, since it lacks the init function for its name",
-            map(_describe_absent_init, source.absent_inits),
+            map(_describe_absent_init, absent_inits),
             "give the module the same name in its source as in its file name, and export its init function",
         )
 
@@ -91,10 +94,10 @@ def binary_damaged(package: Package) -> Iterator[Fault]:
 
     Fix: strip before the wheel is repaired, never after, and check that the build's disk was not full.
     """
-    pointers = [Evidence(path) for path in package.lfs_pointers if is_library_name(path)]
+    pointers = [Evidence(path) for path in package.lfs_pointers if is_binary_name(path)]
     if pointers:
         fix = "run `git lfs pull` before the build; in GitHub Actions, check out with `lfs: true`"
-        yield Fault("a Git LFS pointer stands in place of a library", pointers, fix)
+        yield Fault("a Git LFS pointer stands in place of a binary", pointers, fix)
 
     damaged, unreadable = [], []
     for binary in package.binaries:

@@ -9,11 +9,13 @@ from wheelaudit.config.globs import items_of, matches_member
 from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
 from wheelaudit.config.values import Ignore
-from wheelaudit.model.findings import Evidence, Finding, Ignored, Skip, Verdict
+from wheelaudit.model.findings import Evidence, Finding, Ignored, Severity, Skip, Verdict
 from wheelaudit.model.report import PackageReport
 from wheelaudit.rules.engine import all_rules
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.text import suggestion
+
+_SEVERITIES = ("error", "warning")
 
 
 class Filtered(NamedTuple):
@@ -26,6 +28,9 @@ def check_rule_ids(settings: Settings) -> None:
         for entry in layer.get("ignore", ()):
             if entry.rule not in all_rules():
                 raise UsageError(f"ignore: unknown rule {entry.rule!r}{suggestion(entry.rule, all_rules())}")
+        for word in layer.get("fail-on", ()):
+            if word not in (known := (*_SEVERITIES, *all_rules())):
+                raise UsageError(f"fail-on: {word!r} is neither error, warning nor a rule{suggestion(word, known)}")
 
 
 def decide(
@@ -40,7 +45,8 @@ def decide(
         skipped.add(skip)
     is_blocked = any(skip.blocking for skip in skipped)
 
-    if any(finding.severity.rank >= options.fail_on.rank for finding in filtered.kept):
+    failed_on = {finding.rule for finding in filtered.kept if _fails(finding, options.fail_on)}
+    if failed_on:
         verdict = Verdict.FAIL
     elif is_blocked:
         verdict = Verdict.INCOMPLETE
@@ -52,11 +58,20 @@ def decide(
     return replace(
         report,
         verdict=verdict,
+        failed_on=tuple(sorted(failed_on)),
         findings=_worst_first(filtered.kept),
         old_findings=_worst_first(report.old_findings),
         skipped=tuple(sorted(skipped)),
         ignored=(*report.ignored, *filtered.ignored),
     )
+
+
+def _fails(finding: Finding, fail_on: tuple[str, ...]) -> bool:
+    """The last severity holds. A rule that is named fails with its warnings, or with its notes if it has only those."""
+    mildest = next((Severity(word) for word in reversed(fail_on) if word in _SEVERITIES), Severity.ERROR)
+    if finding.rule in fail_on and finding.rule in all_rules():
+        return finding.severity.rank >= min(Severity.WARNING.rank, all_rules()[finding.rule].severity.rank)
+    return finding.severity.rank >= mildest.rank
 
 
 def apply_ignores(findings: Iterable[Finding], ignores: tuple[Ignore, ...]) -> Filtered:

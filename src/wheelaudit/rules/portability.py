@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from wheelaudit.accelerators.ownership import is_bundled
 from wheelaudit.knowledge.file_names import names_a_processor, parse_library_name
 from wheelaudit.knowledge.platforms import native_binaries, platforms_of
+from wheelaudit.knowledge.roles import Role, role_of
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.linking.uses import is_for_preloading
 from wheelaudit.model.binary import Binary
@@ -30,8 +31,8 @@ _LOCALE_SYMBOL = "_ZNSt6locale13_S_initializeEv"
 # glibc's default TLS_STATIC_SURPLUS.
 _STATIC_TLS_RESERVE = 1664
 
+_SAMPLES = (Role.TEST, Role.EXAMPLE)
 _SCRIPT = re.compile(r"[^/]+\.data/scripts/[^/.]+(?:\.sh)?")
-_SAMPLE = re.compile(r"(?<![a-z])(?:tests?|examples?|samples?|testdata|fixtures?)(?![a-z])")
 
 _LONGEST_WINDOWS_PATH = 259
 # C:\Users\NAME\AppData\Local\Programs\Python\Python313\Lib\site-packages\, with a name of 12 letters.
@@ -186,7 +187,10 @@ def not_executable(package: Package) -> Iterator[Fault]:
         if _lacks_x_bit(member) and (member.path in programs or _is_command(member)):
             culprits.append(member)
     if culprits:
-        only_samples = all(_SAMPLE.search(member.path) for member in culprits)
+        only_samples = all(
+            role_of(package.installed_path(member.path).removeprefix("../../../"), package.name) in _SAMPLES
+            for member in culprits
+        )
         yield Fault(
             "a program is not executable",
             [Evidence(member.path, f"mode {stat.S_IMODE(member.mode):03o}") for member in culprits],

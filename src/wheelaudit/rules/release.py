@@ -10,11 +10,11 @@ from wheelaudit.config.values import Ignore
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison
+from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.engine import Checked, Fault, Outcome, all_rules, rule
 from wheelaudit.rules.facts import IMPORT_FACTS, Absent, Blocks
 from wheelaudit.rules.policy import matches
 from wheelaudit.rules.siblings import Aspect, Disagreement, Release
-from wheelaudit.source.facts import PythonSource
 from wheelaudit.support.text import count, listing
 
 _ASPECTS = {Aspect.REQUIREMENTS: "requirements", Aspect.BINARIES: "binaries", Aspect.GPUS: "GPUs"}
@@ -25,8 +25,8 @@ def version_mismatch(summary: PackageReport, options: Options, source: PythonSou
     """The package's `__version__` disagrees with its metadata, or it is not the version of `--expect-version`.
 
     Local labels and spelling do not count. `__version__` is read after the import; without one, only where the
-    source states it as plain text. It may leave out a pre-release, a post-release or a fourth number, and is
-    passed over if it is no version at all.
+    source states it as plain text. It may leave out a pre-release, a post-release or a fourth number. One that
+    holds no digit, such as `unknown`, disagrees.
     With `--expect-version`, each disagreement is an error.
 
     Fix: keep the version in one place, and build from the commit that is being released.

@@ -12,9 +12,9 @@ from wheelaudit.model.gpu import Supplier
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Neighbours
 from wheelaudit.model.ranges import Ranges
+from wheelaudit.model.run import ImportRun
 from wheelaudit.rules.engine import Fault, rule
 from wheelaudit.rules.ranges import framework_requirement_fix
-from wheelaudit.rules.setbacks import JudgedTrial, Meaning
 from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.support.text import listing
 
@@ -30,15 +30,14 @@ class _Undeclared(NamedTuple):
 def dependency_undeclared(
     links: Links,
     advice: Advice,
-    judged: JudgedTrial | None = None,
+    run: ImportRun | None = None,
     neighbours: Neighbours | None = None,
     ranges: Ranges | None = None,
 ) -> Iterator[Fault]:
     """The package links torch or a CUDA library, or imports a project, that no requirement brings.
 
     Installed by itself, it then cannot load. The driver and ROCm come from the system, and what torch brings
-    counts as brought. The imports that count are those of the modules in `__all__`, of extension modules, and of
-    top-level modules beside the main package.
+    counts as brought. The imports that count are those of the modules that the package offers.
 
     Fix: add the requirement, as an extra if the part is optional. For torch, pin the minor version that the
     package was built against.
@@ -50,8 +49,8 @@ def dependency_undeclared(
         yield from _as_one_fault(libraries, Severity.NOTE)
     else:
         undeclared += libraries
-    if judged:
-        undeclared += _imported_projects(judged)
+    if run and run.undeclared_modules:
+        undeclared.append(_imported_projects(run, advice))
     yield from _as_one_fault(undeclared, Severity.WARNING)
 
 
@@ -102,14 +101,10 @@ def _gpu_libraries(needers: dict[str, list[str]], advice: Advice) -> Iterator[_U
         yield _Undeclared(f"links {listing(projects)}", evidence, fix)
 
 
-def _imported_projects(judged: JudgedTrial) -> Iterator[_Undeclared]:
-    setbacks = judged.with_meaning(Meaning.UNDECLARED_PROJECT)
-    modules = dict.fromkeys(each.setback.diagnosis.name for each in setbacks)
-    if modules:
-        projects = listing(map(judged.advice.project_for_module, modules))
-        evidence = [Evidence(each.failure.subject, each.failure.message) for each in setbacks]
-        fix = f"add {projects} to {judged.advice.requirements}, as an extra if that part is optional"
-        yield _Undeclared(f"imports {listing(modules)}", evidence, fix)
+def _imported_projects(run: ImportRun, advice: Advice) -> _Undeclared:
+    projects = listing(map(advice.project_for_module, run.undeclared_modules))
+    fix = f"add {projects} to {advice.requirements}, as an extra if that part is optional"
+    return _Undeclared(f"imports {listing(run.undeclared_modules)}", list(run.optional_imports), fix)
 
 
 def _may_require_gpu_libraries(project: str, knowledge: Knowledge) -> bool:

@@ -51,7 +51,7 @@ def suffix_faults(package: Package) -> Iterator[Fault]:
         wrong_abi = _abi_misfits(builds, tags)
         wrong_platform = _platform_misfits(builds, platforms)
         # A library with no init function is loaded by its path, if the package has the code for that.
-        if package.loader_code and not any(build.binary.is_extension for build in builds):
+        if package.loaders and not any(build.binary.is_extension for build in builds):
             loaded_by_path.extend(wrong_abi or wrong_platform)
         elif wrong_abi:
             for_other_pythons.extend(wrong_abi)

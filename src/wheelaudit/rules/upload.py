@@ -11,9 +11,9 @@ from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.metadata import parse_wheel_name
 from wheelaudit.model.package import Package
+from wheelaudit.python.entry_points import read_entry_points
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
-from wheelaudit.source.entry_points import read_entry_points
 from wheelaudit.support.text import count
 
 _MIB = 1 << 20

@@ -7,29 +7,15 @@ from packaging.utils import canonicalize_name
 
 from wheelaudit.accelerators.projects import project_to_require
 from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.knowledge.module_projects import project_providing, projects_of
 from wheelaudit.knowledge.profiles import paired_torch
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.metadata import required_projects, squeezed_name
+from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.probe.facts import InstalledTorch
-
-# Well-known modules whose project has another name.
-_PROJECT_OF_MODULE = {
-    "_cffi_backend": "cffi",
-    "attr": "attrs",
-    "bs4": "beautifulsoup4",
-    "cv2": "opencv-python",
-    "dateutil": "python-dateutil",
-    "google.protobuf": "protobuf",
-    "PIL": "pillow",
-    "pkg_resources": "setuptools",
-    "pynvml": "nvidia-ml-py",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-    "yaml": "pyyaml",
-}
+from wheelaudit.probe.facts import Diagnosis, InstalledTorch
+from wheelaudit.python.tree import lineage
 
 
 @dataclass(frozen=True)
@@ -83,15 +69,16 @@ class Advice:
         return self.knowledge.framework_of(file_name) or project_to_require(file_name, self.summary, self.knowledge)
 
     def project_for_module(self, module: str) -> str:
-        """A guess: most projects are named after their module."""
-        return _PROJECT_OF_MODULE.get(module) or canonicalize_name(module)
+        return projects_of(module)[0]
 
-    def extra_project_for(self, module: str) -> str | None:
-        """The requirement of an extra that seems to bring the module."""
+    @cached_property
+    def optional_projects(self) -> list[str]:
+        """Those that only an extra requires."""
         optional = required_projects(self.package, extras=True).keys() - required_projects(self.package).keys()
-        wanted = squeezed_name(self.project_for_module(module))
-        for project in sorted(optional - {canonicalize_name(self.package.name)}, key=len):
-            # torchmetrics is not torch, but it does require it.
-            if wanted in squeezed_name(project):
-                return module if module in self.knowledge.framework else project
-        return None
+        return sorted(optional - {canonicalize_name(self.package.name)}, key=lambda project: (len(project), project))
+
+    def extra_project_for(self, diagnosis: Diagnosis) -> str | None:
+        """The requirement of an extra that is the project of the absent module."""
+        asked_for = (name for dotted in diagnosis.imports for name in lineage(dotted))
+        names = [diagnosis.name, *(name for name in asked_for if name.startswith(diagnosis.name))]
+        return project_providing(names, self.optional_projects)

@@ -4,8 +4,9 @@ import sys
 
 from wheelaudit.binary.mangling import demangle
 from wheelaudit.model.findings import Evidence
-from wheelaudit.model.run import Cause, Failure
-from wheelaudit.probe.facts import Attempt, Diagnosis, Reason, Setback
+from wheelaudit.model.run import BrokenModules, Cause, Failure
+from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, Reason
+from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.rules.wording.needs import Account, library_account, library_evidence, symbol_account, symbol_evidence
 from wheelaudit.support.process import describe_status
@@ -25,18 +26,31 @@ _SUBJECTS = {
     Attempt.EXIT: "exiting after the import",
     Attempt.SWALLOWED_LOAD: "loading {}",
     Attempt.IMPORT_AFTER_REQUIREMENTS: "the import after {}",
+    Attempt.START_UP: "starting Python with {}",
     Attempt.SCRIPT: "{}",
     Attempt.SMOKE: "{}",
 }
 
 
-def setback_failure(setback: Setback, advice: Advice, timeout: float) -> Failure:
-    subject = _SUBJECTS.get(setback.attempt, "import {}").format(setback.subject)
-    failure = failure_of(subject, setback.diagnosis, advice, timeout)
-    if setback.attempt is not Attempt.IMPORT_AFTER_REQUIREMENTS:
+def attempt_failure(failed: FailedAttempt, advice: Advice, timeout: float) -> Failure:
+    subject = _SUBJECTS.get(failed.attempt, "import {}").format(failed.subject)
+    failure = failure_of(subject, failed.diagnosis, advice, timeout)
+    if failed.attempt is not Attempt.IMPORT_AFTER_REQUIREMENTS:
         return failure
     fix = "it works only if it is imported first: hide its own symbols, and do not bundle a library that they load too"
     return Failure(subject, failure.cause, failure.message, fix, failure.evidence)
+
+
+def broken_modules_fault(broken: BrokenModules, source: PythonSource, shipped: int) -> tuple[str, list[Evidence], str]:
+    """The message, the evidence and the fix."""
+    failure, evidence = broken.failure, list(broken.failure.evidence)
+    message = f"{failure.subject} failed, {failure.cause}: {failure.message}"
+    if len(broken.modules) > 1:
+        message += f"; that stops {len(broken.modules):,} of {shipped:,} modules"
+        evidence += [Evidence(source.modules.all[name], f"{name} does not import") for name in broken.modules]
+    if broken.imported_in_baseline:
+        message += "; it imported in the baseline"
+    return message, evidence, failure.fix
 
 
 def failure_of(subject: str, diagnosis: Diagnosis, advice: Advice, timeout: float) -> Failure:
@@ -75,7 +89,7 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
             fix = f"add the file to the {advice.archive}; check the build's list of package data"
             return Account(broken, f"it opens {name}, which is not in the package", fix)
         case Reason.OTHER_MODULE_ABSENT | Reason.DISTRIBUTION_ABSENT:
-            return Account(Cause.MISSING_REQUIREMENT, raised, _require(name, advice))
+            return Account(Cause.MISSING_REQUIREMENT, raised, _require(diagnosis, advice))
         case Reason.OTHER_MODULE_DIFFERS if name.partition(".")[0] in sys.stdlib_module_names:
             fix = "avoid what this Python lacks, or narrow Requires-Python to the versions that have it"
             return Account(broken, raised, fix)
@@ -100,14 +114,14 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
             fix = "give the module the same name in its source as in its file name, and export its init function"
             return Account(broken, f"the module does not define {name}", fix)
         case Reason.BAD_SYNTAX:
-            return Account(broken, raised, f"mend {name}, or raise Requires-Python to a version that has this syntax")
+            return Account(broken, raised, f"mend {name}, or raise Requires-Python if its syntax is newer")
         case Reason.CIRCULAR_IMPORT:
             return Account(broken, raised, "break the cycle of imports, as by moving one of them into a function")
         case Reason.SHADOWED:
             return Account(broken, f"it came from {name}, not from the package", "rename the module")
         case Reason.EMPTY_FOLDER:
             return Account(broken, "it is a folder with no Python in it", "add the package's files to the build")
-        case Reason.TARGET_ABSENT:
+        case Reason.TARGET_ABSENT | Reason.TARGET_CONDITIONAL:
             return Account(broken, "its module lacks the function", "correct the entry point, or add the function")
         case Reason.TARGET_NOT_CALLABLE:
             return Account(broken, "its target cannot be called", "point the entry point at a function")
@@ -115,19 +129,23 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
             return Account(broken, f"the process hung for {timeout:g} s", f"raise --timeout, or {_INSPECT}")
         case Reason.CRASH:
             return Account(broken, _ended(diagnosis), f"{_INSPECT} under gdb")
+        case Reason.NEEDS_NETWORK:
+            return Account(Cause.NEEDS_THE_NETWORK, "it opens a connection", "connect only when that is needed")
         case Reason.NEEDS_DEVICE:
             return Account(Cause.NEEDS_A_GPU, raised or _ended(diagnosis), "audit it on a machine with a GPU")
     place = f"mend {diagnosis.place}; to debug it, " if diagnosis.place else ""
     return Account(broken, raised, place + _INSPECT)
 
 
-def _require(module: str, advice: Advice) -> str:
+def _require(diagnosis: Diagnosis, advice: Advice) -> str:
+    module = diagnosis.name
     if module.partition(".")[0] in sys.stdlib_module_names:
         return f"this Python has no {module}: import it only where it exists, or narrow Requires-Python"
-    if project := advice.extra_project_for(module):
-        return f"only an extra brings {project}: require it always, or audit with --with '{advice.package.name}[EXTRA]'"
-    project = advice.project_for_module(module)
-    return f"add the project that provides {module} to {advice.requirements}; to try it first, pass --with {project}"
+    if project := advice.extra_project_for(diagnosis):
+        return f"only an extra brings {project}: require it always, or audit with --extras"
+    fix = f"add the project that provides {module} to {advice.requirements}"
+    fix += f"; to try it first, pass --with {advice.project_for_module(module)}"
+    return f"{fix}, or --extras if one brings it" if advice.optional_projects else fix
 
 
 def _message_lines(diagnosis: Diagnosis) -> list[str]:

@@ -1,0 +1,4 @@
+"""The part of the probe that runs inside the test environment. It observes; rules judge.
+
+It uses only the standard library, of Python 3.8 and later, and nothing else of wheelaudit.
+"""

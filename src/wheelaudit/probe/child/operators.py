@@ -1,0 +1,64 @@
+"""torch's operators. Its private attributes come and go, so each look-up stands alone."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import sys
+from typing import Any
+
+from .errors import Result
+
+
+def registered_operators() -> set[str] | None:
+    """None if torch is not imported, or cannot list them."""
+    try:
+        return set(sys.modules["torch"]._C._dispatch_get_all_op_names())
+    except Exception:
+        return None
+
+
+def dispatch_keys(operator: str, keys: list[str]) -> list[str] | None:
+    """Those of the keys that the operator has a kernel for. None if this torch cannot tell."""
+    has_kernel = getattr(sys.modules["torch"]._C, "_dispatch_has_kernel_for_dispatch_key", None)
+    if has_kernel is None:
+        return None
+    found = []
+    for key in keys:
+        with contextlib.suppress(RuntimeError, TypeError):  # a key that this torch does not know
+            if has_kernel(operator, key):
+                found.append(key)
+    return found
+
+
+def check_operators(required: list[Result]) -> Result:
+    torch = importlib.import_module("torch")
+    return {"overloads": [kernels_of(torch, operator["name"], operator["keys"]) for operator in required]}
+
+
+def kernels_of(torch: Any, name: str, keys: list[str]) -> list[list[str] | None]:
+    """For each overload that is registered under the name: the keys that it has."""
+    namespace, _, rest = name.partition("::")
+    base, _, wanted_overload = rest.partition(".")
+    try:
+        overloads = getattr(getattr(torch.ops, namespace), base).overloads()
+    except (AttributeError, RuntimeError):
+        return []
+    found = []
+    for overload in overloads:
+        if wanted_overload in ("", overload):
+            suffix = "" if overload == "default" else f".{overload}"
+            found.append(dispatch_keys(f"{namespace}::{base}{suffix}", keys))
+    return found
+
+
+def signatures(operator: Any) -> list[list[Any]] | None:
+    """For each overload, its parameters: the name, whether it has a default, and whether it is keyword-only."""
+    try:
+        overloads = [operator] if hasattr(operator, "_schema") else map(operator.__getattr__, operator.overloads())
+        schemas = [overload._schema for overload in overloads]
+        return [
+            [[each.name, each.has_default_value(), each.kwarg_only] for each in schema.arguments] for schema in schemas
+        ]
+    except Exception:
+        return None

@@ -1,0 +1,102 @@
+"""What became of each module, and which of those that failed the package offers its users."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from wheelaudit.probe.diagnosis import Diagnoser
+from wheelaudit.probe.facts import Attempt, FailedAttempt, ModuleResults, Standing
+from wheelaudit.probe.plan import Plan
+from wheelaudit.probe.transcript import Step, Transcript
+from wheelaudit.python.flow import Runs, is_about_the_machine
+from wheelaudit.python.tree import lineage
+
+
+class ModuleSweep:
+    def __init__(self, plan: Plan, transcript: Transcript) -> None:
+        self._plan, self._transcript, self._source = plan, transcript, plan.source
+        self._on_import = set(transcript.data("state").get("modules", ())) | set(plan.main_modules)
+        tries = transcript.all("module")
+        self._broken = {step.subject: step for step in tries if step.failed and step.subject in transcript.confirmed}
+        self._imported = self._on_import | {step.subject for step in tries if not step.failed}
+        # Each module that did not import, under the outermost one above it that failed.
+        self._stopped: dict[str, list[str]] = {}
+        for name in plan.all_modules:
+            if failed := next((above for above in lineage(name) if above in self._broken), None):
+                self._stopped.setdefault(failed, []).append(name)
+
+    def results(self) -> ModuleResults:
+        failed = {name for names in self._stopped.values() for name in names}
+        others = [name for name in self._plan.all_modules if name not in failed]
+        left_out = self._source.modules.all.keys() - self._on_import - set(self._plan.all_modules)
+        return ModuleResults(
+            shipped=len(self._plan.all_modules),
+            imported=tuple(name for name in others if name in self._imported),
+            untried=tuple(name for name in others if name not in self._imported),
+            left_out=tuple(sorted(left_out)),
+        )
+
+    def failures(self) -> Iterator[FailedAttempt]:
+        extensions = self._source.modules.extensions
+        for module, stopped in self._stopped.items():
+            step = self._broken[module]
+            library = self._library_at_fault(step)
+            diagnoser = Diagnoser(self._plan, step.mapped or self._transcript.mapped)
+            diagnosis = diagnoser.explain(step, [library] if library and library not in step.mapped else [])
+            binary = self._plan.shipped.get(library or "")
+            if binary:
+                diagnosis = replace(diagnosis, library=binary.path)
+            is_native = module in extensions or (binary is not None and binary.is_extension)
+            attempt = Attempt.EXTENSION if is_native else Attempt.MODULE
+            yield FailedAttempt(attempt, module, diagnosis, self._standing(module, stopped, step), tuple(stopped))
+
+    def _library_at_fault(self, step: Step) -> str | None:
+        """The package's library whose load raised the error, or never returned."""
+        raised = {error.message for error in step.errors}
+        for load in step.loads:
+            is_at_fault = load.ending or any(error.message in raised for error in load.errors)
+            if is_at_fault and load.real_path in self._plan.shipped:
+                return load.real_path
+        return None
+
+    def _standing(self, module: str, stopped: list[str], step: Step) -> Standing:
+        if self._source.graph.is_imported_only(module, Runs.ELSEWHERE) or self._stops_at_a_test_of_the_machine(step):
+            return Standing.FOR_ANOTHER_SYSTEM
+        return Standing.OFFERED if any(map(self._is_offered, stopped)) else Standing.OTHER
+
+    def _stops_at_a_test_of_the_machine(self, step: Step) -> bool:
+        """As at `assert sys.platform == "win32"`, or at a `raise` under such a test."""
+        error = step.errors[0] if len(step.errors) == 1 else None
+        member = self._plan.member_at(error.frames[-1][0]) if error and error.raised_at_top and error.frames else None
+        code = self._source.reader.code(member) if member else None
+        for statement, _ in code.statements if code and error else ():
+            test, lines = getattr(statement, "test", None), range(statement.lineno, (statement.end_lineno or 0) + 1)
+            if test and error and error.frames[-1][1] in lines and is_about_the_machine(test):
+                return True
+        return False
+
+    def _is_offered(self, module: str) -> bool:
+        """An importer that runs the statement on import has failed too, so only functions are left to look at."""
+        if module in self._named:
+            return True
+        graph = self._source.graph
+        for importer, placed in graph.importing(module):
+            is_public = importer in self._named
+            if placed.runs is Runs.ON_CALL and (is_public or importer in self._on_import):
+                if graph.offers(importer, placed.definition, is_public=is_public):
+                    return True
+        return False
+
+    @cached_property
+    def _named(self) -> set[str]:
+        """The modules that users are told of, or have to import themselves."""
+        plan, modules = self._plan, self._source.modules
+        named = {*plan.main_modules, *(entry.module for entry in self._source.entry_points if not entry.extras)}
+        for step in self._transcript.all("names"):
+            for package, listed in step.data.get("all", {}).items():
+                named.update(f"{package}.{name}" for name in listed["modules"])
+        tops = plan.main_modules if plan.has_named_main_modules else [*plan.main_modules, *modules.top_level]
+        public = [name for name in modules.for_users if not name.rpartition(".")[2].startswith("_")]
+        busy = {name.rpartition(".")[0] for name in public if name in self._on_import}
+        empty = set(tops) - busy
+        return named.union(tops, (name for name in public if name.rpartition(".")[0] in empty))

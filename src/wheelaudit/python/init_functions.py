@@ -1,0 +1,53 @@
+"""Libraries that are named like an extension module, and that Python cannot import as one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.package import Package
+from wheelaudit.python.flow import Runs
+from wheelaudit.python.imports import ImportGraph
+from wheelaudit.python.names import Names
+from wheelaudit.python.tree import Tree
+
+_INIT = "PyInit_"
+
+
+class AbsentInit(NamedTuple):
+    path: str
+    # The function that Python looks for, and the one that the library has instead, if any.
+    wanted: str
+    defined: str | None
+    # The file of a module that users reach and that imports it.
+    importer: str | None
+
+
+def find_absent_inits(package: Package, tree: Tree, names: Names, graph: ImportGraph) -> Iterator[AbsentInit]:
+    modules = {path: module for module, path in tree.compiled.items() if module not in tree.packages}
+    working = {library.module_path for library in package.libraries if library.is_extension}
+    for library in package.libraries:
+        module = modules.get(library.path)
+        if module is None or not module.isascii() or library.module_path in working:
+            continue
+        if library.format != "elf" or library.damage:  # its exports are unknown
+            continue
+        defined = next(library.symbols.exports_containing(_INIT), None)
+        importer = _importer_of(module, tree, graph)
+        if importer and (names.may_be_made(module) or names.may_be_bound(module)):
+            continue
+        if importer or (defined and _is_only_for_importing(library, package)):
+            yield AbsentInit(library.path, _INIT + module.rpartition(".")[2], defined, importer)
+
+
+def _importer_of(module: str, tree: Tree, graph: ImportGraph) -> str | None:
+    for importer in graph.seeming_importers(module):
+        for placed in graph.confirmed(importer):
+            if placed.runs > Runs.GUARDED and module in placed.imported.dotted_names and graph.route_to(importer):
+                return tree.sources[importer]
+    return None
+
+
+def _is_only_for_importing(library: Binary, package: Package) -> bool:
+    """It has the suffix of one Python, and nothing links it or loads a library by its path."""
+    is_linked = any(library.name in other.needs for other in package.loadables)
+    return library.has_extension_suffix and not is_linked and not package.loaders

@@ -1,0 +1,63 @@
+"""The one reader of which libraries a file of Python loads by hand."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from wheelaudit.model.skim import LoaderString
+from wheelaudit.python.flow import Runs, Target, expressions, last_name
+from wheelaudit.python.reader import Code, Unread, parse
+
+LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
+# The last component of a path, up to where a format or a glob leaves it open.
+_FILE_NAME = re.compile(r"(?:\S*[/\\])?(?P<name>[\w.+-]{1,200})(?P<open>[*?\[{%]\S*)?")
+
+
+def loader_strings(data: bytes) -> tuple[LoaderString, ...] | None:
+    """None for a file that loads no library. One that does not parse may load any, and names none."""
+    code = parse("", data, Target())
+    if isinstance(code, Unread):
+        return ()
+    names = (node.name if isinstance(node, ast.alias) else last_name(node) for node in code.nodes())
+    if not any(call in name for name in set(names) for call in LOADING_CALLS):
+        return None
+    return tuple(dict.fromkeys(library_strings(code)))
+
+
+def library_strings(code: Code) -> Iterator[LoaderString]:
+    called = _called_on_import(code)
+    for statement, place in code.statements:
+        on_import = place.function is None or place.definition.partition(".")[0] in called
+        is_unguarded = place.runs_unless(OSError) >= Runs.ON_CALL
+        for node, parent, is_sure in expressions(statement):
+            if not isinstance(node, ast.Constant) or not isinstance(node.value, str):
+                continue
+            if found := _FILE_NAME.fullmatch(node.value):
+                name = found["name"]
+                if isinstance(parent, ast.Call) and last_name(parent.func) == "find_library":
+                    name = f"lib{name}.so"
+                is_prefix = bool(found["open"]) or _is_continued(node, parent)
+                yield LoaderString(name, is_prefix, on_import, is_unguarded and is_sure)
+
+
+def _is_continued(text: ast.expr, parent: ast.AST) -> bool:
+    match parent:
+        case ast.JoinedStr(values=[*_, last]) | ast.BinOp(op=ast.Add(), right=last):
+            return text is not last
+    return False
+
+
+def _called_on_import(code: Code) -> set[str]:
+    """The top-level functions and classes that the module's own statements call, directly or not."""
+    calls: dict[str, set[str]] = defaultdict(set)
+    for statement, place in code.statements:
+        caller = place.definition.partition(".")[0] if place.function else ""
+        calls[caller].update(
+            last_name(node.func) for node, _, _ in expressions(statement) if isinstance(node, ast.Call)
+        )
+    called, pending = set(), [""]
+    while pending:
+        called.add(pending[-1])
+        pending += calls.pop(pending.pop(), ())
+    return called

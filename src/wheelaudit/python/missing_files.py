@@ -1,0 +1,162 @@
+"""Files that the package's code names beside itself, and that were left out."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelaudit.knowledge.roles import SOURCE_TREE_FOLDERS, is_product
+from wheelaudit.model.package import Package, is_library_name
+from wheelaudit.python.flow import Runs, dotted, expressions, last_name
+from wheelaudit.python.imports import ImportGraph
+from wheelaudit.python.paths import SITE, Paths
+from wheelaudit.python.reader import Code, Reader
+from wheelaudit.python.tree import LONGEST_PATH, Tree
+
+# Functions and methods that look whether a file is there, make it, remove it, or only use its name.
+_DO_NOT_NEED_IT = {
+    "exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "access", "mkdir", "makedirs", "touch", "write_text",
+    "write_bytes", "savez", "savefig", "to_csv", "unlink", "remove", "rmtree", "startswith",
+}  # fmt: skip
+_WRITE_THEIR_SECOND_ARGUMENT = {
+    "copy",
+    "copy2",
+    "copyfile",
+    "copytree",
+    "move",
+    "rename",
+    "symlink",
+    "save",
+    "urlretrieve",
+}
+_WRITING_MODES = ("w", "a", "x", "wb", "ab", "xb", "wt", "w+", "a+", "wb+", "w+b")
+_READ_A_FOLDER = {"open", "read_text", "read_bytes", "load", "glob", "rglob", "listdir", "iterdir", "scandir", "walk"}
+# Functions such as get_include() return these for a compiler to read.
+_FOLDERS_FOR_COMPILERS = ("include", "csrc", "cmake")
+_PLAIN_PATH = re.compile(r"[\w./+@ -]+")
+_LIBRARY_SUFFIXES = {"linux": ".so", "darwin": ".dylib", "win32": ".dll"}
+
+
+class MissingFile(NamedTuple):
+    name: str
+    # The file that names it.
+    path: str
+    line: int | None = None
+
+
+class _Mention(NamedTuple):
+    # Below site-packages.
+    target: str
+    line: int
+    # The statement is guarded, or it does not need the file.
+    is_optional: bool
+    # For a folder: the code reads from it, or another module may.
+    is_read: bool
+
+
+def find_missing_files(package: Package, tree: Tree, reader: Reader, graph: ImportGraph) -> Iterator[MissingFile]:
+    for module, path in tree.sources.items():
+        if path not in package.skims or not package.skims[path].names_files or not tree.is_product(module):
+            continue
+        if code := reader.code(path):
+            mentions = list(_mentions(code, module, package.site_path(path) or path, tree, graph))
+            absent = [mention for mention in mentions if _is_absent(mention.target, package, tree, reader)]
+            optional = {mention.target for mention in absent if mention.is_optional}
+            read = {mention.target for mention in absent if mention.is_read}
+            for target, line, _, _ in absent:
+                name = posixpath.basename(target)
+                is_needed = "." in name or target in read or name in _FOLDERS_FOR_COMPILERS
+                if is_needed and optional.isdisjoint(_folders_and_self(target)):
+                    optional.add(target)
+                    yield MissingFile(target, path, line)
+
+
+def _mentions(code: Code, module: str, file: str, tree: Tree, graph: ImportGraph) -> Iterator[_Mention]:
+    """In order, since each statement may set a variable that a later one uses."""
+    variables: dict[str, str] = {}
+    paths = Paths(file, tree.package_of(module), variables)
+    for statement, place in code.statements:
+        calls = [node for node, _, _ in expressions(statement) if isinstance(node, ast.Call)]
+        variable = _assigned_name(statement)
+        try:
+            values = [posixpath.normpath(value) for value in _outermost_paths(statement, paths)]
+            assigned = paths.value(statement.value) if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+        except RecursionError:
+            continue
+        variables.pop(variable, None)
+        if variable and assigned and assigned.startswith(SITE) and len(assigned) < LONGEST_PATH:
+            variables[variable] = assigned
+        for value in values:
+            if value.startswith(f"{SITE}/") and len(value) < LONGEST_PATH:
+                is_guarded = place.runs_unless(FileNotFoundError) <= Runs.GUARDED
+                is_optional = is_guarded or any(_does_not_need_it(call, value, paths) for call in calls)
+                is_imported = any(map(tree.is_product, graph.seeming_importers(f"{module}.{variable}")))
+                is_read = is_imported or any(last_name(call.func) in _READ_A_FOLDER for call in calls)
+                yield _Mention(value.removeprefix(f"{SITE}/"), statement.lineno, is_optional, is_read)
+
+
+def _outermost_paths(node: ast.AST, paths: Paths) -> Iterator[str]:
+    value = paths.value(node) or paths.known_folder(node)
+    if value is not None:
+        yield value
+    elif not _extends_a_name(node):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.stmt) and not isinstance(getattr(child, "ctx", None), ast.Store):
+                yield from _outermost_paths(child, paths)
+    elif isinstance(node, ast.IfExp | ast.BoolOp):
+        for call in ast.walk(node):
+            if isinstance(call, ast.Call) and last_name(call.func) in _DO_NOT_NEED_IT:
+                yield from _outermost_paths(call, paths)
+
+
+def _extends_a_name(node: ast.AST) -> bool:
+    """As `path + suffix` does, or only compares it, or gives a choice of places: a known part of it need not exist."""
+    if isinstance(node, ast.BinOp):
+        return not isinstance(node.op, ast.Div)
+    return isinstance(node, ast.JoinedStr | ast.Set | ast.Compare | ast.IfExp | ast.BoolOp)
+
+
+def _does_not_need_it(call: ast.Call, path: str, paths: Paths) -> bool:
+    function = last_name(call.func)
+    # It is what a method is called on, or the first argument of a function.
+    operands = [getattr(call.func, "value", None), *call.args[:1]]
+    if function == "open":
+        arguments = (*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "mode"))
+        if not any(isinstance(node, ast.Constant) and node.value in _WRITING_MODES for node in arguments):
+            return False
+    elif function in _WRITE_THEIR_SECOND_ARGUMENT or dotted(call.func).startswith("sys.path."):
+        operands = [*call.args[1:2]] or operands
+    elif function not in _DO_NOT_NEED_IT:
+        return False
+    values = (node and (paths.value(node) or paths.known_folder(node)) for node in operands)
+    return any(isinstance(value, str) and posixpath.normpath(value) == path for value in values)
+
+
+def _is_absent(target: str, package: Package, tree: Tree, reader: Reader) -> bool:
+    if target in tree.files or target in tree.folders or not _PLAIN_PATH.fullmatch(target):
+        return False
+    folders = list(_folders_and_self(posixpath.dirname(target)))
+    is_beside_a_lone_module = not tree.packages and "." in target and not folders
+    if not is_beside_a_lone_module and not any(folder.replace("/", ".") in tree.packages for folder in folders):
+        return False
+    is_of_the_source_tree = any(posixpath.basename(name) in SOURCE_TREE_FOLDERS for name in set(folders) - tree.folders)
+    if not tree.links.isdisjoint(folders) or is_of_the_source_tree or not is_product(f"{target}/", package.name):
+        return False
+    if is_library_name(target):
+        return _LIBRARY_SUFFIXES[reader.target.platform or "linux"] in target
+    # The start of a name, which the code completes.
+    return not tree.has_path_starting(target)
+
+
+def _folders_and_self(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _assigned_name(node: ast.stmt) -> str:
+    match node:
+        case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            return dotted(target)
+    return ""

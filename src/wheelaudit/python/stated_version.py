@@ -1,0 +1,31 @@
+"""The `__version__` that a module states as plain text."""
+
+import ast
+
+from wheelaudit.python.flow import dotted
+from wheelaudit.python.reader import Reader
+from wheelaudit.python.statements import source_of
+from wheelaudit.python.tree import Tree
+
+
+def stated_version(module: str, tree: Tree, reader: Reader) -> str | None:
+    """Follows `from .version import __version__`. None if the code computes it, or sets it more than once."""
+    seen = set()
+    while module in tree.sources and module not in tree.compiled and module not in seen:
+        seen.add(module)
+        code = reader.code(tree.sources[module])
+        bindings = [statement for statement, _ in code.statements if _binds_the_version(statement)] if code else []
+        match bindings:
+            case [statement] if code and statement not in code.tree.body:
+                break
+            case [ast.Assign(value=ast.Constant(value=str(text))) | ast.AnnAssign(value=ast.Constant(value=str(text)))]:
+                return text
+            case [ast.ImportFrom(names=names) as statement] if any(alias.name == "__version__" for alias in names):
+                module = source_of(statement, tree.package_of(module))
+    return None
+
+
+def _binds_the_version(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.ImportFrom):
+        return any((alias.asname or alias.name) == "__version__" for alias in statement.names)
+    return "__version__" in map(dotted, getattr(statement, "targets", [getattr(statement, "target", None)]))

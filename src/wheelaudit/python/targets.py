@@ -1,0 +1,113 @@
+"""Entry points whose target the package does not have."""
+
+import ast
+import sys
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.knowledge.roles import Role, role_of
+from wheelaudit.model.package import Package
+from wheelaudit.python.entry_points import EntryPoint
+from wheelaudit.python.flow import Runs
+from wheelaudit.python.missing_modules import ModuleFinder
+from wheelaudit.python.names import Names
+from wheelaudit.python.reader import Reader
+from wheelaudit.python.tree import Tree, lineage
+
+
+class Lack(Enum):
+    MODULE = auto()
+    ATTRIBUTE = auto()
+    # Only an import can tell, as when the module is not the package's and a requirement may have it.
+    UNKNOWN = auto()
+
+
+class AbsentTarget(NamedTuple):
+    entry_point: EntryPoint
+    lack: Lack
+
+
+class TargetFinder:
+    def __init__(self, package: Package, tree: Tree, names: Names, modules: ModuleFinder) -> None:
+        self._project = canonicalize_name(package.name)
+        self._tree, self._names, self._modules = tree, names, modules
+        self._extends_sys_path = any(path.endswith(".pth") for path in package.texts)
+
+    def absent_among(self, entry_points: Iterable[EntryPoint]) -> Iterator[AbsentTarget]:
+        for entry_point in entry_points:
+            # A host of plug-ins declares broken ones to test itself.
+            if not entry_point.is_script and role_of(entry_point.module.replace(".", "/")) is Role.TEST:
+                continue
+            lack = self._lack_of(entry_point)
+            if lack is not None:
+                yield AbsentTarget(entry_point, lack)
+
+    def is_surely_absent(self, module: str) -> bool:
+        """For a module that the package says it has."""
+        absent = self._tree.first_absent(module)
+        if absent is None or self._extends_sys_path:
+            return False
+        return "." not in absent or not (
+            self._names.may_be_made(absent) or self._tree.compiled.keys() & lineage(absent)
+        )
+
+    def _lack_of(self, entry_point: EntryPoint) -> Lack | None:
+        absent = self._tree.first_absent(entry_point.module)
+        if absent is not None:
+            return self._lack_of_module(absent, entry_point)
+        name = entry_point.attribute.partition(".")[0]
+        if not name or self._tree.exists(f"{entry_point.module}.{name}"):
+            return None
+        if not self._tree.has_file(entry_point.module) and not self._tree.owns_folder(entry_point.module):
+            return Lack.UNKNOWN
+        if self._names.may_define(entry_point.module, name):
+            return None
+        # Such a module may run the program and exit while it is imported, before the name is looked up.
+        is_a_program = entry_point.is_script and entry_point.module.endswith(".__main__")
+        if is_a_program and self._names.may_define(entry_point.module, name, through_calls=True):
+            return Lack.UNKNOWN
+        return Lack.ATTRIBUTE
+
+    def _is_a_dotted_attribute(self, absent: str, entry_point: EntryPoint) -> bool:
+        """Some hosts read a plug-in's `module.Class` as `module:Class`."""
+        parent, _, name = absent.rpartition(".")
+        if entry_point.is_script or entry_point.attribute or not self._tree.has_file(parent):
+            return False
+        return self._names.may_define(parent, name)
+
+    def _lack_of_module(self, absent: str, entry_point: EntryPoint) -> Lack | None:
+        parent = absent.rpartition(".")[0]
+        if self._is_a_dotted_attribute(absent, entry_point):
+            return None
+        if self._modules.may_come_with_a_requirement(absent):
+            return Lack.UNKNOWN
+        if self._tree.owns_folder(parent):
+            is_missing = self._modules.is_left_out(absent) and not self._names.may_be_made_by_an_extension(absent)
+            return Lack.MODULE if is_missing else Lack.UNKNOWN
+        if self._extends_sys_path or self._tree.has_file(parent) or absent in sys.stdlib_module_names:
+            return Lack.UNKNOWN
+        # As in src.demo.cli, where the entry point names a folder of the source tree.
+        if self._tree.has_file(entry_point.module.removeprefix("src.")):
+            return Lack.MODULE
+        if canonicalize_name(absent.partition(".")[0]) == self._project:
+            return Lack.MODULE
+        # A plug-in is loaded by its host, which may be installed without being required.
+        if self._modules.requirements or not entry_point.is_script:
+            return Lack.UNKNOWN
+        return Lack.MODULE
+
+
+def is_defined_under_a_guard(entry_point: EntryPoint, tree: Tree, reader: Reader) -> bool:
+    """As in `if CLICK_AVAILABLE:`. What is defined only when the file is run does not count."""
+    code = reader.code(tree.sources[entry_point.module]) if entry_point.module in tree.sources else None
+    for_running: set[ast.stmt] = set()
+    for statement, place in code.statements if code else ():
+        match statement:
+            case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+                for_running.update(statement.body)
+            case ast.FunctionDef(name=entry_point.attribute) if statement not in for_running:
+                return place.runs_unless(ModuleNotFoundError) <= Runs.GUARDED
+    return False

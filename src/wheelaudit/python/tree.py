@@ -1,0 +1,126 @@
+"""The package's files as Python's import system sees them."""
+
+import bisect
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.knowledge.roles import is_product
+from wheelaudit.model.package import Package
+
+# No file system takes a longer one, and each of its folders would cost memory.
+LONGEST_PATH = 4096
+
+_MODULE_SUFFIX = re.compile(r"py|pyc|(?:[^.]+\.)?(?:so|pyd|dylib)")
+
+
+class Tree:
+    def __init__(self, package: Package) -> None:
+        self._project = canonicalize_name(package.name)
+        # Paths below site-packages, each with the member's own path.
+        self.files: dict[str, str] = {}
+        self.folders: set[str] = set()
+        # Module names, each with its member's path. A package stands for its __init__.
+        self.sources: dict[str, str] = {}
+        self.compiled: dict[str, str] = {}
+        self.packages: set[str] = set()
+        # Symbolic links, which may be folders.
+        self.links: set[str] = set()
+        for member in package.members:
+            path = package.site_path(member.path)
+            if path and len(path) <= LONGEST_PATH:
+                self._add(path, member.path)
+                if member.link is not None:
+                    self.links.add(path)
+
+    def _add(self, path: str, member: str) -> None:
+        self.files[path] = member
+        folder, _, file = path.rpartition("/")
+        parent = folder
+        while parent and parent not in self.folders:
+            self.folders.add(parent)
+            parent = parent.rpartition("/")[0]
+        stem, _, suffix = file.partition(".")
+        if not _MODULE_SUFFIX.fullmatch(suffix):
+            return
+        if "." in folder or "-" in folder:
+            return
+        name = posixpath.join(folder, stem).removesuffix("/__init__").replace("/", ".")
+        if suffix == "py":
+            self.sources[name] = member
+        else:
+            self.compiled[name] = member
+        if stem == "__init__":
+            self.packages.add(name)
+
+    def has_file(self, module: str) -> bool:
+        return module in self.sources or module in self.compiled
+
+    def is_folder(self, module: str) -> bool:
+        return module.replace(".", "/") in self.folders
+
+    def exists(self, module: str) -> bool:
+        return self.has_file(module) or self.is_folder(module) or module.replace(".", "/") in self.links
+
+    def has_path_starting(self, start: str) -> bool:
+        index = bisect.bisect_left(self._sorted_files, start)
+        return index < len(self.files) and self._sorted_files[index].startswith(start)
+
+    @cached_property
+    def _sorted_files(self) -> list[str]:
+        return sorted(self.files)
+
+    def first_absent(self, module: str) -> str | None:
+        """The outermost part of a dotted name that the package has nothing for."""
+        if module in self.sources:
+            return None
+        for name in lineage(module):
+            if not self.exists(name):
+                return name
+        return None
+
+    def owns_folder(self, module: str) -> bool:
+        """Whether the files in the folder are all the submodules that it can have.
+
+        A folder without an __init__.py in or above it is a namespace, which other distributions add to,
+        unless it holds modules and bears the project's whole name.
+        An extension module makes its own submodules; a folder of its name only holds their type stubs.
+        """
+        if not self.is_folder(module):
+            return False
+        names = list(lineage(module))
+        for name in names:
+            is_shadowed = name in self.sources and name not in self.packages
+            if name in self.compiled or is_shadowed:
+                return False
+        return self.is_in_a_package(module) or not self._namesake_folders.isdisjoint(names)
+
+    def is_in_a_package(self, module: str) -> bool:
+        return not self.packages.isdisjoint(lineage(module))
+
+    @cached_property
+    def _namesake_folders(self) -> set[str]:
+        parents = {module.rpartition(".")[0] for module in self.sources if module not in self.packages}
+        return {parent for parent in parents if canonicalize_name(parent) == self._project}
+
+    def is_product(self, module: str) -> bool:
+        """As against tests, examples, programs and copies of other projects."""
+        suffix = "/__init__.py" if module in self.packages else ".py"
+        return is_product(module.replace(".", "/") + suffix, self._project)
+
+    def package_of(self, module: str) -> str:
+        if module in self.packages:
+            return module
+        return module.rpartition(".")[0]
+
+
+def lineage(module: str) -> Iterator[str]:
+    """`a`, `a.b` and `a.b.c`."""
+    end = module.find(".")
+    while end >= 0:
+        yield module[:end]
+        end = module.find(".", end + 1)
+    yield module

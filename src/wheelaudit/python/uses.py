@@ -1,0 +1,106 @@
+"""Where the functions of one module use a dotted name."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wheelaudit.python.flow import Place, Runs, dotted, expressions, last_name, parameters
+from wheelaudit.python.reader import Code
+from wheelaudit.python.statements import bindings_of
+
+
+class Use(NamedTuple):
+    line: int
+    runs: Runs
+    # A branch, a handler or an earlier check guards it, or each mention of its function.
+    is_behind_a_test: bool
+    call: ast.Call | None = None
+
+
+class _Mention(NamedTuple):
+    node: ast.expr | ast.stmt
+    place: Place
+    call: ast.Call | None = None
+
+
+class FunctionUses:
+    def __init__(self, code: Code, package: str) -> None:
+        self._mentions: dict[str, list[_Mention]] = defaultdict(list)
+        self._imports: dict[str, list[_Mention]] = defaultdict(list)
+        # For each top-level function or class: what its own variables stand for, where an import tells.
+        self._locals: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self._asked_for: set[str] = set()
+        # For each name that is read: whether nothing guards that, for each time.
+        self._sure: dict[str, set[bool]] = defaultdict(set)
+        for statement, place in code.statements:
+            variables = self._locals[place.definition.partition(".")[0]] if place.function else defaultdict(set)
+            for variable, target in bindings_of(statement, package):
+                variables[variable].add(target)
+                self._imports[target].append(_Mention(statement, place))
+            for name in parameters(place.function) if place.function else ():
+                variables[name].add("")
+            for node, parent, is_sure in expressions(statement):
+                self._note(node, parent, place if is_sure else place.at_most(Runs.GUARDED), variables)
+
+    def of_attribute(self, spelled: str, target: str | None) -> Iterator[Use]:
+        """Its first part is a global, or with `target` what an import in the function binds."""
+        for mention in self._mentions.get(spelled, ()):
+            meanings = self._locals[mention.place.definition.partition(".")[0]].get(spelled.partition(".")[0])
+            if meanings == ({target} if target else None):
+                yield from self._use(mention, AttributeError)
+
+    def of_import(self, target: str) -> Iterator[Use]:
+        for mention in self._imports.get(target, ()):
+            yield from self._use(mention, ModuleNotFoundError)
+
+    def asks_for(self, attribute: str) -> bool:
+        """Whether the module looks if an attribute of this name exists, or sets it."""
+        return attribute in self._asked_for
+
+    def _note(self, node: ast.AST, parent: ast.AST, place: Place, variables: dict[str, set[str]]) -> None:
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()):
+                variables[name].add("")
+            case ast.Attribute(attr=name, ctx=ast.Store()):
+                self._asked_for.add(name)
+            case ast.Call(func=ast.Name(id="hasattr" | "getattr" | "setattr"), args=[_, ast.Constant(value=name), *_]):
+                self._asked_for.add(str(name))
+            case ast.Name() | ast.Attribute():
+                self._sure[last_name(node)].add(not _is_behind_a_test(place, AttributeError))
+                call = parent if isinstance(parent, ast.Call) and parent.func is node else None
+                self._mentions[dotted(node)].append(_Mention(node, place, call))
+
+    def _use(self, mention: _Mention, error: type[Exception]) -> Iterator[Use]:
+        place = mention.place
+        is_behind_a_test = _is_behind_a_test(place, error)
+        if place.function and not self._is_a_type(mention):
+            is_behind_a_test |= any(self._sure.get(name) == {False} for name in place.definition.split("."))
+            yield Use(mention.node.lineno, place.runs_unless(error), is_behind_a_test, mention.call)
+        elif is_behind_a_test and place.runs is not Runs.NEVER:
+            yield Use(mention.node.lineno, Runs.GUARDED, True)
+
+    def _is_a_type(self, mention: _Mention) -> bool:
+        """An annotation in a function may never be evaluated."""
+        assert mention.place.function is not None
+        nodes = ast.walk(mention.place.function)
+        annotations = filter(
+            None, (getattr(node, "annotation", None) or getattr(node, "returns", None) for node in nodes)
+        )
+        return any(mention.node in ast.walk(annotation) for annotation in annotations)
+
+
+def called_operators(code: Code) -> set[str]:
+    """`torch.ops.ns.name`, or `alias.name` after `alias = torch.ops.ns`, each as `ns::name`."""
+    nodes = list(code.nodes())
+    aliases = {last_name(node.targets[0]): _namespace(node.value) for node in nodes if isinstance(node, ast.Assign)}
+    attributes = (node for node in nodes if isinstance(node, ast.Attribute))
+    return {f"{_namespace(node.value) or aliases.get(last_name(node.value))}::{node.attr}" for node in attributes}
+
+
+def _namespace(node: ast.AST) -> str | None:
+    return node.attr if isinstance(node, ast.Attribute) and last_name(node.value) == "ops" else None
+
+
+def _is_behind_a_test(place: Place, error: type[Exception]) -> bool:
+    return place.runs_unless(error) < Runs.ON_CALL or place.follows_a_check
