@@ -59,6 +59,7 @@ def test_a_name_that_does_not_exist(no_index, code, name):
         "def f():\n    try: from helper import gone\n    except ImportError: pass",
         "def f():\n    import absent_project\n    return absent_project.gone",
         "import os\ndef f(): return os.startfile",
+        "__all__ = ['fast']\ntry:\n    import absent_project\n    def fast(): pass\nexcept ImportError: pass",
     ],
 )
 def test_a_name_that_is_there_or_behind_a_test(no_index, code):

@@ -155,6 +155,12 @@ def test_a_folder_with_the_projects_name_is_its_own_unless_a_requirement_shares_
     assert not fired(audit(files, requires=["demo-core"]))
 
 
+def test_a_star_import_brings_the_submodules_that_its_source_imports():
+    files = {INIT: "from .colours import grey", "demo/colours/__init__.py": "from .._impl import *"}
+    assert not fired(audit({**files, "demo/_impl/__init__.py": "from . import grey", "demo/_impl/grey.py": ""}))
+    assert fired(audit({**files, "demo/_impl/__init__.py": ""})) == {"module-missing"}
+
+
 def test_one_extension_may_hold_several_modules():
     files = {INIT: "from . import _C, gone", "demo/_C.so": extension("void PyInit_gone(void) {}")}
     assert not fired(audit(files))

@@ -96,7 +96,7 @@ def test_a_folder_whose_name_another_module_imports():
     assert not fired(audit({**files, "demo/tables/first.json": "{}"}))
 
 
-@pytest.mark.parametrize(("module", "expected"), [("jit", {"file-missing"}), ("setup", set())])
+@pytest.mark.parametrize(("module", "expected"), [("jit", {"file-missing"}), ("setup_package", set())])
 def test_a_source_beside_a_library_counts_if_code_for_users_names_it(module, expected):
     files = {"demo/libk.so": library(), "demo/k.cu": '#include "k.cuh"\n'}
     assert fired(audit({**files, f"demo/{module}.py": "SOURCE = Path(__file__).parent / 'k.cu'"})) == expected

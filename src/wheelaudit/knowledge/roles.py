@@ -22,14 +22,14 @@ SOURCE_TREE_FOLDERS = frozenset(("src", "build"))
 
 _FOLDERS = {
     Role.TEST: re.compile(r"_?tests?|testing|testdata|fixtures|test_\w+|\w+_tests?"),
-    Role.EXAMPLE: re.compile(r"_?examples?|samples|demos|tutorials|docs?|bench|benchmarks?|scripts"),
+    Role.EXAMPLE: re.compile(r"_?examples?|samples|demos|tutorials|docs?|bench|benchmarks?|(?:\w+_)?scripts|sandbox"),
     Role.VENDORED: re.compile(r"_?vendor(?:ed)?|_?third_?party(?:_files)?|3rdparty"),
 }
 # Without the suffix.
 _FILES = {
-    Role.TEST: re.compile(r"tests?|conftest|(?:lib)?test_\w+|\w+(?:_test|Test)s?"),
-    Role.EXAMPLE: re.compile(r"examples?|bench|benchmarks?"),
-    Role.PROGRAM: re.compile(r"__main__|setup"),
+    Role.TEST: re.compile(r"tests?|conftest|(?:lib|_)?test_\w+|\w+(?:_test|Test)s?"),
+    Role.EXAMPLE: re.compile(r"examples?|bench|(?:\w+_)?benchmarks?"),
+    Role.PROGRAM: re.compile(r"__main__|setup|setup_package"),
 }
 
 

@@ -11,6 +11,7 @@ from wheelaudit.probe.facts import MissingName, NameFault, NameResults
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 from wheelaudit.python.flow import Runs
+from wheelaudit.python.names import guarded_names
 from wheelaudit.python.uses import FunctionUses, Use
 
 Lead = dict[str, Any]
@@ -22,14 +23,13 @@ def name_results(plan: Plan, transcript: Transcript) -> NameResults:
     registered = {name for step in transcript.steps for name in step.data.get("kernels") or ()}
     known = {*registered, *map(without_overload, registered)}
     leads: dict[str, list[Lead]] = defaultdict(list)
-    missing = []
+    missing: list[MissingName] = []
     for step in look_ups:
         for lead in step.data.get("leads", ()):
             if lead.get("signatures") or ("signatures" not in lead and lead["name"] not in known):
                 leads[lead["module"]].append(lead)
         for module, listed in step.data.get("all", {}).items():
-            fault = NameFault.MODULE_IN_ALL if listed["only_modules"] else NameFault.IN_ALL
-            missing += [MissingName(fault, f"{module}.{name}", module) for name in listed["absent"]]
+            missing += _absent_from_all(plan, module, listed["absent"], listed["only_modules"])
     tested: set[str] = set()
     for module, its_leads in leads.items():
         missing += _confirmed(plan, module, its_leads, tested)
@@ -42,6 +42,14 @@ def name_results(plan: Plan, transcript: Transcript) -> NameResults:
         is_complete=not was_cut_short,
         unread=tuple(unread),
     )
+
+
+def _absent_from_all(plan: Plan, module: str, names: list[str], lists_only_modules: bool) -> Iterator[MissingName]:
+    sources = plan.source.tree.sources
+    code = plan.source.reader.code(sources[module]) if names and module in sources else None
+    guarded = guarded_names(code) if code else set()
+    fault = NameFault.MODULE_IN_ALL if lists_only_modules else NameFault.IN_ALL
+    return (MissingName(fault, f"{module}.{name}", module) for name in names if guarded.isdisjoint((name, "*")))
 
 
 def _confirmed(plan: Plan, module: str, leads: list[Lead], tested: set[str]) -> Iterator[MissingName]:

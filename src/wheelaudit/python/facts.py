@@ -126,7 +126,7 @@ def _bad_syntax(package: Package, tree: Tree, reader: Reader, graph: ImportGraph
 def _syntax_fault(module: str, path: str, reader: Reader) -> BadSyntax | None:
     oldest = reader.target.oldest_minor
     if code := reader.code(path):
-        feature, line = newest_feature(code) or (None, 0)
+        feature, line = newest_feature(code, oldest or 0) or (None, 0)
     else:
         _, complaint, refused_line = reader.unread[path]
         if refused_line is None:

@@ -71,32 +71,40 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 _OLD_SPELLINGS = {"IOError": "OSError", "EnvironmentError": "OSError"}
 # Some of their parts may never be evaluated.
 _SHORT_CIRCUITS = (ast.IfExp, ast.BoolOp, ast.Lambda)
+_SIMPLE = (ast.Expr, ast.Assign, ast.Return, ast.ImportFrom)
+_NO_EXPRESSIONS = (ast.stmt, ast.expr_context, ast.operator, ast.cmpop)
+_LEAVES = (ast.Name, ast.Constant)
 
 
-def placed_statements(tree: ast.Module, target: Target) -> Iterator[tuple[ast.stmt, Place]]:
-    """In the order of the file. A stack stands in for recursion, since each `elif` nests one deeper."""
-    pending = [_block(tree.body, Place(), target)]
+def placed_statements(
+    tree: ast.Module, target: Target, is_wanted: Callable[[ast.stmt], bool]
+) -> Iterator[tuple[ast.stmt, Place]]:
+    """In the order of the file, without what lies in a statement that is not wanted.
+
+    A stack stands in for recursion, since each `elif` nests one deeper.
+    """
+    pending = [_block(tree.body, Place(), target, is_wanted)]
     while pending:
         if (placed := next(pending[-1], None)) is None:
             pending.pop()
             continue
         yield placed
-        for body, place in reversed(list(_inner_blocks(*placed, target))):
-            pending.append(_block(body, place, target))
+        if not isinstance(placed[0], _SIMPLE):
+            for body, place in reversed(list(_inner_blocks(*placed, target))):
+                pending.append(_block(body, place, target, is_wanted))
 
 
 def expressions(statement: ast.stmt) -> Iterator[tuple[ast.AST, ast.AST, bool]]:
     """The nodes of a statement without its blocks: each with its parent, and whether it is surely evaluated."""
-    if is_docstring(statement):
-        return
-    pending: list[tuple[ast.AST, bool]] = [(statement, True)]
+    pending: list[tuple[ast.AST, bool]] = [] if is_docstring(statement) else [(statement, True)]
     while pending:
         parent, is_sure = pending.pop()
         is_sure = is_sure and not isinstance(parent, _SHORT_CIRCUITS)
         for node in ast.iter_child_nodes(parent):
-            if not isinstance(node, ast.stmt | ast.expr_context):
+            if not isinstance(node, _NO_EXPRESSIONS):
                 yield node, parent, is_sure
-                pending.append((node, is_sure))
+                if not isinstance(node, _LEAVES):
+                    pending.append((node, is_sure))
 
 
 def is_docstring(statement: ast.stmt) -> bool:
@@ -127,10 +135,17 @@ def is_about_the_machine(test: ast.AST) -> bool:
     return any(dotted(node) in _ABOUT_THE_MACHINE for node in ast.walk(test))
 
 
-def _block(body: list[ast.stmt], place: Place, target: Target) -> Iterator[tuple[ast.stmt, Place]]:
+def _block(
+    body: list[ast.stmt], place: Place, target: Target, is_wanted: Callable[[ast.stmt], bool]
+) -> Iterator[tuple[ast.stmt, Place]]:
     """What follows `if x: return` runs only where the test fails."""
+    wanted = set(filter(is_wanted, body))
     for statement in body:
-        yield statement, place
+        if statement in wanted:
+            wanted.remove(statement)
+            yield statement, place
+        if not wanted:
+            return
         match statement:
             case ast.If(test=test, body=[*_, ast.Return() | ast.Continue() | ast.Break()]):
                 place = place.at_most(_branch(test, False, place, target))

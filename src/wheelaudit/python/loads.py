@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.model.skim import LoaderString
-from wheelaudit.python.flow import Runs, Target, expressions, last_name
+from wheelaudit.python.flow import Function, Runs, Target, expressions, last_name
 from wheelaudit.python.reader import Code, Unread, parse
 
 LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
@@ -19,7 +19,10 @@ def loader_strings(data: bytes) -> tuple[LoaderString, ...] | None:
     code = parse("", data, Target())
     if isinstance(code, Unread):
         return ()
-    names = (node.name if isinstance(node, ast.alias) else last_name(node) for node in code.nodes())
+    names = (
+        node.name if isinstance(node, ast.alias) else last_name(node)
+        for node in code.nodes(*map(str.encode, LOADING_CALLS))
+    )
     if not any(call in name for name in set(names) for call in LOADING_CALLS):
         return None
     return tuple(dict.fromkeys(library_strings(code)))
@@ -27,7 +30,7 @@ def loader_strings(data: bytes) -> tuple[LoaderString, ...] | None:
 
 def library_strings(code: Code) -> Iterator[LoaderString]:
     called = _called_on_import(code)
-    for statement, place in code.statements:
+    for statement, place in code.statements_with(rb"""["'][^\s"']+["']"""):
         on_import = place.function is None or place.definition.partition(".")[0] in called
         is_unguarded = place.runs_unless(OSError) >= Runs.ON_CALL
         for node, parent, is_sure in expressions(statement):
@@ -51,7 +54,8 @@ def _is_continued(text: ast.expr, parent: ast.AST) -> bool:
 def _called_on_import(code: Code) -> set[str]:
     """The top-level functions and classes that the module's own statements call, directly or not."""
     calls: dict[str, set[str]] = defaultdict(set)
-    for statement, place in code.statements:
+    names = [statement.name for statement in code.tree.body if isinstance(statement, Function | ast.ClassDef)]
+    for statement, place in code.statements_with(*(f"{name}\\(".encode() for name in names)):
         caller = place.definition.partition(".")[0] if place.function else ""
         calls[caller].update(
             last_name(node.func) for node, _, _ in expressions(statement) if isinstance(node, ast.Call)

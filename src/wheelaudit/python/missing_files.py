@@ -14,22 +14,13 @@ from wheelaudit.python.paths import SITE, Paths
 from wheelaudit.python.reader import Code, Reader
 from wheelaudit.python.tree import LONGEST_PATH, Tree
 
+_START_A_PATH = [b"__file__", b"__path__", rb"files\(", rb"get_data\(", b"resource"]
 # Functions and methods that look whether a file is there, make it, remove it, or only use its name.
 _DO_NOT_NEED_IT = {
     "exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "access", "mkdir", "makedirs", "touch", "write_text",
     "write_bytes", "savez", "savefig", "to_csv", "unlink", "remove", "rmtree", "startswith",
 }  # fmt: skip
-_WRITE_THEIR_SECOND_ARGUMENT = {
-    "copy",
-    "copy2",
-    "copyfile",
-    "copytree",
-    "move",
-    "rename",
-    "symlink",
-    "save",
-    "urlretrieve",
-}
+_WRITE_THEIR_SECOND_ARGUMENT = {"copy", "copy2", "copyfile", "copytree", "move", "rename", "save", "urlretrieve"}
 _WRITING_MODES = ("w", "a", "x", "wb", "ab", "xb", "wt", "w+", "a+", "wb+", "w+b")
 _READ_A_FOLDER = {"open", "read_text", "read_bytes", "load", "glob", "rglob", "listdir", "iterdir", "scandir", "walk"}
 # Functions such as get_include() return these for a compiler to read.
@@ -76,7 +67,7 @@ def _mentions(code: Code, module: str, file: str, tree: Tree, graph: ImportGraph
     """In order, since each statement may set a variable that a later one uses."""
     variables: dict[str, str] = {}
     paths = Paths(file, tree.package_of(module), variables)
-    for statement, place in code.statements:
+    for statement, place in code.statements_with(*_words_of_paths(code)):
         calls = [node for node, _, _ in expressions(statement) if isinstance(node, ast.Call)]
         variable = _assigned_name(statement)
         try:
@@ -94,6 +85,16 @@ def _mentions(code: Code, module: str, file: str, tree: Tree, graph: ImportGraph
                 is_imported = any(map(tree.is_product, graph.seeming_importers(f"{module}.{variable}")))
                 is_read = is_imported or any(last_name(call.func) in _READ_A_FOLDER for call in calls)
                 yield _Mention(value.removeprefix(f"{SITE}/"), statement.lineno, is_optional, is_read)
+
+
+def _words_of_paths(code: Code) -> list[bytes]:
+    """Patterns for all that starts a path, and for the variables that are made from those."""
+    words, newest = list(_START_A_PATH), _START_A_PATH
+    while newest:
+        names = {_assigned_name(statement) for statement, _ in code.statements_with(*newest)} - {""}
+        newest = [word for name in names if (word := re.escape(name).encode() + rb"\b") not in words]
+        words += newest
+    return words
 
 
 def _outermost_paths(node: ast.AST, paths: Paths) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.package import Package
-from wheelaudit.python.flow import dotted, expressions, last_name
+from wheelaudit.python.flow import Runs, dotted, expressions, last_name
 from wheelaudit.python.imports import ImportGraph
 from wheelaudit.python.reader import Code, Reader
 from wheelaudit.python.skim import is_cython
@@ -134,7 +134,7 @@ class Names:
                         seen.add(origin)
                         sources.append(origin)
                     names.update(
-                        each.asname or each.name for each in statement.names if each.asname or origin != source
+                        each.asname or each.name for each in statement.names if each.asname or origin != module
                     )
                 elif isinstance(statement, ast.Global) or not place.definition:
                     names.update(_bound_by(statement))
@@ -146,13 +146,17 @@ class Names:
         if not any(lead in text for lead in (b"__path__", b"declare_namespace", b"globals().update")):
             return False
         code = self._code(package)
-        return code is None or any(map(_changes_the_path, code.nodes()))
+        return code is None or any(map(_changes_the_path, code.nodes(b"__path__", b"declare_namespace", b"globals")))
 
     def _read_registry(self, module: str) -> _Registry:
         code = self._code(module)
         if code is None:
             return _Registry(is_open=True)
-        keys = [key for key in map(_registered_name, code.nodes()) if key and dotted(key) != "__name__"]
+        keys = [
+            key
+            for key in map(_registered_name, code.nodes(b"modules", b"meta_path"))
+            if key and dotted(key) != "__name__"
+        ]
         is_open = any(dotted(part) not in ("", "__name__") or isinstance(part, ast.Call) for part in _parts(keys))
         texts = code.strings() if is_open else (str(getattr(part, "value", "")) for part in _parts(keys))
         return _Registry(frozenset(name for text in texts for name in text.split(".")), is_open)
@@ -162,7 +166,7 @@ class Names:
 
 
 def _computes_names(code: Code) -> bool:
-    for node in code.nodes():
+    for node in code.nodes(*map(str.encode, (*_COMPUTES_NAMES, "__class__", "modules"))):
         match node:
             case ast.Attribute(attr="__class__", ctx=ast.Store()):
                 return True
@@ -171,6 +175,12 @@ def _computes_names(code: Code) -> bool:
             case ast.Name(id=name) | ast.Attribute(attr=name) if name in _COMPUTES_NAMES:
                 return True
     return False
+
+
+def guarded_names(code: Code) -> set[str]:
+    """What the module binds only under a guard. `*` stands for all that such an import brings."""
+    guarded = (each for each, place in code.statements if place.runs_unless(ImportError) < Runs.ON_CHOICE)
+    return {name for statement in guarded for name in _bound_by(statement)}
 
 
 def _bound_by(statement: ast.stmt) -> Iterator[str]:

@@ -1,21 +1,26 @@
 """Syntax trees for the few files that the skim gives a reason to suspect."""
 
 import ast
+import bisect
+import gc
+import re
 import sys
 import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from wheelaudit.model.package import Package
 from wheelaudit.python.flow import Place, Target, expressions, placed_statements
 
 # A tree takes some fifty times the memory of its source. These bound that, and the time that a package can take.
-_LARGEST_PARSED = 1 << 20
+_LARGEST_PARSED = 2 << 20
+_MOST_HELD = 1 << 19
 _MOST_PARSED = 64 << 20
 _SURELY_SHALLOW = 1 << 15
 # The filters of warnings are shared by all threads.
@@ -37,11 +42,27 @@ class Code:
 
     @cached_property
     def statements(self) -> list[tuple[ast.stmt, Place]]:
-        return list(placed_statements(self.tree, self.target))
+        return list(placed_statements(self.tree, self.target, lambda _: True))
 
-    def nodes(self) -> Iterator[ast.AST]:
-        """All of each statement, without docstrings."""
-        for statement, _ in self.statements:
+    def statements_with(self, *patterns: bytes) -> Iterator[tuple[ast.stmt, Place]]:
+        """Those whose lines hold a match, if only in a comment. Passing over the others saves most of the time."""
+        starts = sorted(match.start() for pattern in patterns for match in re.finditer(pattern, self.data))
+        lines = [bisect.bisect_right(self._line_starts, start) for start in starts]
+
+        def holds_one(statement: ast.stmt) -> bool:
+            first = min((node.lineno for node in getattr(statement, "decorator_list", ())), default=statement.lineno)
+            index = bisect.bisect_left(lines, first)
+            return index < len(lines) and lines[index] <= (statement.end_lineno or first)
+
+        return placed_statements(self.tree, self.target, holds_one)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.data.splitlines(keepends=True)))]
+
+    def nodes(self, *patterns: bytes) -> Iterator[ast.AST]:
+        """All of each statement, or of those with a pattern, without docstrings."""
+        for statement, _ in self.statements_with(*patterns) if patterns else self.statements:
             yield statement
             yield from (node for node, _, _ in expressions(statement))
 
@@ -53,7 +74,7 @@ def parse(path: str, data: bytes, target: Target) -> Code | Unread:
     if len(data) > _LARGEST_PARSED:
         return Unread(path, "it is too large")
     try:
-        with _PARSING, warnings.catch_warnings():
+        with _PARSING, warnings.catch_warnings(), _without_collecting():
             warnings.simplefilter("ignore")
             if sys.version_info < (3, 11) and len(data) > _SURELY_SHALLOW:
                 # Its `ast` overflows the stack on a very long expression, where its compiler raises.
@@ -64,6 +85,18 @@ def parse(path: str, data: bytes, target: Target) -> Code | Unread:
         return Unread(path, getattr(error, "msg", str(error)), getattr(error, "lineno", None) or 1)
     except (RecursionError, MemoryError):
         return Unread(path, "it is nested too deeply")
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A tree has no cycles, and looking for them as it grows doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Reader:
@@ -102,5 +135,5 @@ class Reader:
     def _hold(self, path: str, code: Code) -> None:
         self._recent[path] = code
         self._recent_bytes += len(code.data)
-        while self._recent_bytes > _LARGEST_PARSED:
+        while self._recent_bytes > _MOST_HELD and len(self._recent) > 1:
             self._recent_bytes -= len(self._recent.popitem(last=False)[1].data)

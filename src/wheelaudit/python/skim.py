@@ -63,14 +63,15 @@ _SOURCE_SUFFIX = re.compile(rf"\.(?:{'|'.join(suffix[1:] for suffix in NATIVE_SO
 _QUOTED_INCLUDE = re.compile(rb'include ?"')
 
 
+def syntax_hints(oldest_minor: int) -> list[tuple[int, bytes]]:
+    return [(minor, hint) for minor, hints in _SYNTAX_HINTS.items() if minor > oldest_minor for hint in hints]
+
+
 class PythonSkimmer:
     """`oldest_minor` is what the package's tags promise: syntax that this Python has is not searched for."""
 
     def __init__(self, oldest_minor: int) -> None:
-        self._hints = []
-        for minor, patterns in _SYNTAX_HINTS.items():
-            if minor > oldest_minor:
-                self._hints += [(minor, re.compile(pattern)) for pattern in patterns]
+        self._hints = [(minor, re.compile(hint)) for minor, hint in syntax_hints(oldest_minor)]
 
     def skim(self, data: bytes) -> Skim:
         data = b"\n" + data.removeprefix(BOM_UTF8)

@@ -14,7 +14,11 @@ def stated_version(module: str, tree: Tree, reader: Reader) -> str | None:
     while module in tree.sources and module not in tree.compiled and module not in seen:
         seen.add(module)
         code = reader.code(tree.sources[module])
-        bindings = [statement for statement, _ in code.statements if _binds_the_version(statement)] if code else []
+        bindings = (
+            [statement for statement, _ in code.statements_with(b"__version__") if _binds_the_version(statement)]
+            if code
+            else []
+        )
         match bindings:
             case [statement] if code and statement not in code.tree.body:
                 break

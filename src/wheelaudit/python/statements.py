@@ -42,15 +42,14 @@ def skimmed_statement(text: str) -> Code | None:
 
 def imports_in(code: Code, package: str) -> Iterator[PlacedImport]:
     """`package` is where relative names start."""
-    has_calls = b"import_" in code.data
-    for statement, place in code.statements:
+    for statement, place in code.statements_with(b"import"):
         imports = []
         match statement:
             case ast.Import(names=names):
                 imports = [Import(alias.name) for alias in names]
             case ast.ImportFrom(names=names):
                 imports = [Import(source_of(statement, package), tuple(alias.name for alias in names))]
-            case _ if has_calls:
+            case _:
                 imports = [
                     Import(_imported_by(node, package)) for node, _, is_sure in expressions(statement) if is_sure
                 ]
@@ -79,7 +78,7 @@ def source_of(statement: ast.ImportFrom, package: str) -> str:
 def offers_in(code: Code, package: str) -> Iterator[PlacedImport]:
     """The names of `__all__`, and of a list that `__getattr__` imports from, which the code itself never spells."""
     lazy_lists = set(_lazy_lists(code, package))
-    spelled = {_spelling(node) for node in code.nodes()}
+    spelled: set[str] = set()
     for statement in code.tree.body:
         match statement:
             case (
@@ -91,6 +90,7 @@ def offers_in(code: Code, package: str) -> Iterator[PlacedImport]:
             case _:
                 continue
         names = [text for text in texts if text.isidentifier() and not text.startswith("__")]
+        spelled = spelled or {_spelling(node) for node in code.nodes()}
         unspelled = tuple(name for name in names if name not in spelled)
         # Among the package's own functions and classes, an absent name may be a stale one of those.
         runs = Runs.ON_CALL if len(unspelled) == len(names) and "*" not in spelled else Runs.ON_CHOICE
@@ -101,7 +101,7 @@ def offers_in(code: Code, package: str) -> Iterator[PlacedImport]:
 
 def names_loaded_on_demand(code: Code) -> Iterator[str]:
     """Every string of a package that imports by name, since any of them may stand for a submodule."""
-    called = {last_name(node.func) for node in code.nodes() if isinstance(node, ast.Call)}
+    called = {last_name(node.func) for node in code.nodes(b"import_", b"Lazy", b"attach") if isinstance(node, ast.Call)}
     # A __getattr__ that imports nothing by name only serves aliases or warnings.
     has_getattr = any(getattr(statement, "name", "") == "__getattr__" for statement in code.tree.body)
     if (has_getattr and called.intersection(_IMPORTING_CALLS)) or called.intersection(_LAZY_LOADERS):
@@ -116,7 +116,7 @@ def _spelling(node: ast.AST) -> str:
 
 def _lazy_lists(code: Code, package: str) -> Iterator[str]:
     """The LIST of `if name in LIST: import_module("." + name)` in the package's `__getattr__`."""
-    for statement, place in code.statements:
+    for statement, place in code.statements_with(b"import_"):
         match statement:
             case ast.If(test=ast.Compare(left=ast.Name(id=name), ops=[ast.In()], comparators=[ast.Name(id=listed)])):
                 calls = (node for inner in statement.body for node, _, _ in expressions(inner))

@@ -8,8 +8,9 @@ import tokenize
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wheelaudit.python.flow import Runs, expressions
+from wheelaudit.python.flow import Place, Runs, expressions
 from wheelaudit.python.reader import Code
+from wheelaudit.python.skim import syntax_hints
 
 
 class Feature(NamedTuple):
@@ -52,11 +53,11 @@ _GENERIC_BUILTINS = {"list", "dict", "tuple", "set", "frozenset", "type"}
 _BUILTIN_TYPES = {*_GENERIC_BUILTINS, "int", "float", "complex", "str", "bytes", "bytearray", "bool", "object"}
 
 
-def newest_feature(code: Code) -> tuple[Feature, int] | None:
+def newest_feature(code: Code, oldest_minor: int) -> tuple[Feature, int] | None:
     """With the first line that uses it."""
-    return max(
-        (*_syntax(code), *_evaluated_types(code), *_free_fields(code)), key=lambda use: use[0].minor, default=None
-    )
+    suspects = list(code.statements_with(*(hint for _, hint in syntax_hints(oldest_minor))))
+    uses = (*_syntax(code, suspects), *_evaluated_types(code, suspects), *_free_fields(code))
+    return max(uses, key=lambda use: use[0].minor, default=None)
 
 
 def refused_feature(data: bytes, line: int, complaint: str) -> Feature | None:
@@ -69,14 +70,14 @@ def refused_feature(data: bytes, line: int, complaint: str) -> Feature | None:
     return None
 
 
-def _syntax(code: Code) -> Iterator[tuple[Feature, int]]:
+def _syntax(code: Code, suspects: list[tuple[ast.stmt, Place]]) -> Iterator[tuple[Feature, int]]:
     lines = code.data.splitlines(keepends=True)
 
     def written(first: ast.AST, last: ast.expr) -> bytes:
         rows = lines[first.lineno - 1 : last.end_lineno]  # type: ignore[attr-defined]
         return b"".join([*rows[:-1], rows[-1][: last.end_col_offset]])[first.col_offset :]  # type: ignore[attr-defined]
 
-    for node in ast.walk(code.tree):
+    for node in (node for statement, _ in suspects for node in (statement, *(n for n, _, _ in expressions(statement)))):
         feature = _BY_NODE.get(type(node).__name__)
         match node:
             case ast.ImportFrom() if _postpones_annotations(node):
@@ -103,7 +104,7 @@ def _syntax(code: Code) -> Iterator[tuple[Feature, int]]:
 
 def _free_fields(code: Code) -> Iterator[tuple[Feature, int]]:
     """From Python 3.12 on these parse, and only their tokens tell them from other f-strings."""
-    if sys.version_info < (3, 12):
+    if sys.version_info < (3, 12) or (code.target.oldest_minor or 0) >= _FREE_FIELD.minor:
         return
     opened: list[tokenize.TokenInfo] = []
     for token in tokenize.tokenize(io.BytesIO(code.data).readline):
@@ -123,12 +124,10 @@ def _postpones_annotations(node: ast.AST) -> bool:
     return is_future and any(alias.name == "annotations" for alias in getattr(node, "names", ()))
 
 
-def _evaluated_types(code: Code) -> Iterator[tuple[Feature, int]]:
+def _evaluated_types(code: Code, suspects: list[tuple[ast.stmt, Place]]) -> Iterator[tuple[Feature, int]]:
     evaluates_annotations = not any(map(_postpones_annotations, code.tree.body))
-    on_import = [statement for statement, place in code.statements if place.runs_unless(TypeError) is Runs.ON_IMPORT]
-    generics = _GENERIC_BUILTINS - {
-        _bound_name(node) for statement, _ in code.statements for node in _targets(statement)
-    }
+    on_import = [statement for statement, place in suspects if place.runs_unless(TypeError) is Runs.ON_IMPORT]
+    generics = _GENERIC_BUILTINS - {_bound_name(node) for statement in code.tree.body for node in _targets(statement)}
     for statement in on_import:
         annotations = {id(node) for node in _annotations(statement)}
         postponed = (

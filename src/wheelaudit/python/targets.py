@@ -104,7 +104,7 @@ def is_defined_under_a_guard(entry_point: EntryPoint, tree: Tree, reader: Reader
     """As in `if CLICK_AVAILABLE:`. What is defined only when the file is run does not count."""
     code = reader.code(tree.sources[entry_point.module]) if entry_point.module in tree.sources else None
     for_running: set[ast.stmt] = set()
-    for statement, place in code.statements if code else ():
+    for statement, place in code.statements_with(b"def ") if code else ():
         match statement:
             case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
                 for_running.update(statement.body)

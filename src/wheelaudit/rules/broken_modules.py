@@ -19,7 +19,7 @@ _ABSENCES = (*LACKS_A_PROJECT, Reason.OWN_MODULE_ABSENT, Reason.OWN_FILE_ABSENT)
 
 
 def cause_of(diagnosis: Diagnosis) -> Hashable:
-    if diagnosis.reason in _ABSENCES:
+    if diagnosis.reason in (*_ABSENCES, Reason.OTHER_MODULE_DIFFERS, Reason.TORCH_DIFFERS):
         return (diagnosis.reason, diagnosis.name)
     return replace(diagnosis, output=(), imports=())
 

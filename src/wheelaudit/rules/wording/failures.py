@@ -44,7 +44,8 @@ def attempt_failure(failed: FailedAttempt, advice: Advice, timeout: float) -> Fa
 def broken_modules_fault(broken: BrokenModules, source: PythonSource, shipped: int) -> tuple[str, list[Evidence], str]:
     """The message, the evidence and the fix."""
     failure, evidence = broken.failure, list(broken.failure.evidence)
-    message = f"{failure.subject} failed, {failure.cause}: {failure.message}"
+    cause = "" if failure.cause is Cause.BROKEN_WHEEL else f", {failure.cause}"
+    message = f"{failure.subject} failed{cause}: {failure.message}"
     if len(broken.modules) > 1:
         message += f"; that stops {len(broken.modules):,} of {shipped:,} modules"
         evidence += [Evidence(source.modules.all[name], f"{name} does not import") for name in broken.modules]
