@@ -95,6 +95,12 @@ def test_how_an_offered_module_fails(code, expected):
     assert graded(audit(code, {"demo/nn/__init__.py": "__all__ = ['layers']"})) == expected
 
 
+def test_a_module_below_an_empty_package_may_decline_from_a_function():
+    declines = "def install(): raise LookupError('use this only in a doctest')\ninstall()"
+    assert graded(audit("", {INIT: "", "demo/io.py": declines})) == [("module-broken", "warning")]
+    assert graded(audit("", {INIT: "", "demo/io.py": "{}['key']"})) == [("module-broken", "error")]
+
+
 def test_a_module_for_another_python_is_listed():
     importer = "import sys\nfrom . import core\nif {}:\n    from .nn import layers"
     assert "another system" in listed(audit("x = $", {INIT: importer.format("sys.version_info >= (3, 99)")}))

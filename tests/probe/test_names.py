@@ -69,6 +69,7 @@ def test_a_name_that_is_there_or_behind_a_test(no_index, code):
 def test_a_list_of_modules_that_lacks_one_is_an_error(no_index):
     files = {"demo/nn/__init__.py": "__all__ = ['conv', 'pool']", "demo/nn/pool.py": ""}
     assert fired(audit("from . import nn", files), "error") == {"module-missing"}
+    assert fired(audit("from . import core", {**files, "demo/core.py": ""})) == {"name-missing"}
     assert audit("from . import nn", {**files, "demo/nn/conv.py": ""}).findings == ()
 
 

@@ -27,6 +27,8 @@ class Kind(Enum):
     # All the data files of a folder that is still there.
     DATA_FILES = auto()
     BINARY = auto()
+    # A binary that is gone, beside a new one of a like name.
+    PERHAPS_RENAMED = auto()
 
 
 class Dropped(NamedTuple):
@@ -57,8 +59,8 @@ def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison
     for path in _own_binaries(old, lost):
         if not _is_the_product(path) or path.startswith(dropped_folders):
             continue
-        if _as_module(path) not in present and not _has_a_successor(path, added_stems):
-            parts.append(Dropped(path, Kind.BINARY, 1))
+        if _as_module(path) not in present:
+            parts.append(Dropped(path, Kind.PERHAPS_RENAMED if _has_a_successor(path, added_stems) else Kind.BINARY, 1))
     return sorted(parts, key=lambda part: part.path)
 
 

@@ -134,7 +134,7 @@ class Diagnoser:
         reason, name = self._classify(error, step)
         place = f"{self._plan.site.shown(file)}:{line}" if file else None
         text = self._shortened(error.message)
-        is_refusal = error.raised_at_top and error.type != "AssertionError" and self._is_in_own_file(error)
+        is_refusal = bool(error.raised_in) and error.type != "AssertionError" and self._is_in_own_file(error)
         return Diagnosis(
             reason,
             name,
@@ -143,7 +143,8 @@ class Diagnoser:
             place=place,
             output=self._output(step),
             imports=tuple(error.imports),
-            on_purpose=is_refusal or reason is Reason.SYSTEM_EXIT,
+            is_refusal=is_refusal,
+            on_purpose=(is_refusal and error.raised_in == "<module>") or reason is Reason.SYSTEM_EXIT,
         )
 
     def _unopened(self, library: str, file: str) -> Diagnosis:

@@ -62,7 +62,8 @@ class Diagnosis:
     output: tuple[str, ...] = ()
     # For an absent module: the dotted names that the statement asked for.
     imports: tuple[str, ...] = ()
-    # The package's own code refused, by a `raise` at its top level or by exiting.
+    # A `raise` of the package's gave the error. It is on purpose at a module's top level, and so is exiting.
+    is_refusal: bool = False
     on_purpose: bool = False
     # The package's library whose load failed, and whether that loads in a process without the package's others.
     library: str | None = None
@@ -94,6 +95,8 @@ class Standing(Enum):
     """What a module is to the package's users."""
 
     OFFERED = auto()
+    # Users have to import it themselves, since the top-level package above it imports nothing.
+    PUBLIC = auto()
     OTHER = auto()
     # The package's own tests of the platform or the Python keep it from this one.
     FOR_ANOTHER_SYSTEM = auto()
@@ -125,7 +128,7 @@ class NameFault(Enum):
     OPERATOR = auto()
     ARGUMENTS = auto()
     IN_ALL = auto()
-    # In an `__all__` whose other names are all modules.
+    # In an `__all__` whose other names are all modules, of a package that users meet.
     MODULE_IN_ALL = auto()
 
 

@@ -17,6 +17,8 @@ def host_libraries(plan: Plan, transcript: Transcript) -> Iterator[HostLibrary]:
     mapped = sorted(transcript.ever_mapped)
     needers = _needers_by_name(plan, mapped)
     openers = _openers_by_name(plan, transcript)
+    # What only the other modules load may be optional, or a requirement's.
+    by_the_package = {path for step in transcript.steps if not step.name.startswith("module") for path in step.mapped}
     for path in mapped:
         library = None if plan.site.holds(path) else plan.files.open(path)
         if library is None or library.kind != "library" or _is_expected(library, plan):
@@ -26,8 +28,9 @@ def host_libraries(plan: Plan, transcript: Transcript) -> Iterator[HostLibrary]:
             needer = min(linked_by, key=lambda binary: binary.path not in plan.shipped)
             copies = plan.site.libraries.get(name)
             entry = search_entry(needer, copies[0]) if copies else None
-            yield HostLibrary(path, Reached.LINKED, plan.shown(needer.path), entry)
-        elif opener := openers.get(_before_suffix(path)):
+            if path in by_the_package or needer.path in plan.shipped:
+                yield HostLibrary(path, Reached.LINKED, plan.shown(needer.path), entry)
+        elif path in by_the_package and (opener := openers.get(_before_suffix(path))):
             yield HostLibrary(path, Reached.OPENED, plan.shown(opener))
 
 

@@ -62,12 +62,17 @@ class ModuleSweep:
     def _standing(self, module: str, stopped: list[str], step: Step) -> Standing:
         if self._source.graph.is_imported_only(module, Runs.ELSEWHERE) or self._stops_at_a_test_of_the_machine(step):
             return Standing.FOR_ANOTHER_SYSTEM
-        return Standing.OFFERED if any(map(self._is_offered, stopped)) else Standing.OTHER
+        if any(map(self._is_offered, stopped)):
+            return Standing.OFFERED
+        return Standing.OTHER if self._below_empty_packages.isdisjoint(stopped) else Standing.PUBLIC
+
+    def is_met_by_users(self, module: str) -> bool:
+        return module in self._on_import or module in self._named or module in self._below_empty_packages
 
     def _stops_at_a_test_of_the_machine(self, step: Step) -> bool:
         """As at `assert sys.platform == "win32"`, or at a `raise` under such a test."""
         error = step.errors[0] if len(step.errors) == 1 else None
-        member = self._plan.member_at(error.frames[-1][0]) if error and error.raised_at_top and error.frames else None
+        member = self._plan.member_at(error.frames[-1][0]) if error and error.raised_in and error.frames else None
         code = self._source.reader.code(member) if member else None
         for statement, _ in code.statements if code and error else ():
             test, lines = getattr(statement, "test", None), range(statement.lineno, (statement.end_lineno or 0) + 1)
@@ -81,22 +86,28 @@ class ModuleSweep:
             return True
         graph = self._source.graph
         for importer, placed in graph.importing(module):
-            is_public = importer in self._named
+            is_public = importer in self._named or importer in self._below_empty_packages
             if placed.runs is Runs.ON_CALL and (is_public or importer in self._on_import):
                 if graph.offers(importer, placed.definition, is_public=is_public):
                     return True
         return False
 
     @cached_property
+    def _tops(self) -> set[str]:
+        beside = () if self._plan.has_named_main_modules else self._source.modules.top_level
+        return {*self._plan.main_modules, *beside}
+
+    @cached_property
     def _named(self) -> set[str]:
-        """The modules that users are told of, or have to import themselves."""
-        plan, modules = self._plan, self._source.modules
-        named = {*plan.main_modules, *(entry.module for entry in self._source.entry_points if not entry.extras)}
+        """The modules that users are told of."""
+        named = self._tops | {entry.module for entry in self._source.entry_points if not entry.extras}
         for step in self._transcript.all("names"):
             for package, listed in step.data.get("all", {}).items():
                 named.update(f"{package}.{name}" for name in listed["modules"])
-        tops = plan.main_modules if plan.has_named_main_modules else [*plan.main_modules, *modules.top_level]
-        public = [name for name in modules.for_users if not name.rpartition(".")[2].startswith("_")]
-        busy = {name.rpartition(".")[0] for name in public if name in self._on_import}
-        empty = set(tops) - busy
-        return named.union(tops, (name for name in public if name.rpartition(".")[0] in empty))
+        return named
+
+    @cached_property
+    def _below_empty_packages(self) -> set[str]:
+        public = [name for name in self._source.modules.for_users if not name.rpartition(".")[2].startswith("_")]
+        empty = self._tops - {name.rpartition(".")[0] for name in public if name in self._on_import}
+        return {name for name in public if name.rpartition(".")[0] in empty}

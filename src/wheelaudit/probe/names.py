@@ -8,6 +8,7 @@ from typing import Any
 from wheelaudit.accelerators.torch_operators import refusal_of, without_overload
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.probe.facts import MissingName, NameFault, NameResults
+from wheelaudit.probe.modules import ModuleSweep
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 from wheelaudit.python.flow import Runs
@@ -17,7 +18,7 @@ from wheelaudit.python.uses import FunctionUses, Use
 Lead = dict[str, Any]
 
 
-def name_results(plan: Plan, transcript: Transcript) -> NameResults:
+def name_results(plan: Plan, transcript: Transcript, sweep: ModuleSweep) -> NameResults:
     look_ups = transcript.all("names")
     # An operator may come from a library that another of the probe's processes loaded.
     registered = {name for step in transcript.steps for name in step.data.get("kernels") or ()}
@@ -29,7 +30,9 @@ def name_results(plan: Plan, transcript: Transcript) -> NameResults:
             if lead.get("signatures") or ("signatures" not in lead and lead["name"] not in known):
                 leads[lead["module"]].append(lead)
         for module, listed in step.data.get("all", {}).items():
-            missing += _absent_from_all(plan, module, listed["absent"], listed["only_modules"])
+            is_a_module = listed["only_modules"] and sweep.is_met_by_users(module)
+            fault = NameFault.MODULE_IN_ALL if is_a_module else NameFault.IN_ALL
+            missing += _absent_from_all(plan, module, listed["absent"], fault)
     tested: set[str] = set()
     for module, its_leads in leads.items():
         missing += _confirmed(plan, module, its_leads, tested)
@@ -44,11 +47,10 @@ def name_results(plan: Plan, transcript: Transcript) -> NameResults:
     )
 
 
-def _absent_from_all(plan: Plan, module: str, names: list[str], lists_only_modules: bool) -> Iterator[MissingName]:
+def _absent_from_all(plan: Plan, module: str, names: list[str], fault: NameFault) -> Iterator[MissingName]:
     sources = plan.source.tree.sources
     code = plan.source.reader.code(sources[module]) if names and module in sources else None
     guarded = guarded_names(code) if code else set()
-    fault = NameFault.MODULE_IN_ALL if lists_only_modules else NameFault.IN_ALL
     return (MissingName(fault, f"{module}.{name}", module) for name in names if guarded.isdisjoint((name, "*")))
 
 

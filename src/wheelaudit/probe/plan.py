@@ -1,6 +1,7 @@
 """What the probe is asked to do with one installed package."""
 
 import os
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -75,13 +76,14 @@ class Plan:
 
     @cached_property
     def shipped(self) -> dict[str, Binary]:
-        """The libraries by their place on disk. Link-time stubs and other Pythons' modules are left out."""
+        """By their place on disk. Link-time stubs, and files for other Pythons or systems, are left out."""
         python = "".join(self.site.environment.python.split(".")[:2])
         shipped = {}
         for binary in native_binaries(self.package):
             is_for_another_python = ".cpython-" in binary.name and f".cpython-{python}" not in binary.name
             # Python never imports such a module, but the package may load it as a plain library.
             is_unusable = is_for_another_python and binary.is_extension
+            is_unusable |= sys.platform == "linux" and binary.format != "elf"
             if binary.kind == "library" and "/stubs/" not in binary.path and not is_unusable:
                 shipped[self.locate(binary.path)] = binary
         return shipped

@@ -28,7 +28,9 @@ class _Settling:
             self._named_by_import.update(need.name for need in failure.diagnosis.needs)
             self._named_by_import.update(symbol.name for symbol in failure.diagnosis.symbols)
         modules = trial.failures_of(Attempt.MODULE, Attempt.EXTENSION)
-        self._behind_offered = {each.diagnosis.library for each in modules if each.standing is Standing.OFFERED}
+        self._behind_offered = {
+            each.diagnosis.library for each in modules if each.standing in (Standing.OFFERED, Standing.PUBLIC)
+        }
         self._nothing_loads = len(self._failures) == len(trial.libraries)
 
     def needs(self) -> Iterator[Need]:

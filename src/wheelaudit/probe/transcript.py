@@ -28,8 +28,8 @@ class Raised:
     parent_is_a_package: bool = False
     # The files and lines that led to it.
     frames: Sequence[tuple[str, int]] = ()
-    # What the last of them did: a `raise` outside any function, or an import of these dotted names.
-    raised_at_top: bool = False
+    # What the last of them did: a `raise` in this function or in `<module>`, or an import of these dotted names.
+    raised_in: str | None = None
     imports: Sequence[str] = ()
 
     @property

@@ -91,7 +91,7 @@ def _with_parts(trial: Trial, plan: Plan, transcript: Transcript, stand_ins: Sta
         trial,
         failures=tuple(chain(*failures)),
         all_modules=sweep.results(),
-        names=name_results(plan, transcript),
+        names=name_results(plan, transcript, sweep),
         libraries=tuple(
             replace(each, has_working_build=plan.builds.family_of(each.path) in working) for each in libraries
         ),

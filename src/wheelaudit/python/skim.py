@@ -35,7 +35,7 @@ _SYNTAX_HINTS = {
     14: (rb"except [\w.]{1,80}, ?[A-Za-z]", rb'"(?<=[ (=\[]t")', rb"'(?<=[ (=\[]t')"),
     13: (rb"def \w{1,200}\[", rb"class \w{1,200}\["),
     12: (
-        rb"type (?<=\stype )(?<!\w type )\w{1,200}(?: ?=|\[)",
+        rb"type (?<!\Stype )(?<!\w type )\w{1,200}(?: ?=|\[)",
         # A replacement field that is still open at a quote, a backslash or the end of the line.
         rb'"(?:(?<=f")|(?<=fr"))(?:[^"{\n]{0,500}\{[^}"\\\n]{0,200}\}){0,20}[^"{\n]{0,500}\{[^}"\\\n]{0,200}["\\\n]',
         rb"'(?:(?<=f')|(?<=fr'))(?:[^'{\n]{0,500}\{[^}'\\\n]{0,200}\}){0,20}[^'{\n]{0,500}\{[^}'\\\n]{0,200}['\\\n]",

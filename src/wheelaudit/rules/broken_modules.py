@@ -91,8 +91,13 @@ class ModuleJudge:
         return replace(broken, rule="module-broken", severity=Severity.WARNING)
 
     def _is_offered(self, failed: FailedAttempt) -> bool:
-        """An extension module counts, unless it is for another processor, or works only in the package's own order."""
+        """A public module may decline to be imported by itself.
+
+        An extension module counts, unless it is for another processor, or works only in the package's own order.
+        """
         diagnosis = failed.diagnosis
+        if failed.standing is Standing.PUBLIC and failed.attempt is Attempt.MODULE:
+            return diagnosis.reason is not Reason.EXCEPTION or not diagnosis.is_refusal
         is_for_some = diagnosis.status == -signal.SIGILL or diagnosis.reason is Reason.CIRCULAR_IMPORT
         return failed.standing is Standing.OFFERED or (failed.attempt is Attempt.EXTENSION and not is_for_some)
 

@@ -14,6 +14,8 @@ from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Member, Package, is_library_name
 from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.facts import Absent
+from wheelaudit.support.text import listing
 
 # In a symbol table: it holds code for several processors, or asks another library which one it is on.
 # Each starts with a literal and is matched against lower case, which is much faster than one IGNORECASE pattern.
@@ -47,7 +49,7 @@ def _warning_if_own(binaries: list[Binary], knowledge: Knowledge) -> Severity:
 
 
 @rule("cpu-baseline", Severity.WARNING)
-def cpu_baseline(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
+def cpu_baseline(package: Package, knowledge: Knowledge) -> Iterator[Fault | Absent]:
     """A binary uses x86-64 instructions that the tag does not promise, and fails on older processors.
 
     An ELF file's "ISA needed" note is certain, since the loader refuses the file: x86-64-v3 (AVX2) or
@@ -55,22 +57,24 @@ def cpu_baseline(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     that note, the VZEROUPPER instruction that ends AVX code. Both also mark code that is chosen at run time.
     So they count only in the project's own binaries, and only without a sign that the processor is asked
     first: the CPUID and XGETBV instructions, or a symbol that names AVX or a CPU check. Files and packages
-    that are named for a processor, such as `_avx2`, are left alone. Windows and macOS binaries are not judged.
+    that are named for a processor, such as `_avx2`, are listed as not checked. Only Linux binaries are judged.
 
     Fix: build without `-march=native`, and choose faster code at run time. A project that means to require
     such a processor should say so in its documentation, and ignore this rule.
     """
-    if names_a_processor(package.file):
-        return
     promised = _promised_level(package)
-    refused, risky = [], []
+    refused, risky, named = [], [], []
     for binary in native_binaries(package):
-        if _level(binary) <= promised or names_a_processor(binary.path):
+        if _level(binary) <= promised:
             continue
-        if binary.cpu.needed > promised and binary.cpu.needed >= _AVX2_LEVEL:
+        if names_a_processor(package.file) or names_a_processor(binary.path):
+            named.append(binary.name)
+        elif binary.cpu.needed > promised and binary.cpu.needed >= _AVX2_LEVEL:
             refused.append(binary)
         elif binary.cpu.needed > promised or _always_uses_avx(binary, knowledge):
             risky.append(binary)
+    if named:
+        yield Absent(f"whether only a newer processor loads {listing(named, 2)}, which is named for one")
     culprits = refused + risky
     if not culprits:
         return

@@ -80,7 +80,9 @@ def files_dropped(summary: PackageReport, baseline: PackageReport, comparison: C
         yield Absent("the baseline was saved by `history`, and lists no files")
         return
     parts = dropped_parts(baseline, summary, comparison)
-    if parts:
+    if renamed := [part.path for part in parts if part.kind is Kind.PERHAPS_RENAMED]:
+        yield Absent(f"whether a new binary of a like name replaces {listing(renamed, 2)}")
+    if parts := [part for part in parts if part.kind is not Kind.PERHAPS_RENAMED]:
         yield Fault(
             f"no longer has {listing(map(_named, parts), 2)}, as {baseline.version} did",
             [Evidence(part.path, _described(part)) for part in parts],

@@ -65,14 +65,14 @@ def is_source_file(filename: str) -> bool:
 
 
 def last_operation(entry: TracebackType | None) -> Result:
-    """Whether the innermost frame was at a `raise` outside any function, or at an import, and of what."""
+    """The function in which a `raise` gave the error, or the names that an import asked for."""
     assert entry is not None
     while entry.tb_next:
         entry = entry.tb_next
     code = entry.tb_frame.f_code
     operation = dis.opname[code.co_code[entry.tb_lasti]]
     if operation != "IMPORT_NAME":
-        return {"raised_at_top": operation in ("RAISE_VARARGS", "RERAISE") and code.co_name == "<module>"}
+        return {"raised_in": code.co_name} if operation in ("RAISE_VARARGS", "RERAISE") else {}
     names: Any = None
     for instruction in dis.get_instructions(code):
         if instruction.offset == entry.tb_lasti:
