@@ -155,7 +155,7 @@ BY_GLOB = "import ctypes, glob, os\nfor path in glob.glob(os.path.dirname(__file
     ],
 )
 def test_a_forgotten_library_against_a_lazy_one(caller, forgotten):
-    build_wheel("deps", {"torch/__init__.py": REGISTRY}, name="torch")
+    build_wheel("deps", {"torch/__init__.py": REGISTRY + "class ops: demo = None\n"}, name="torch")
     files = {"demo/__init__.py": "import torch", "demo/api.py": caller, "demo/more_ops.so": library(REGISTERS)}
     report = validate(build_wheel(".", files, requires=["torch"]), find_links="deps")
     assert fired(report, "error" if forgotten else "note") == {"library-not-loaded"}

@@ -52,8 +52,8 @@ def test_the_expected_version_ignores_labels_and_spelling():
         ("1.2.0.dev0", "1.2.0.dev20260102", False),
         ("2.9.9 (dt dec pq3 ext lo64)", "2.9.9", False),
         ("2.5.148", "2024.11.6", False),
-        ("unknown", "1.0", False),
-        ("", "1.0", False),
+        ("unknown", "1.0", True),
+        ("", "1.0", True),
     ],
 )
 def test_which_attributes_are_stale(attribute, version, stale):

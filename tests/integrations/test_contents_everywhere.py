@@ -13,7 +13,7 @@ from helpers.wheels import build_wheel
 
 INIT = "demo/__init__.py"
 ENTRY_POINTS = "demo-1.0.dist-info/entry_points.txt"
-FAULTY = "def start():\n    from . import gone\ntype Table = dict\nTABLE = Path(__file__).parent / 'table.json'\n"
+FAULTY = "def start():\n    from . import gone\nTable = dict | None\nTABLE = Path(__file__).parent / 'table.json'\n"
 ALL_RULES = {"module-missing", "entry-point-broken", "python-floor", "file-missing"}
 
 
@@ -65,6 +65,8 @@ def test_scripts_that_cannot_be_loaded_are_reported_once_for_each_cause():
     }
     report = validate(build_wheel(".", files))
     errors = [finding for finding in report.findings if finding.severity == "error"]
-    assert sorted(finding.rule for finding in errors) == ["entry-point-broken", "entry-point-broken", "module-missing"]
+    assert sorted(finding.rule for finding in errors) == ["entry-point-broken"] * 3
     assert "the scripts first, second cannot be loaded" in said(report, "entry-point-broken")
-    assert "fourth" not in said(report, "entry-point-broken")
+    assert "fourth cannot be loaded: ModuleNotFoundError: No module named 'demo.left_out'" in said(
+        report, "entry-point-broken"
+    )

@@ -107,6 +107,15 @@ def test_a_module_for_another_python_is_listed():
     assert fired(audit("x = $", {INIT: importer.format("sys.argv[1:]")})) == {"module-broken"}
 
 
+def test_a_name_that_the_package_defines_only_on_another_system():
+    def defining(test):
+        files = {"demo/core.py": f"import sys\nif {test}: HRESULT = 1", "demo/nn/__init__.py": "__all__ = ['layers']"}
+        return audit("from demo.core import HRESULT", files)
+
+    assert defining("sys.platform == 'win32'").findings == ()
+    assert graded(defining("sys.argv[1:]")) == [("module-broken", "error")]
+
+
 def test_an_absent_project_is_listed_unless_it_stops_most_modules():
     report = audit("import helper")
     assert (report.findings, "helper" in listed(report)) == ((), True)

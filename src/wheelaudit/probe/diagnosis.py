@@ -189,6 +189,8 @@ class Diagnoser:
         if lacking and self._is_foreign(lacking["parent"]):
             name = f"{lacking['parent']}.{lacking['name'] or lacking['attribute']}"
             return (Reason.TORCH_DIFFERS if self._is_in_torch(name) else Reason.OTHER_MODULE_DIFFERS), name
+        if lacking and lacking["name"] and "partially initialized module" not in error.message:
+            return Reason.EXCEPTION, f"{lacking['parent']}.{lacking['name']}"
         if init := _NO_INIT_FUNCTION.search(error.message):
             return Reason.NO_INIT_FUNCTION, init[1]
         if "SyntaxError" in error.kinds:

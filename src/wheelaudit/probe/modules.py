@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from wheelaudit.probe.diagnosis import Diagnoser
-from wheelaudit.probe.facts import Attempt, FailedAttempt, ModuleResults, Standing
+from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, ModuleResults, Reason, Standing
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Step, Transcript
 from wheelaudit.python.flow import Runs, is_about_the_machine
+from wheelaudit.python.names import how_surely_bound
 from wheelaudit.python.tree import lineage
 
 
@@ -48,7 +49,9 @@ class ModuleSweep:
                 diagnosis = replace(diagnosis, library=binary.path)
             is_native = module in extensions or (binary is not None and binary.is_extension)
             attempt = Attempt.EXTENSION if is_native else Attempt.MODULE
-            yield FailedAttempt(attempt, module, diagnosis, self._standing(module, stopped, step), tuple(stopped))
+            yield FailedAttempt(
+                attempt, module, diagnosis, self._standing(module, stopped, step, diagnosis), tuple(stopped)
+            )
 
     def _library_at_fault(self, step: Step) -> str | None:
         """The package's library whose load raised the error, or never returned."""
@@ -59,7 +62,9 @@ class ModuleSweep:
                 return load.real_path
         return None
 
-    def _standing(self, module: str, stopped: list[str], step: Step) -> Standing:
+    def _standing(self, module: str, stopped: list[str], step: Step, diagnosis: Diagnosis) -> Standing:
+        if diagnosis.reason is Reason.EXCEPTION and self._is_defined_elsewhere(diagnosis.name):
+            return Standing.FOR_ANOTHER_SYSTEM
         if self._source.graph.is_imported_only(module, Runs.ELSEWHERE) or self._stops_at_a_test_of_the_machine(step):
             return Standing.FOR_ANOTHER_SYSTEM
         if any(map(self._is_offered, stopped)):
@@ -67,7 +72,16 @@ class ModuleSweep:
         return Standing.OTHER if self._below_empty_packages.isdisjoint(stopped) else Standing.PUBLIC
 
     def is_met_by_users(self, module: str) -> bool:
-        return module in self._on_import or module in self._named or module in self._below_empty_packages
+        return any(
+            module in names for names in (self._named, self._below_empty_packages, self._source.graph.offered_whole)
+        )
+
+    def _is_defined_elsewhere(self, dotted_name: str) -> bool:
+        """Whether one of the package's modules has this name only on another platform or Python."""
+        module, _, name = dotted_name.rpartition(".")
+        sources = self._source.tree.sources
+        code = self._source.reader.code(sources[module]) if module in sources else None
+        return code is not None and how_surely_bound(code).get(name) is Runs.ELSEWHERE
 
     def _stops_at_a_test_of_the_machine(self, step: Step) -> bool:
         """As at `assert sys.platform == "win32"`, or at a `raise` under such a test."""

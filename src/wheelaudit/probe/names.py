@@ -12,7 +12,7 @@ from wheelaudit.probe.modules import ModuleSweep
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 from wheelaudit.python.flow import Runs
-from wheelaudit.python.names import guarded_names
+from wheelaudit.python.names import how_surely_bound
 from wheelaudit.python.uses import FunctionUses, Use
 
 Lead = dict[str, Any]
@@ -50,7 +50,7 @@ def name_results(plan: Plan, transcript: Transcript, sweep: ModuleSweep) -> Name
 def _absent_from_all(plan: Plan, module: str, names: list[str], fault: NameFault) -> Iterator[MissingName]:
     sources = plan.source.tree.sources
     code = plan.source.reader.code(sources[module]) if names and module in sources else None
-    guarded = guarded_names(code) if code else set()
+    guarded = {name for name, runs in how_surely_bound(code).items() if runs <= Runs.GUARDED} if code else set()
     return (MissingName(fault, f"{module}.{name}", module) for name in names if guarded.isdisjoint((name, "*")))
 
 

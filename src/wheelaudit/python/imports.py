@@ -124,7 +124,7 @@ class ImportGraph:
         """
         if module in self._roots:
             return True
-        is_public = is_public or module in self._offered_whole
+        is_public = is_public or module in self.offered_whole
         definitions, seen = [definition], {definition}
         for callee in definitions:
             owner, _, method = callee.rpartition(".")
@@ -154,7 +154,7 @@ class ImportGraph:
         return sources
 
     @cached_property
-    def _offered_whole(self) -> set[str]:
+    def offered_whole(self) -> set[str]:
         """The modules of which a root takes every name, and the public ones directly below it that it imports."""
         modules = set()
         for root in self._roots:

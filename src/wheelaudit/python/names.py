@@ -177,10 +177,13 @@ def _computes_names(code: Code) -> bool:
     return False
 
 
-def guarded_names(code: Code) -> set[str]:
-    """What the module binds only under a guard. `*` stands for all that such an import brings."""
-    guarded = (each for each, place in code.statements if place.runs_unless(ImportError) < Runs.ON_CHOICE)
-    return {name for statement in guarded for name in _bound_by(statement)}
+def how_surely_bound(code: Code) -> dict[str, Runs]:
+    """For each name at the top level of a module. `*` stands for all that such an import brings."""
+    bound: dict[str, Runs] = {}
+    for statement, place in code.statements:
+        for name in () if place.definition else _bound_by(statement):
+            bound[name] = max(place.runs_unless(ImportError), bound.get(name, Runs.NEVER))
+    return bound
 
 
 def _bound_by(statement: ast.stmt) -> Iterator[str]:
