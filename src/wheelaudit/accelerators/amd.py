@@ -31,6 +31,7 @@ class Amd(Vendor):
     driver_files = ("libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5")
     driver_api = DriverApi("hip", "libamdhip64", "hip", "hipInit")
     may_stub = True
+    usual_gpu = "gfx942"
     libraries_load_each_other = True
     passed_variables = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", r"HSA_\w+", "ROCM_PATH")
     toolkit = Toolkit(("ROCM_PATH", "ROCM_HOME"), _USUAL_ROOT, "hipcc", r"HIP version: (\S+)")

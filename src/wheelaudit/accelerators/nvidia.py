@@ -9,7 +9,7 @@ from wheelaudit.accelerators.vendor import Compression, DriverApi, Toolkit, Vend
 from wheelaudit.knowledge.tables import Device, Knowledge
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.device_code import Target
-from wheelaudit.support.units import major
+from wheelaudit.support.units import major, version_key
 
 _TARGET = re.compile(r"(sm|compute)_(\d{2,9})([af]?)")
 _SPELLING = re.compile(r"(?:(?:sm|compute|cc)[_-]?)?(\d{1,2})\.?(\d)[af]?(?:\+ptx|-real|-virtual)?")
@@ -43,6 +43,7 @@ class Nvidia(Vendor):
     driver_files = ("libcuda.so.1", "libnvidia-ml.so.1")
     driver_api = DriverApi("cuda-driver", "libcuda", "cu", "cuInit")
     may_stub = True
+    usual_gpu = "sm_90"
     passed_variables = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
     toolkit = Toolkit(("CUDA_HOME", "CUDA_PATH"), "/usr/local/cuda", "nvcc", r"release [\d.]+, V([\d.]+)")
     compression = Compression("--compress-mode=size", "12.8", 550)
@@ -96,6 +97,9 @@ class Nvidia(Vendor):
         if any(knowledge.device.get(arch, Device()).tegra for arch in (built_for, gpu)):
             return False
         return built // 10 == actual // 10
+
+    def toolkit_serves(self, toolkit_version: str | None, gpu: str) -> bool:
+        return version_key(toolkit_version or "") < (13,) or _parse(gpu).capability >= _OLDEST_GPU_OF_CUDA_13
 
     def is_compiled_at_load(self, target: str) -> bool:
         return _parse(target).is_ptx

@@ -61,6 +61,8 @@ class Vendor:
     driver_api: DriverApi | None = None
     # Whether stand-ins may replace its driver and system libraries where the machine lacks them.
     may_stub: bool = False
+    # The architecture of a current data-centre GPU. None for a vendor whose GPUs are not simulated.
+    usual_gpu: str | None = None
     # Whether a binary may use one of its libraries through another, without linking it.
     libraries_load_each_other: bool = False
     # Patterns for the environment variables that the probe passes on.
@@ -134,6 +136,9 @@ class Vendor:
 
     def runs_on(self, target: str, gpu: str, knowledge: Knowledge) -> bool:
         return target == gpu
+
+    def toolkit_serves(self, toolkit_version: str | None, gpu: str) -> bool:
+        return True
 
     def is_compiled_at_load(self, target: str) -> bool:
         """Whether the user's machine must compile it before it can run."""

@@ -102,6 +102,10 @@ class Options:
         IMPORT, values.module, "MODULE", "a module that must import (default: the package's top-level ones)", ())
     optional_modules: tuple[str, ...] = _option(
         IMPORT, values.module_globs, "GLOB", "modules that need not import, such as pkg.experimental.*", ())
+    simulate: tuple[str, ...] = _option(
+        IMPORT, values.gpu_archs, "GPUS",
+        "the GPUs to simulate and import on, or none (default: those of gpu-archs, else the oldest and the newest that "
+        "the package serves)", ())
     op: tuple[str, ...] = _option(
         IMPORT, values.operator, "NS::NAME",
         "a torch operator that must be registered; with @CUDA it must have a CUDA kernel, and with @target one for "

@@ -96,15 +96,14 @@ def _stable_name(path: Path, folder: Path) -> str:
 
 def _resolve_gpus(layer: Layer, knowledge: Knowledge, where: str) -> None:
     """Product names such as H100 can be looked up only once the knowledge files are read."""
-    if "gpu-archs" not in layer:
-        return
-    gpus = []
-    try:
-        for text in layer["gpu-archs"]:
-            gpus += parse_gpus(text, knowledge)
-    except ValueError as error:
-        raise UsageError(f"{where}gpu-archs: {error}") from error
-    layer["gpu-archs"] = tuple(dict.fromkeys(gpus))
+    for key in layer.keys() & {"gpu-archs", "simulate"}:
+        if key == "simulate" and [text.lower() for text in layer[key]] == ["none"]:
+            layer[key] = ("none",)
+            continue
+        try:
+            layer[key] = tuple(dict.fromkeys(gpu for text in layer[key] for gpu in parse_gpus(text, knowledge)))
+        except ValueError as error:
+            raise UsageError(f"{where}{key}: {error}") from error
 
 
 def _variant_of_cu_version() -> Claim | None:

@@ -44,6 +44,12 @@ class Site:
                 return path.removeprefix(home)
         return path
 
+    def shortened(self, text: str) -> str:
+        """Without the folders that differ from run to run."""
+        for folder in (*self.site_packages, self.root, self.scratch):
+            text = text.replace(f"{folder}/", "")
+        return text
+
     @cached_property
     def _homes(self) -> tuple[str, ...]:
         folders = [self.root, *self.site_packages]

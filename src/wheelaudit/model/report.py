@@ -10,7 +10,7 @@ from wheelaudit.model.findings import Finding, Ignored, Level, Severity, Skip, V
 from wheelaudit.model.gpu import GpuLibrary, GpuSupport, Variants
 from wheelaudit.model.package import Ecosystem, Tags
 from wheelaudit.model.ranges import Compatibility, Ranges
-from wheelaudit.model.run import ImportRun
+from wheelaudit.model.run import ImportRun, Simulated
 from wheelaudit.model.sizes import Breakdown, Comparison, Headroom, Reproducibility, Size
 
 SCHEMA = 1
@@ -80,6 +80,7 @@ class PackageReport:
     breakdown: Breakdown | None = None
     reproducibility: Reproducibility | None = None
     run: ImportRun | None = None
+    simulated: tuple[Simulated, ...] = ()
     compatibility: tuple[Compatibility, ...] = ()
     ranges: Ranges | None = None
     # The configuration file that was used.

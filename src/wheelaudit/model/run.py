@@ -118,6 +118,16 @@ class Device:
 
 
 @dataclass(frozen=True)
+class Simulated:
+    """The import on one simulated GPU, with the package's libraries that it loaded."""
+
+    gpu: str
+    architecture: str
+    imported: bool
+    libraries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Timing:
     step: str
     seconds: float
@@ -137,6 +147,8 @@ class Environment:
     packages: tuple[tuple[str, str], ...] = ()
     # The variant of torch that suits the package, such as `cpu`, where no index had it and another stood in.
     torch_not_tried: str | None = None
+    # The later release of torch that the requirements resolve to, where an older one was picked for its variant.
+    torch_passed_over: str | None = None
 
 
 @dataclass(frozen=True)
@@ -178,6 +190,12 @@ class ImportRun:
     # Why no higher level was reached.
     level_reason: str | None = None
     timings: tuple[Timing, ...] = ()
+    # The imports that fail on a simulated GPU for what it cannot give.
+    unproved_imports: tuple[Failure, ...] = ()
+    # The errors that the import logs only on a GPU.
+    logged_errors: tuple[Failure, ...] = ()
+    # The error beside an older torch, which was picked for its variant and then given up. The subject is its version.
+    older_torch_failure: Failure | None = None
 
     def component(self, name: str) -> Component:
         return next((known for known in self.components if known.name == name), Component(name))

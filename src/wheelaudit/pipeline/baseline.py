@@ -19,7 +19,7 @@ from wheelaudit.rules.policy import apply_ignores, decide
 from wheelaudit.support.errors import Unavailable
 
 # They ask for a deeper look, and set no limit.
-_OPTIONS_THAT_ARE_NO_LIMIT = ("bounds", "extras")
+_OPTIONS_THAT_ARE_NO_LIMIT = ("bounds", "extras", "simulate")
 
 
 def with_baseline(audit: Audit, baselines: Baselines, *, only_input: bool) -> Audit:

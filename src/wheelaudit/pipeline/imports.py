@@ -91,7 +91,7 @@ def _imported(audit: Audit, site: "Site") -> Audit:
     advice = Advice(package, audit.summary, audit.knowledge, trial.torch)
     baseline = audit.facts.baseline if isinstance(audit.facts.baseline, PackageReport) else None
     run = run_report(trial, source, advice, audit.options, baseline)
-    audit = audit.reporting(run=run, level=run.level)
+    audit = audit.reporting(run=run, level=run.level, simulated=trial.simulated)
     audit = audit.knowing(installation=Installation(), trial=trial, run=run)
     audit = audit.knowing(links=settle(links, trial), advice=replace(advice, summary=audit.summary))
     return _with_gpu_skip(audit, run)

@@ -22,7 +22,7 @@ from wheelaudit.rules.siblings import Release
 from wheelaudit.support.errors import UsageError
 
 # What only some audits of a package gather.
-_OPTIONAL_PARTS = ("run", "comparison", "breakdown", "reproducibility", "compatibility", "ranges")
+_OPTIONAL_PARTS = ("run", "simulated", "comparison", "breakdown", "reproducibility", "compatibility", "ranges")
 
 
 def merge(paths: Sequence[Path], settings: Settings) -> Report:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from wheelaudit.accelerators.torch import TORCH, suits
 from wheelaudit.linking.installed import Installed, explain_symbols, undefined_imports
 from wheelaudit.linking.loader import Closure, Link
-from wheelaudit.linking.needs import Need, Use
+from wheelaudit.linking.needs import Need, Source, Use
 from wheelaudit.linking.providers import Common, supply_of
 from wheelaudit.model.binary import Binary
 from wheelaudit.probe.child.errors import is_source_file
@@ -45,7 +45,8 @@ _PRINTED_STACK = re.compile(r'Traceback \(most recent call last\):|^ +File ".*",
 _OUTPUT_LINES = 6
 # A missing GPU can show as any of these. The others have a cause that no device would mend.
 _UNTRACED = (Reason.EXCEPTION, Reason.GPU_LIBRARY_ABSENT, Reason.SYSTEM_EXIT, Reason.CRASH)
-_NEVER_FOR_WANT_OF_A_GPU = ("NameError", "FileNotFoundError")
+# The code that compiles kernels on import.
+_BUILDERS = ("/torch/utils/cpp_extension.py", "/triton/runtime/build.py")
 
 
 class Diagnoser:
@@ -65,8 +66,12 @@ class Diagnoser:
             if self._is_foreign(error.absent_module):
                 suspects = ()
             diagnosis = self._first_unloadable(suspects, whole_package) or self._of_exception(error, step)
+        if step.beyond_the_simulation and (a_gpu_might_mend(diagnosis) or diagnosis.reason is Reason.HANG):
+            return for_want_of_a_device(diagnosis, step.beyond_the_simulation)
+        if a_gpu_might_mend(diagnosis) and step.notes_of("call") and _wants_the_rest_of_a_gpu_machine(step):
+            return for_want_of_a_device(diagnosis, "comes without the files and programs of a machine that has one")
         if a_gpu_might_mend(diagnosis) and self._found_no_device(step):
-            return replace(diagnosis, reason=Reason.NEEDS_DEVICE)
+            return for_want_of_a_device(diagnosis)
         if a_gpu_might_mend(diagnosis) and step.name == "module" and (library := self._sought_gpu_library(step)):
             return self._unopened(library, "")
         return diagnosis
@@ -133,7 +138,7 @@ class Diagnoser:
             return self._unopened(unopened[2], file)
         reason, name = self._classify(error, step)
         place = f"{self._plan.site.shown(file)}:{line}" if file else None
-        text = self._shortened(error.message)
+        text = self._plan.site.shortened(error.message)
         is_refusal = bool(error.raised_in) and error.type != "AssertionError" and self._is_in_own_file(error)
         return Diagnosis(
             reason,
@@ -246,13 +251,13 @@ class Diagnoser:
     def _found_no_device(self, step: Step) -> bool:
         """The vendors' runtimes say so only in words: in an exception, or else in what a dying process wrote."""
         plan = self._plan
-        if not plan.vendors and (plan.summary.variant.claimed or plan.torch is None):
+        if not plan.vendors and not plan.options.simulate and (plan.summary.variant.claimed or plan.torch is None):
             return False
         if step.name == "module" and any(self._origin_of(load) == "driver" for load in step.loads if load.errors):
             return True
         text = step.output if step.ending else " ".join(error.message for error in step.errors)
         # A stub has only the symbols that binaries link, and ctypes may ask it for others.
-        if f"{plan.site.stand_ins}/" in text:
+        if f"{plan.site.stand_ins}/" in text or f"{plan.site.scratch}/simulated-" in text:
             return True
         return any(re.search(pattern, text) for pattern in plan.knowledge.names.no_device_messages)
 
@@ -266,19 +271,31 @@ class Diagnoser:
         return library.origin if library else None
 
     def _output(self, step: Step) -> tuple[str, ...]:
-        written = _PRINTED_STACK.sub("", self._shortened(step.output))
+        written = _PRINTED_STACK.sub("", self._plan.site.shortened(step.output))
         return tuple(line.strip() for line in last_lines(written, _OUTPUT_LINES).splitlines())
-
-    def _shortened(self, text: str) -> str:
-        """Without the folders that differ from run to run."""
-        site = self._plan.site
-        for folder in (*site.site_packages, site.root, site.scratch):
-            text = text.replace(f"{folder}/", "")
-        return text
 
 
 def a_gpu_might_mend(diagnosis: Diagnosis) -> bool:
-    return diagnosis.reason in _UNTRACED and diagnosis.error_type not in _NEVER_FOR_WANT_OF_A_GPU
+    return diagnosis.reason in _UNTRACED and diagnosis.error_type != "NameError"
+
+
+def for_want_of_a_device(diagnosis: Diagnosis, limit: str = "") -> Diagnosis:
+    """`limit` says what a simulated GPU lacks."""
+    return replace(diagnosis, reason=Reason.NEEDS_DEVICE, name=limit)
+
+
+def lacks_a_driver(diagnosis: Diagnosis) -> bool:
+    return any(need.supply.source is Source.DRIVER_ABSENT for need in diagnosis.needs)
+
+
+def _wants_the_rest_of_a_gpu_machine(step: Step) -> bool:
+    """As /proc/driver/nvidia, nvidia-smi or a compiler."""
+    for error in step.errors:
+        if {"FileNotFoundError", "CalledProcessError"}.intersection(error.kinds):
+            return True
+        if any(file.endswith(_BUILDERS) for file, _ in error.frames):
+            return True
+    return False
 
 
 def _is_standard_library(path: str) -> bool:

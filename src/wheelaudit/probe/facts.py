@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from wheelaudit.linking.needs import Need, SymbolNeed
 from wheelaudit.model.gpu import Backend, Variant
-from wheelaudit.model.run import Component, Device, Environment, Stub, Timing
+from wheelaudit.model.run import Component, Device, Environment, Simulated, Stub, Timing
 
 
 class Reason(Enum):
@@ -36,6 +36,7 @@ class Reason(Enum):
     HANG = auto()
     NEEDS_DEVICE = auto()
     NEEDS_NETWORK = auto()
+    LOGGED = auto()
     # A script's module has no main guard, and ran its program.
     RAN_ITS_PROGRAM = auto()
     # Its function is defined only under a guard.
@@ -81,6 +82,8 @@ class Attempt(Enum):
     EXIT = auto()
     # A load of the package's own that failed during the import, which went on without it.
     SWALLOWED_LOAD = auto()
+    # An error that the import logged on a GPU, and not without one.
+    LOGGED = auto()
     # A line of a .pth file.
     START_UP = auto()
     # Any module but the main ones: of Python, or one that fails in an extension module.
@@ -111,6 +114,8 @@ class FailedAttempt:
     standing: Standing = Standing.OFFERED
     # For a module: itself, and those below it.
     stopped: tuple[str, ...] = ()
+    # The simulated GPUs on which it fails, with "" for no GPU. Empty if they make no difference.
+    gpus: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -181,6 +186,8 @@ class LibraryOutcome:
     swallowed: bool = False
     # It failed, and another build of it loads.
     has_working_build: bool = False
+    # The import loads it only on a simulated GPU.
+    only_on_a_gpu: bool = False
 
 
 class Reached(Enum):
@@ -222,6 +229,9 @@ class SideEffect:
     # The library that did it, where that is known.
     library: str | None = None
     backend: Backend | None = None
+    # The function that one of the package's modules called, and that module's file and line.
+    call: str | None = None
+    place: str | None = None
 
 
 @dataclass(frozen=True)
@@ -277,6 +287,11 @@ class Trial:
     components: tuple[Component, ...] = ()
     devices: tuple[Device, ...] = ()
     used_gpu: bool = False
+    simulated: tuple[Simulated, ...] = ()
+    # It imports on a simulated GPU, and not without one.
+    demands_a_gpu: bool = False
+    # The back ends whose functions the package's own Python or native code called.
+    called_backends: frozenset[Backend] = frozenset()
     timings: tuple[Timing, ...] = ()
 
     def failures_of(self, *attempts: Attempt) -> list[FailedAttempt]:

@@ -1,47 +1,96 @@
-"""The import itself, tried again as long as a stub for one more driver library gets it further."""
+"""The import itself: with no GPU, and side by side on each simulated one."""
 
 import os
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+from wheelaudit.accelerators.simulated import Gpu
 from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.probe.components import version_calls
-from wheelaudit.probe.diagnosis import UNOPENED
+from wheelaudit.probe.diagnosis import UNOPENED, a_gpu_might_mend, for_want_of_a_device
+from wheelaudit.probe.facts import FailedAttempt
+from wheelaudit.probe.failures import failed_import
 from wheelaudit.probe.launch import launch
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.side_effects import is_runtime_starting
+from wheelaudit.probe.simulation import Simulator
 from wheelaudit.probe.stubs import StandIns
 from wheelaudit.probe.transcript import Transcript
+from wheelaudit.support.process import usable_cores
+from wheelaudit.support.threads import in_parallel
 
 _MOST_RETRIES = 3
 _LOADING_STEPS = ("import", "second load")
 
 
-class Imported(NamedTuple):
+@dataclass(frozen=True)
+class Import:
+    gpu: Gpu | None
     transcript: Transcript
-    # It still fails, but in another way than without a stub that it opens by name: it called that stub.
-    stopped_by_stub: bool = False
+    failure: FailedAttempt | None
+    # It went on to the other modules, libraries and scripts.
+    tried_the_rest: bool
 
 
-def import_package(plan: Plan, stand_ins: StandIns, *, use_stubs: bool) -> Imported:
-    job = {**plan.validation_job(), "version_calls": version_calls(plan)}
-    if use_stubs and plan.vendors:
-        stand_ins.stub_what_is_linked(plan.shipped)
-    result = Imported(launch(plan.site, job, plan.options.timeout))
-    for _ in range(_MOST_RETRIES if use_stubs else 0):
-        before = _complaints(result.transcript)
-        had = {stub.name for stub in stand_ins.stubs}
-        if before:
-            _add_stubs(plan, stand_ins, result.transcript, had)
-        added = {stub.name for stub in stand_ins.stubs} - had
-        if not added:
-            break
-        transcript = launch(plan.site, job, plan.options.timeout)
-        if _complaints(transcript) == before:
-            stand_ins.remove(added)
-            break
-        result = Imported(transcript, stopped_by_stub=bool(stand_ins.opened_by_name))
-    return result
+class Importer:
+    def __init__(self, plan: Plan, stand_ins: StandIns, *, use_stubs: bool) -> None:
+        self._plan, self._stand_ins, self._use_stubs = plan, stand_ins, use_stubs
+        self._simulator = Simulator(plan, stand_ins)
+        self._job = plan.validation_job()
+
+    def import_on(self, gpus: Sequence[Gpu]) -> list[Import]:
+        """First the one with no GPU. If any imports, one that did has tried the rest."""
+        plan = self._plan
+        if self._use_stubs and plan.vendors:
+            self._stand_ins.stub_what_is_linked(plan.shipped)
+        for gpu in gpus:
+            self._simulator.job_for(gpu)  # its libraries are written before the threads start
+        targets = [None, *gpus]
+        # The longest starts first.
+        imports = in_parallel(lambda gpu: self._import(gpu, gpu is targets[-1]), targets[::-1], usable_cores())[::-1]
+        stubs = self._stand_ins.stubs
+        imports[0] = self._with_more_stubs(imports[0])
+        if self._stand_ins.stubs != stubs:
+            imports[1:] = [
+                self._import(each.gpu, each.tried_the_rest) if each.failure else each for each in imports[1:]
+            ]
+        working = [index for index, each in enumerate(imports) if not each.failure]
+        if working and not imports[working[-1]].tried_the_rest:
+            imports[working[-1]] = self._import(imports[working[-1]].gpu, True)
+        return imports
+
+    def launch_on(self, gpu: Gpu | None, job: dict[str, Any]) -> Transcript:
+        simulation = self._simulator.job_for(gpu) if gpu else None
+        return launch(self._plan.site, {**job, "gpu": simulation}, self._plan.options.timeout)
+
+    def _import(self, gpu: Gpu | None, try_the_rest: bool) -> Import:
+        job = {**self._job, "try_the_rest": try_the_rest, "version_calls": [] if gpu else version_calls(self._plan)}
+        transcript = self.launch_on(gpu, job)
+        return Import(gpu, transcript, failed_import(self._plan, transcript), try_the_rest)
+
+    def _with_more_stubs(self, first: Import) -> Import:
+        """It is tried again as long as a stub for one more driver library gets it further."""
+        stand_ins, result = self._stand_ins, first
+        for _ in range(_MOST_RETRIES if self._use_stubs else 0):
+            before = _complaints(result.transcript)
+            had = {stub.name for stub in stand_ins.stubs}
+            if before:
+                _add_stubs(self._plan, stand_ins, result.transcript, had)
+            added = {stub.name for stub in stand_ins.stubs} - had
+            if not added:
+                break
+            again = self._import(None, first.tried_the_rest)
+            if _complaints(again.transcript) == before:
+                stand_ins.remove(added)
+                break
+            result = again
+        # It fails in another way than without a stub that it opens by name, and so has called that stub.
+        if stand_ins.opened_by_name and result.failure and a_gpu_might_mend(result.failure.diagnosis):
+            diagnosis = for_want_of_a_device(result.failure.diagnosis)
+            return replace(result, failure=replace(result.failure, diagnosis=diagnosis))
+        return result
 
 
 def _complaints(transcript: Transcript) -> list[str]:

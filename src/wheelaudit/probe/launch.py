@@ -7,7 +7,6 @@ import signal
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +41,9 @@ def launch(site: Site, job: dict[str, Any], timeout: float) -> Transcript:
     sys_path = [str(path) for path in site.site_packages]
     plan_file.write_text(json.dumps({**job, "events": str(events_file), "timeout": timeout, "sys_path": sys_path}))
     variables = _variables(site, home)
+    if gpu := job.get("gpu"):
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join((gpu["folder"], str(site.stand_ins)))
+        variables = {name: value for name, value in variables.items() if not name.endswith("_VISIBLE_DEVICES")}
     command = [str(site.python), "-I", *bytecode.interpreter_flags(site), str(_SCRIPT), str(plan_file)]
     watchdog = _Watchdog(events_file, timeout + _MARGIN_SECONDS)
     # glibc's loader logs each call of dlopen, and who made it.
@@ -75,9 +77,16 @@ def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:
     latest = Step("import", "at start-up")
     loads: list[Step] = []
     loading: list[str] = []
+    notes: list[Event] = []
+    # A library remembers a call of the main import that failed, and the other steps inherit that.
+    unanswered: list[Event] = []
     for event in events:
         if event["event"] == "begin":
-            latest, loads, loading = Step(event["step"], event["subject"]), [], []
+            latest, loads, loading, notes = Step(event["step"], event["subject"]), [], [], []
+        elif event["event"] == "note":
+            notes.append(event)
+            if event["kind"] == "unanswered" and event["step"] == "import":
+                unanswered.append(event)
         elif event["event"] == "request":
             loading.append(event["path"])
         elif event["event"] == "loaded":
@@ -88,13 +97,42 @@ def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:
             written = event.get("output", outcome.stderr) if "errors" in event or "status" in event else ""
             ending = _child_ending(event)
             cut_short = [Step(event["step"], path, ending=ending) for path in loading[-1:]]
-            yield Step(event["step"], event["subject"], event, ending, written, loads=(*loads, *cut_short))
+            yield Step(
+                event["step"],
+                event["subject"],
+                event,
+                ending,
+                written,
+                False,
+                (*loads, *cut_short),
+                tuple(notes),
+                _beyond(notes + unanswered),
+            )
             loads = []
     if latest.name != "exit" or not outcome.ok:
         ending = Ending(None if outcome.timed_out else outcome.status)
         output = outcome.stdout[-_KEPT_STANDARD_OUTPUT:] + outcome.stderr
         cut_short = [Step(latest.name, path, ending=ending) for path in loading[-1:]]
-        yield replace(latest, ending=ending, output=output, fatal=True, loads=(*loads, *cut_short))
+        yield Step(
+            latest.name,
+            latest.subject,
+            {},
+            ending,
+            output,
+            True,
+            (*loads, *cut_short),
+            tuple(notes),
+            _beyond(notes + unanswered),
+        )
+
+
+def _beyond(notes: list[Event]) -> str:
+    for note in reversed(notes):
+        if note["kind"] == "launch":
+            return "computes nothing"
+        if note["kind"] == "unanswered":
+            return f"does not answer {note['function']}"
+    return ""
 
 
 def _child_ending(event: Event) -> Ending | None:

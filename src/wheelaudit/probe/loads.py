@@ -2,8 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 
 from wheelaudit.accelerators.torch_operators import without_overload
 from wheelaudit.linking.builds import unnumbered
@@ -19,10 +18,12 @@ from wheelaudit.python.uses import called_operators
 
 
 class Loads:
-    def __init__(self, plan: Plan, transcript: Transcript) -> None:
+    def __init__(self, plan: Plan, transcript: Transcript, imports: Sequence[Transcript]) -> None:
+        """`transcript` tried the libraries. `imports` are all in which the package imported."""
         self._plan, self._transcript = plan, transcript
-        self._on_import = set(transcript.mapped)
-        self._requested = set(transcript.requested_files)
+        self._on_import = {path for each in imports for path in each.mapped}
+        self._requested = {path for each in imports for path in each.requested_files}
+        self._swallowed = {path: found for each in imports for path, found in _swallowed(plan, each).items()}
         self._first_tries = {step.subject: step for step in transcript.all("load")}
         self._second_tries = {step.subject: step for step in transcript.all("second load")}
         # A helper library may load only through the RPATH of the one that needs it.
@@ -45,10 +46,6 @@ class Loads:
                 calls = tuple(self._calls_of(self._added_operators[path]))
                 has_loader = bool(calls) and self._has_loader(path, binary)
                 yield LibraryOutcome(binary.path, Loaded.ON_DEMAND, requested, has_loader, calls)
-
-    def swallowed(self) -> Iterator[FailedAttempt]:
-        for path, diagnosis in self._swallowed.items():
-            yield FailedAttempt(Attempt.SWALLOWED_LOAD, self._plan.shown(path), diagnosis)
 
     def _calls_of(self, operators: set[str]) -> Iterator[OperatorCall]:
         for path, code in self._sources_holding({name.partition("::")[2] for name in operators}):
@@ -79,42 +76,45 @@ class Loads:
         second = self._second_tries.get(path)
         # A second try that crashed may have done so in the modules that it imported first.
         step = second if second and second.errors else self._first_tries[path]
-        return self._diagnoser(step).explain(step, [path])
+        return Diagnoser(self._plan, step.mapped or self._transcript.mapped).explain(step, [path])
 
-    def _diagnoser(self, step: Step) -> Diagnoser:
-        return Diagnoser(self._plan, step.mapped or self._transcript.mapped)
 
-    @cached_property
-    def _swallowed(self) -> dict[str, Diagnosis]:
-        """The package's own loads that failed during the import, where no later try for the same thing succeeded."""
-        failed: dict[str, Step] = {}
-        for load in self._transcript.loads_on_import:
-            if not load.errors:
-                failed = {path: earlier for path, earlier in failed.items() if not self._stands_in(load, earlier)}
-            elif os.path.isabs(load.subject) and self._is_own(load.real_path):
-                failed[load.real_path] = load
-        swallowed: dict[str, Diagnosis] = {}
-        # A package may look in several places for one library. The place that has it is the one that tells.
-        for path, load in sorted(failed.items(), key=lambda item: item[0] not in self._plan.shipped):
-            if path in self._plan.shipped or not any(self._stands_in(failed[other], load) for other in swallowed):
-                diagnosis = self._diagnoser(load).explain(load, [] if path in self._on_import else [path])
-                # Otherwise another library pulled it in afterwards.
-                if path not in self._on_import or diagnosis.reason is not Reason.LIBRARIES_MISSING:
-                    swallowed[path] = diagnosis
-        return swallowed
+def swallowed_loads(plan: Plan, transcript: Transcript) -> Iterator[FailedAttempt]:
+    for path, diagnosis in _swallowed(plan, transcript).items():
+        yield FailedAttempt(Attempt.SWALLOWED_LOAD, plan.shown(path), diagnosis)
 
-    def _stands_in(self, load: Step, earlier: Step) -> bool:
-        """The same name in another folder or with another suffix, another build, or the next number from one loop."""
-        names = [bare_name(os.path.basename(each.subject)) for each in (load, earlier)]
-        if names[0] == names[1]:
-            return True
-        binaries = [self._plan.shipped.get(each.real_path) for each in (load, earlier)]
-        if binaries[0] and binaries[1]:
-            return self._plan.builds.family_of(binaries[0].path) == self._plan.builds.family_of(binaries[1].path)
-        return load.data["calls"] == earlier.data["calls"] and unnumbered(names[0]) == unnumbered(names[1])
 
-    def _is_own(self, path: str) -> bool:
-        if path in self._plan.shipped:
-            return True
-        # A package may look among its own files for a GPU library that only some of its builds bundle.
-        return self._plan.is_own_path(path) and not self._plan.knowledge.library_of(path)
+def _swallowed(plan: Plan, transcript: Transcript) -> dict[str, Diagnosis]:
+    """The package's own loads that failed during the import, where no later try for the same thing succeeded."""
+    failed: dict[str, Step] = {}
+    for load in transcript.loads_on_import:
+        if not load.errors:
+            failed = {path: earlier for path, earlier in failed.items() if not _stands_in(plan, load, earlier)}
+        elif os.path.isabs(load.subject) and _is_own(plan, load.real_path):
+            failed[load.real_path] = load
+    swallowed: dict[str, Diagnosis] = {}
+    # A package may look in several places for one library. The place that has it is the one that tells.
+    for path, load in sorted(failed.items(), key=lambda item: item[0] not in plan.shipped):
+        if path in plan.shipped or not any(_stands_in(plan, failed[other], load) for other in swallowed):
+            is_mapped = path in transcript.mapped
+            diagnosis = Diagnoser(plan, transcript.mapped).explain(load, [] if is_mapped else [path])
+            # Otherwise another library pulled it in afterwards.
+            if not is_mapped or diagnosis.reason is not Reason.LIBRARIES_MISSING:
+                swallowed[path] = diagnosis
+    return swallowed
+
+
+def _stands_in(plan: Plan, load: Step, earlier: Step) -> bool:
+    """The same name in another folder or with another suffix, another build, or the next number from one loop."""
+    names = [bare_name(os.path.basename(each.subject)) for each in (load, earlier)]
+    if names[0] == names[1]:
+        return True
+    binaries = [plan.shipped.get(each.real_path) for each in (load, earlier)]
+    if binaries[0] and binaries[1]:
+        return plan.builds.family_of(binaries[0].path) == plan.builds.family_of(binaries[1].path)
+    return load.data["calls"] == earlier.data["calls"] and unnumbered(names[0]) == unnumbered(names[1])
+
+
+def _is_own(plan: Plan, path: str) -> bool:
+    # A package may look among its own files for a GPU library that only some of its builds bundle.
+    return path in plan.shipped or (plan.is_own_path(path) and not plan.knowledge.library_of(path))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from wheelaudit.accelerators.simulated import Gpu
 from wheelaudit.probe.diagnosis import Diagnoser
 from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, ModuleResults, Reason, Standing
 from wheelaudit.probe.plan import Plan
@@ -14,7 +15,8 @@ from wheelaudit.python.tree import lineage
 
 
 class ModuleSweep:
-    def __init__(self, plan: Plan, transcript: Transcript) -> None:
+    def __init__(self, plan: Plan, transcript: Transcript, gpu: Gpu | None) -> None:
+        self._gpu = gpu
         self._plan, self._transcript, self._source = plan, transcript, plan.source
         self._on_import = set(transcript.data("state").get("modules", ())) | set(plan.main_modules)
         tries = transcript.all("module")
@@ -49,9 +51,9 @@ class ModuleSweep:
                 diagnosis = replace(diagnosis, library=binary.path)
             is_native = module in extensions or (binary is not None and binary.is_extension)
             attempt = Attempt.EXTENSION if is_native else Attempt.MODULE
-            yield FailedAttempt(
-                attempt, module, diagnosis, self._standing(module, stopped, step, diagnosis), tuple(stopped)
-            )
+            gpus = (self._gpu.product,) if self._gpu and step.notes_of("call") else ()
+            standing = self._standing(module, stopped, step, diagnosis)
+            yield FailedAttempt(attempt, module, diagnosis, standing, tuple(stopped), gpus)
 
     def _library_at_fault(self, step: Step) -> str | None:
         """The package's library whose load raised the error, or never returned."""

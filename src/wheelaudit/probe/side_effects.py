@@ -17,7 +17,7 @@ _MODES = {
 }
 
 
-def side_effects(plan: Plan, transcript: Transcript) -> Iterator[SideEffect]:
+def changed_modes(plan: Plan, transcript: Transcript) -> Iterator[SideEffect]:
     before, after = transcript.data("start"), transcript.data("state")
     for mode, effect in _MODES.items():
         if before.get(mode):
@@ -26,11 +26,23 @@ def side_effects(plan: Plan, transcript: Transcript) -> Iterator[SideEffect]:
         # An extension module that the import leaves out does the same to whoever imports it.
         if after.get(mode) or (library in plan.shipped and plan.shipped[library].is_extension):
             yield SideEffect(effect, library and plan.shown(library))
+
+
+def initialising_calls(plan: Plan, vendor: Vendor, transcript: Transcript) -> Iterator[SideEffect]:
+    """On a simulated GPU: the first call that one of the package's own modules made while it was imported."""
+    calls = (note for step in transcript.all("import") for note in step.notes_of("call"))
+    if own := next((note for note in calls if plan.member_at(note["module"]) or not note["module"]), None):
+        place = f"{plan.site.shown(own['module'])}:{own['line']}" if own["module"] else None
+        yield SideEffect(Effect.DRIVER_INITIALISED, None, vendor.backend, own["function"], place)
+
+
+def initialised_drivers(plan: Plan, transcript: Transcript) -> Iterator[SideEffect]:
+    """With no simulated GPU, only the loader's log and the driver's state tell."""
     for vendor in VENDORS:
         runtimes = [each.opener for each in transcript.openings_on_import if is_runtime_starting(each, vendor, plan)]
         if runtimes:
             yield SideEffect(Effect.DRIVER_INITIALISED, plan.shown(runtimes[0]), vendor.backend)
-        elif vendor.backend in after.get("initialised", ()):
+        elif vendor.backend in transcript.data("state").get("initialised", ()):
             yield SideEffect(Effect.DRIVER_INITIALISED, None, vendor.backend)
 
 

@@ -11,18 +11,23 @@ MACHINES = {"x86_64": 62, "aarch64": 183}
 NO_DEVICE_TEXT = b"no device (wheelaudit stub)\0"
 # A variable of every stub that has an init function. It is 1 once that has been called.
 INIT_MARK = "wheelaudit_initialised"
+# An array of pointers, in every stub that has functions of the kind `jump`.
+JUMP_TABLE = "wheelaudit_functions"
 
 _PAGE = 1 << 16  # the largest page size of either machine
 _HEADER_BYTES, _SEGMENT_BYTES, _SEGMENTS, _SYMBOL_BYTES = 64, 56, 4, 24
 _DATA_BYTES, _MOST_CODE_BYTES = 256, 64
 _READ, _WRITE, _EXECUTE = 4, 2, 1
 _GLOBAL_OBJECT, _GLOBAL_FUNCTION = 0x11, 0x12
+_CODE, _STRINGS, _DYNAMIC, _SYMBOLS = 1, 3, 6, 11
+_ALLOCATED, _INSTRUCTIONS = 2, 4
 _AARCH64_RET = 0xD65F03C0
 
 # status: returns the error status. init: the same, and sets the mark. text: returns a message.
 # text out: stores a message through its second argument, and returns success.
 # number out: the same for a number, through its first argument. data: a variable.
-Kind = Literal["status", "init", "text", "text out", "number out", "data"]
+# jump: goes on at the pointer of this number in the table, or while that is null returns the error status.
+Kind = Literal["status", "init", "text", "text out", "number out", "data", "jump"]
 
 
 class StubSymbol(NamedTuple):
@@ -45,6 +50,9 @@ def stub_library(
 ) -> bytes:
     if any(symbol.kind == "init" for symbol in symbols):
         symbols = [*symbols, StubSymbol(INIT_MARK, None, "data")]
+    slots = sum(symbol.kind == "jump" for symbol in symbols)
+    if slots:
+        symbols = [*symbols, StubSymbol(JUMP_TABLE, None, "data")]
     nodes = [soname, *sorted({*versions, *(symbol.version for symbol in symbols if symbol.version)})]
     strings, offsets = bytearray(b"\0"), {}
     for name in dict.fromkeys((*nodes, *(symbol.name for symbol in symbols))):
@@ -72,16 +80,17 @@ def stub_library(
     functions = {behaviour: image.place(bytes(_MOST_CODE_BYTES)) for behaviour in behaviours}
     code_end = len(image)
     mark_at = image.place(bytes(_DATA_BYTES), _PAGE)
+    jumps_at = image.place(bytes(8 * slots))
     assemble = _x86_64_code if machine == "x86_64" else _aarch64_code
     for (kind, number), address in functions.items():
-        code = assemble(status, number, mark_at - address)[kind]
+        code = assemble(status, number, (jumps_at + 8 * number if kind == "jump" else mark_at) - address)[kind]
         image[address : address + len(code)] = code
     entries = b"".join(struct.pack("<QQ", *entry) for entry in (*tags.items(), (0, 0)))
     dynamic_at = image.place(entries)
 
     for index, symbol in enumerate(symbols, 1):
         if symbol.kind == "data":
-            address = mark_at if symbol.name == INIT_MARK else image.place(bytes(_DATA_BYTES))
+            address = {INIT_MARK: mark_at, JUMP_TABLE: jumps_at}.get(symbol.name) or image.place(bytes(_DATA_BYTES))
             row = (offsets[symbol.name], _GLOBAL_OBJECT, 0, 1, address, _DATA_BYTES)
         else:
             row = (offsets[symbol.name], _GLOBAL_FUNCTION, 0, 1, functions[symbol.kind, symbol.number], 0)
@@ -92,24 +101,46 @@ def stub_library(
         (elf.PT_DYNAMIC, _READ | _WRITE, dynamic_at, len(entries), 8),
         (elf.PT_GNU_STACK, _READ | _WRITE, 0, 0, 16),
     )
-    _write_headers(image, machine, segments)
+    # The loader needs no sections, and a linker does: Triton compiles against the driver on import.
+    # Each is its type, flags, address, size, linked section, first global symbol and the size of an entry.
+    code_at = min(functions.values(), default=code_end)
+    sections = (
+        (0, 0, 0, 0, 0, 0, 0),
+        (_CODE, _ALLOCATED | _INSTRUCTIONS, code_at, code_end - code_at, 0, 0, 0),
+        (_STRINGS, _ALLOCATED, tags[dynamic.DT_STRTAB], len(strings), 0, 0, 0),
+        (_SYMBOLS, _ALLOCATED, table_at, _SYMBOL_BYTES * (len(symbols) + 1), 2, 1, _SYMBOL_BYTES),
+        (_DYNAMIC, _ALLOCATED, dynamic_at, len(entries), 2, 0, 16),
+    )
+    _write_headers(image, machine, segments, sections)
     return bytes(image)
 
 
-def _write_headers(image: bytearray, machine: str, segments: Sequence[tuple[int, int, int, int, int]]) -> None:
-    header = (3, MACHINES[machine], 1, 0, _HEADER_BYTES, 0, 0, _HEADER_BYTES, _SEGMENT_BYTES, _SEGMENTS, 64, 0, 0)
-    struct.pack_into("<16sHHIQQQIHHHHHH", image, 0, elf.MAGIC + b"\2\1\1", *header)
+def _write_headers(
+    image: _Image, machine: str, segments: Sequence[tuple[int, ...]], sections: Sequence[tuple[int, ...]]
+) -> None:
+    rows = (
+        struct.pack("<IIQQQQIIQQ", 0, kind, flags, start, start, size, link, first, 1, entry)
+        for kind, flags, start, size, link, first, entry in sections
+    )
+    sections_at = image.place(b"".join(rows))
+    tables = (_HEADER_BYTES, sections_at, 0, _HEADER_BYTES, _SEGMENT_BYTES, _SEGMENTS, 64, len(sections), 2)
+    struct.pack_into("<16sHHIQQQIHHHHHH", image, 0, elf.MAGIC + b"\2\1\1", 3, MACHINES[machine], 1, 0, *tables)
     for index, (kind, flags, start, size, alignment) in enumerate(segments):
         at = _HEADER_BYTES + index * _SEGMENT_BYTES
         struct.pack_into("<IIQQQQQQ", image, at, kind, flags, start, start, start, size, size, alignment)
 
 
-def _x86_64_code(status: int, number: int, distance_to_mark: int) -> dict[Kind, bytes]:
+def _x86_64_code(status: int, number: int, distance_to_data: int) -> dict[Kind, bytes]:
     return_status = b"\xb8" + struct.pack("<I", status) + b"\xc3"  # mov eax, status; ret
-    set_mark = b"\xc6\x05" + struct.pack("<i", distance_to_mark - 7) + b"\1"  # mov byte [rip + distance], 1
+    set_mark = b"\xc6\x05" + struct.pack("<i", distance_to_data - 7) + b"\1"  # mov byte [rip + distance], 1
     return {
         "status": return_status,
         "init": set_mark + return_status,
+        # mov rax, [rip + distance]; test rax, rax; jz +2; jmp rax
+        "jump": b"\x48\x8b\x05"
+        + struct.pack("<i", distance_to_data - 7)
+        + b"\x48\x85\xc0\x74\2\xff\xe0"
+        + return_status,
         # lea rax, [rip + 1]; ret
         "text": b"\x48\x8d\x05\1\0\0\0\xc3" + NO_DEVICE_TEXT,
         # lea rax, [rip + 6]; mov [rsi], rax; xor eax, eax; ret
@@ -119,7 +150,7 @@ def _x86_64_code(status: int, number: int, distance_to_mark: int) -> dict[Kind, 
     }
 
 
-def _aarch64_code(status: int, number: int, distance_to_mark: int) -> dict[Kind, bytes]:
+def _aarch64_code(status: int, number: int, distance_to_data: int) -> dict[Kind, bytes]:
     def words(*instructions: int) -> bytes:
         return struct.pack(f"<{len(instructions)}I", *instructions)
 
@@ -130,9 +161,12 @@ def _aarch64_code(status: int, number: int, distance_to_mark: int) -> dict[Kind,
         return 0x52800000 | (value & 0xFFFF) << 5 | register
 
     store_w2_at_x0, store_w2_at_x1, store_x2_at_x1 = 0xB9000002, 0xB9000022, 0xF9000022
+    load_x16_from_x16, skip_one_if_x16_is_zero, branch_to_x16 = 0xF9400210, 0xB4000050, 0xD61F0200
+    jump = (adr(16, distance_to_data), load_x16_from_x16, skip_one_if_x16_is_zero, branch_to_x16)
     return {
+        "jump": words(*jump, mov(0, status), _AARCH64_RET),
         "status": words(mov(0, status), _AARCH64_RET),
-        "init": words(adr(1, distance_to_mark), mov(2, 1), store_w2_at_x1, mov(0, status), _AARCH64_RET),
+        "init": words(adr(1, distance_to_data), mov(2, 1), store_w2_at_x1, mov(0, status), _AARCH64_RET),
         "text": words(adr(0, 8), _AARCH64_RET) + NO_DEVICE_TEXT,
         "text out": words(adr(2, 16), store_x2_at_x1, mov(0, 0), _AARCH64_RET) + NO_DEVICE_TEXT,
         "number out": words(mov(2, number), store_w2_at_x0, mov(0, 0), _AARCH64_RET),

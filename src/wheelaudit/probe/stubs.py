@@ -41,6 +41,13 @@ class StandIns:
     def stubs(self) -> list[Stub]:
         return [Stub(name, len(contents.symbols)) for name, contents in sorted(self._stubs.items())]
 
+    def contents_of(self, name: str) -> tuple[list[StubSymbol], list[str]]:
+        """The symbols and version nodes of a stub. Both are empty for a library that has none."""
+        contents = self._stubs.get(name, _Contents())
+        return sorted(contents.symbols, key=lambda each: (each.name, each.version or "")), sorted(
+            contents.version_nodes
+        )
+
     def link_real_libraries(self) -> None:
         """An interpreter's libpython, or a real driver, may be in reach only through the user's LD_LIBRARY_PATH."""
         for name in self._plan.files.needs(os.path.realpath(self._plan.site.python)):
@@ -78,7 +85,7 @@ class StandIns:
         contents = self._stubs[name]
         for opener in openers if library and library.symbols else ():
             for function in _spelled_in(opener, library.symbols if library else ""):
-                contents.symbols.add(_stub_symbol(Import(function, None, None, is_data=False)))
+                contents.symbols.add(stub_symbol(function))
         self.opened_by_name.add(name)
         self._write()
 
@@ -98,7 +105,7 @@ class StandIns:
                 if home is None and symbol in undefined:
                     home = self._home_by_prefix(symbol, binary, absent)
                 if home in absent:
-                    self._stubs[home].symbols.add(_stub_symbol(symbol))
+                    self._stubs[home].symbols.add(stub_symbol(symbol.name, symbol.version, is_data=symbol.is_data))
 
     def _home_by_prefix(self, symbol: Import, binary: Binary, absent: list[str]) -> str | None:
         knowledge = self._knowledge
@@ -116,11 +123,10 @@ class StandIns:
         return None
 
     def _write(self) -> None:
-        for name, contents in self._stubs.items():
+        for name in self._stubs:
             library = self._knowledge.entry_of(name)
             assert library is not None, "only the libraries of the tables are stubbed"
-            symbols = sorted(contents.symbols, key=lambda symbol: (symbol.name, symbol.version or ""))
-            nodes = sorted(contents.version_nodes)
+            symbols, nodes = self.contents_of(name)
             image = stub_library(name, symbols, nodes, library.no_device_status, platform.machine())
             (self._plan.site.stand_ins / name).write_bytes(image)
 
@@ -152,17 +158,17 @@ class StandIns:
                     pending += self._plan.site.libraries.get(name, [])[:1]
 
 
-def _stub_symbol(symbol: Import) -> StubSymbol:
-    if symbol.is_data:
-        return StubSymbol(symbol.name, symbol.version, "data")
-    if fills_in_text(symbol.name):
-        return StubSymbol(symbol.name, symbol.version, "text out")
-    if returns_text(symbol.name):
-        return StubSymbol(symbol.name, symbol.version, "text")
-    if symbol.name in VERSION_WITHOUT_A_DEVICE:
-        return StubSymbol(symbol.name, symbol.version, "number out", VERSION_WITHOUT_A_DEVICE[symbol.name])
-    is_init = any(vendor.driver_api and vendor.driver_api.init_function == symbol.name for vendor in VENDORS)
-    return StubSymbol(symbol.name, symbol.version, "init" if is_init else "status")
+def stub_symbol(name: str, version: str | None = None, *, is_data: bool = False) -> StubSymbol:
+    if is_data:
+        return StubSymbol(name, version, "data")
+    if fills_in_text(name):
+        return StubSymbol(name, version, "text out")
+    if returns_text(name):
+        return StubSymbol(name, version, "text")
+    if name in VERSION_WITHOUT_A_DEVICE:
+        return StubSymbol(name, version, "number out", VERSION_WITHOUT_A_DEVICE[name])
+    is_init = any(vendor.driver_api and vendor.driver_api.init_function == name for vendor in VENDORS)
+    return StubSymbol(name, version, "init" if is_init else "status")
 
 
 def _spelled_in(path: str, prefixes: str | None) -> set[str]:

@@ -56,6 +56,13 @@ class Step:
     fatal: bool = False
     # How each library that Python was asked for meanwhile fared. The subject is the library.
     loads: tuple["Step", ...] = ()
+    # What it logged, and what it asked of a simulated GPU.
+    notes: tuple[dict[str, Any], ...] = ()
+    # What the simulated GPU was asked for and cannot give, up to the end of the step.
+    beyond_the_simulation: str = ""
+
+    def notes_of(self, kind: str) -> list[dict[str, Any]]:
+        return [note for note in self.notes if note["kind"] == kind]
 
     @cached_property
     def real_path(self) -> str:

@@ -1,25 +1,30 @@
 """Trying an installed package: the runs of the probe, in order."""
 
+import os
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from wheelaudit.accelerators.simulated import vendors_to_simulate
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.environments.site import Site
 from wheelaudit.linking.machine import real_library
 from wheelaudit.model.run import Device, Environment, Stub, Timing
 from wheelaudit.probe.collisions import collisions
+from wheelaudit.probe.comparison import hidden_failures, import_failures, simulated_imports
 from wheelaudit.probe.components import components
-from wheelaudit.probe.diagnosis import Diagnoser, a_gpu_might_mend
-from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, Loaded, Reason, Trial
-from wheelaudit.probe.failures import failed_import, failed_scripts, failed_start_up
+from wheelaudit.probe.diagnosis import Diagnoser
+from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, Loaded, SideEffect, Trial
+from wheelaudit.probe.failures import failed_scripts, failed_start_up
 from wheelaudit.probe.host_libraries import host_libraries
-from wheelaudit.probe.importing import import_package
+from wheelaudit.probe.importing import Import, Importer
 from wheelaudit.probe.launch import launch
 from wheelaudit.probe.loads import Loads
 from wheelaudit.probe.modules import ModuleSweep
@@ -27,11 +32,13 @@ from wheelaudit.probe.names import name_results
 from wheelaudit.probe.operators import operators
 from wheelaudit.probe.order import requirements_imported_late
 from wheelaudit.probe.plan import Plan, driver_entries
-from wheelaudit.probe.side_effects import side_effects
+from wheelaudit.probe.side_effects import changed_modes, initialised_drivers, initialising_calls
+from wheelaudit.probe.simulation import can_simulate, choose_gpus
 from wheelaudit.probe.stubs import StandIns
 from wheelaudit.probe.transcript import Transcript
 from wheelaudit.support import progress
 
+_Launch = Callable[[dict[str, Any]], Transcript]
 _TIMING_TITLES = {
     **dict.fromkeys(("load", "second load"), "load the other libraries"),
     **dict.fromkeys(("module", "import again", "entry point"), "import the other modules and scripts"),
@@ -44,31 +51,36 @@ def try_package(plan: Plan) -> Trial:
     with progress.step(f"importing {plan.package.name}"):
         stand_ins.link_real_libraries()
         devices = tuple(_devices(plan))
-        transcript, stopped_by_stub = import_package(plan, stand_ins, use_stubs=not devices)
-        failure = failed_import(plan, transcript)
+        importer = Importer(plan, stand_ins, use_stubs=not devices)
+        imports = importer.import_on(choose_gpus(plan, has_a_device=bool(devices)) if can_simulate() else [])
+        plain = imports[0]
+        fullest = next((each for each in imports if each.tried_the_rest and not each.failure), plain)
         trial = Trial(
             _environment(plan),
             tuple(plan.main_modules),
-            imported=failure is None,
+            imported=fullest.failure is None,
             torch=plan.torch,
+            failures=tuple(import_failures(imports)),
+            stubs=tuple(stand_ins.stubs),
             devices=devices,
-            collisions=tuple(collisions(plan, transcript)),
-            components=tuple(components(plan, transcript)),
-            timings=(*plan.site.timings, *_timings(transcript)),
+            simulated=tuple(simulated_imports(plan, imports)),
+            demands_a_gpu=plain.failure is not None and fullest.failure is None,
+            collisions=tuple(collisions(plan, fullest.transcript)),
+            components=tuple(components(plan, plain.transcript)),
+            timings=(*plan.site.timings, *_timings(fullest.transcript)),
         )
-        if failure:
-            if stopped_by_stub and a_gpu_might_mend(failure.diagnosis):
-                failure = replace(failure, diagnosis=replace(failure.diagnosis, reason=Reason.NEEDS_DEVICE))
-            trial = replace(trial, failures=(failure,), stubs=tuple(stand_ins.stubs))
-        else:
-            trial = _with_parts(trial, plan, transcript, stand_ins)
-            trial = _with_loads_alone(trial, plan)
-            trial = _with_other_order(trial, plan, transcript)
-    return _with_scripts(trial, plan, transcript) if trial.imported else trial
+        if not trial.imported:
+            return trial
+        trial = _with_parts(trial, plan, fullest, imports, stand_ins)
+        trial = replace(trial, side_effects=tuple(_side_effects(plan, fullest, imports)))
+        launch_again = partial(importer.launch_on, fullest.gpu if plain.failure else None)
+        trial = _with_loads_alone(trial, plan, launch_again)
+        trial = _with_other_order(trial, plan, fullest.transcript, launch_again)
+    return trial if plain.failure else _with_scripts(trial, plan, plain.transcript)
 
 
 def _devices(plan: Plan) -> Iterator[Device]:
-    for vendor in plan.vendors:
+    for vendor in plan.vendors or vendors_to_simulate(plan.summary, plan.torch.variant if plan.torch else None):
         yield from (listed.device for listed in vendor.listed_devices())
         for file in vendor.driver_files[:1]:
             if real_library(file):
@@ -76,34 +88,56 @@ def _devices(plan: Plan) -> Iterator[Device]:
                 yield from (Device(name, arch) for name, arch in answer.data("devices").get("devices", ()))
 
 
-def _with_parts(trial: Trial, plan: Plan, transcript: Transcript, stand_ins: StandIns) -> Trial:
-    loads, sweep = Loads(plan, transcript), ModuleSweep(plan, transcript)
-    libraries = list(loads.outcomes())
-    working = {plan.builds.family_of(each.path) for each in libraries if each.loaded is not Loaded.FAILED}
-    failures = (
-        failed_start_up(plan, transcript),
-        loads.swallowed(),
-        failed_scripts(plan, transcript),
-        sweep.failures(),
-    )
-    mapped = [path for path in transcript.mapped if not path.startswith(str(plan.site.stand_ins))]
+def _with_parts(trial: Trial, plan: Plan, fullest: Import, imports: list[Import], stand_ins: StandIns) -> Trial:
+    transcript, working = fullest.transcript, [each.transcript for each in imports if not each.failure]
+    sweep = ModuleSweep(plan, transcript, fullest.gpu)
+    libraries = list(Loads(plan, transcript, working).outcomes())
+    sound = {plan.builds.family_of(each.path) for each in libraries if each.loaded is not Loaded.FAILED}
+    with_no_gpu = set(map(plan.shown, imports[0].transcript.mapped))
+    for index, each in enumerate(libraries):
+        has_working_build = plan.builds.family_of(each.path) in sound
+        libraries[index] = replace(
+            each, has_working_build=has_working_build, only_on_a_gpu=each.path not in with_no_gpu
+        )
+    failures = (failed_start_up(plan, transcript), hidden_failures(plan, imports), failed_scripts(plan, transcript))
+    mapped = [
+        path for path in working[0].mapped if plan.site.holds(path) or not path.startswith(str(plan.site.scratch))
+    ]
     return replace(
         trial,
-        failures=tuple(chain(*failures)),
+        failures=tuple(chain(trial.failures, *failures, sweep.failures())),
         all_modules=sweep.results(),
         names=name_results(plan, transcript, sweep),
-        libraries=tuple(
-            replace(each, has_working_build=plan.builds.family_of(each.path) in working) for each in libraries
-        ),
+        libraries=tuple(libraries),
         sees_libraries=bool(transcript.mapped),
         stubs=_relied_on(plan, stand_ins, transcript.ever_mapped),
-        import_used_stubs=bool(_relied_on(plan, stand_ins, set(transcript.mapped))),
+        import_used_stubs=bool(_relied_on(plan, stand_ins, set(working[0].mapped))),
         host_libraries=tuple(host_libraries(plan, transcript)),
         mapped=tuple(map(plan.site.shown, mapped)),
         operators=operators(plan, transcript),
-        side_effects=tuple(side_effects(plan, transcript)),
         versions=tuple(transcript.data("state").get("versions", {}).items()),
+        called_backends=frozenset(each.gpu.vendor.backend for each in imports if each.gpu and _calls_it(plan, each)),
     )
+
+
+def _calls_it(plan: Plan, run: Import) -> bool:
+    """Itself, as against through a framework."""
+    return any(plan.member_at(note["caller"]) for step in run.transcript.steps for note in step.notes_of("call"))
+
+
+def _side_effects(plan: Plan, fullest: Import, imports: list[Import]) -> Iterator[SideEffect]:
+    transcript = fullest.transcript
+    yield from changed_modes(plan, transcript)
+    on_gpus = {each.gpu.vendor: each.transcript for each in imports if each.gpu and not each.failure}
+    for vendor, its_transcript in on_gpus.items():
+        yield from initialising_calls(plan, vendor, its_transcript)
+    effects = [] if on_gpus else list(initialised_drivers(plan, transcript))
+    tops = {name for each in plan.distributions for name in each.top_modules() if not plan.source.modules.owns(name)}
+    if effects and (others := [name for name in transcript.data("state")["top_modules"] if name in tops]):
+        job = {"job": "requirements", "requirements": others, "drivers": driver_entries()}
+        theirs = {each.backend for each in initialised_drivers(plan, launch(plan.site, job, plan.options.timeout))}
+        effects = [each for each in effects if each.backend not in theirs]
+    yield from effects
 
 
 def _relied_on(plan: Plan, stand_ins: StandIns, mapped: Collection[str]) -> tuple[Stub, ...]:
@@ -112,14 +146,15 @@ def _relied_on(plan: Plan, stand_ins: StandIns, mapped: Collection[str]) -> tupl
         return ()
     linked = {name for path in mapped for name in plan.files.needs(path)}
     relied_on = []
+    names = set(map(os.path.basename, mapped))
     for stub in stand_ins.stubs:
-        is_linked = stub.name in linked and str(plan.site.stand_ins / stub.name) in mapped
+        is_linked = stub.name in linked and stub.name in names
         if is_linked or stub.name in stand_ins.opened_by_name:
             relied_on.append(stub)
     return tuple(relied_on)
 
 
-def _with_loads_alone(trial: Trial, plan: Plan) -> Trial:
+def _with_loads_alone(trial: Trial, plan: Plan, launch_again: _Launch) -> Trial:
     """What fails beside the package's other libraries and loads without them clashes, as a second build does."""
     failed = {each.path: each.diagnosis for each in trial.libraries if not each.swallowed}
     failed |= {each.diagnosis.library: each.diagnosis for each in trial.failures if each.diagnosis.library}
@@ -128,7 +163,7 @@ def _with_loads_alone(trial: Trial, plan: Plan) -> Trial:
         return trial
     libraries = [plan.library_entry(plan.locate(path)) for path in suspects]
     job = {"job": "alone", "requirements": [TORCH] if plan.links_torch else [], "libraries": libraries}
-    tries = launch(plan.site, job, plan.options.timeout).all("load alone")
+    tries = launch_again(job).all("load alone")
     sound = {plan.shown(step.subject) for step in tries if not step.failed}
 
     def marked(diagnosis: Diagnosis, library: str | None) -> Diagnosis:
@@ -145,13 +180,13 @@ def _with_loads_alone(trial: Trial, plan: Plan) -> Trial:
     )
 
 
-def _with_other_order(trial: Trial, plan: Plan, first: Transcript) -> Trial:
+def _with_other_order(trial: Trial, plan: Plan, first: Transcript, launch_again: _Launch) -> Trial:
     late = requirements_imported_late(plan, first)
     if not late:
         return trial
     started = time.monotonic()
     job = {"job": "order", "requirements": late, "modules": plan.main_modules}
-    transcript = launch(plan.site, job, plan.options.timeout)
+    transcript = launch_again(job)
     trial = _with_timing(trial, "import it after its requirements", started)
     for step in transcript.steps:
         # A requirement that cannot be imported by itself is no fault of the package's.

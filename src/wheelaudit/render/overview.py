@@ -76,7 +76,7 @@ def _facts(report: PackageReport, headroom: bool) -> Iterator[tuple[str, str]]:
         yield "Builds", f"{_GRADES[report.reproducibility.grade]} ({builds} compared)"
     yield from gpu_lines(report)
     if report.run:
-        yield from run_lines(report.run)
+        yield from run_lines(report.run, report.simulated)
     yield from range_lines(report)
 
 

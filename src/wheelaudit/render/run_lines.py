@@ -1,24 +1,33 @@
 """The summary lines about the test environment and the import."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.model.findings import Level
-from wheelaudit.model.run import ImportRun
+from wheelaudit.model.run import ImportRun, Simulated
 from wheelaudit.support.text import count, listing
 from wheelaudit.support.units import format_size
 
 
-def run_lines(run: ImportRun) -> Iterator[tuple[str, str]]:
+def run_lines(run: ImportRun, simulated: Sequence[Simulated]) -> Iterator[tuple[str, str]]:
     environment = run.environment
     yield "Installed", _installed(run)
     yield "Torch", ", ".join(filter(None, (environment.torch_requirement, environment.torch_reason)))
     if run.level is not Level.STATIC:
         yield "Imported", _imported(run)
+    yield "Simulated", _simulated(simulated)
     yield "Stubs", listing((f"{stub.name} ({count(stub.symbols, 'symbol')})" for stub in run.stubs), 3)
     yield "GPU", ", ".join(dict.fromkeys(f"{device.name} ({device.arch})" for device in run.devices))
     yield "Enter", environment.enter or ""
+
+
+def _simulated(simulated: Sequence[Simulated]) -> str:
+    clauses = []
+    for imported, words in ((True, "imports on"), (False, "does not import on")):
+        if gpus := [each.gpu for each in simulated if each.imported is imported]:
+            clauses.append(f"{words} a simulated {' and '.join(gpus) if len(gpus) < 3 else ', '.join(gpus)}")
+    return "; ".join(clauses)
 
 
 def _installed(run: ImportRun) -> str:

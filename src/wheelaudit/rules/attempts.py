@@ -18,6 +18,9 @@ class Meaning(Enum):
     FAILS = auto()
     # Nothing can be said of the package without a GPU.
     NEEDS_A_GPU = auto()
+    # It imports, but not on some simulated GPU that cannot give what it asks for.
+    BEYOND_THE_SIMULATION = auto()
+    LOGGED = auto()
     # An optional part imports a project that nothing requires.
     UNDECLARED_PROJECT = auto()
     # An optional part cannot be tried here: it needs an extra, a GPU or the like.
@@ -47,8 +50,17 @@ def is_declared_optional(module: str, options: Options) -> bool:
 def meaning_of_import(failed: FailedAttempt, failure: Failure, trial: Trial, advice: Advice) -> Meaning:
     diagnosis = failed.diagnosis
     is_essential = failed.attempt is not Attempt.SWALLOWED_LOAD or nothing_loads(trial, advice)
+    if (
+        failure.cause is Cause.NEEDS_A_GPU
+        and failed.gpus
+        and trial.imported
+        and failed.attempt is not Attempt.SWALLOWED_LOAD
+    ):
+        return Meaning.BEYOND_THE_SIMULATION
     if failure.cause is Cause.NEEDS_A_GPU:
         return Meaning.NEEDS_A_GPU if is_essential else Meaning.NOT_TRIED
+    if failed.attempt is Attempt.LOGGED:
+        return Meaning.LOGGED
     if is_essential:
         return Meaning.FAILS
     if diagnosis.needs:

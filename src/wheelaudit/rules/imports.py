@@ -38,8 +38,8 @@ def install_failed(installation: Installation) -> Iterator[Fault]:
         yield Fault("the installer refused it", lines, "mend what the installer names, and build again")
 
 
-@rule("import-failed", Severity.ERROR, asked_by=("import",))
-def import_failed(trial: Trial, run: ImportRun, source: PythonSource) -> Iterator[Outcome]:
+@rule("import-failed", Severity.ERROR, asked_by=("import", "simulate"))
+def import_failed(trial: Trial, run: ImportRun, source: PythonSource, options: Options) -> Iterator[Outcome]:
     """The package does not import, or it hides the failure to load one of its own libraries or extension modules.
 
     An extension module that the import leaves out counts too, and so does a line of a `.pth` file. So does the
@@ -49,9 +49,21 @@ def import_failed(trial: Trial, run: ImportRun, source: PythonSource) -> Iterato
     or a file that was left out. A crash, a hang or an early exit is a failure too. If the import cannot work
     without a real GPU, the verdict is `incomplete`.
 
+    A GPU package is imported with no GPU and on simulated ones, and the finding names those on which it fails. An
+    error that it logs only on a GPU is a warning.
+
     Fix: follow the finding. `--keep-env` keeps the environment, and prints how to enter it.
     """
     yield Checked("import")
+    if trial.simulated or options.simulate == ("none",):
+        yield Checked("simulate")
+    elif options.simulate:
+        yield Absent("a GPU can be simulated only on Linux, for x86-64 and aarch64", option="simulate")
+    for failure in run.unproved_imports:
+        yield Absent(f"{failure.subject}: {failure.message}", Blocks.NEVER)
+    for failure in run.logged_errors:
+        message = f"{failure.subject} logs an error and goes on: {failure.message}"
+        yield Fault(message, failure.evidence, failure.fix, Severity.WARNING)
     if parts := dict.fromkeys(part.path for part in run.untried_parts):
         reason = f"an optional part does not load here, as for want of an extra or a GPU: {listing(parts, 2)}"
         yield Absent(reason, Blocks.NEVER)
@@ -145,6 +157,9 @@ def smoke_failed(trial: Trial, run: ImportRun, options: Options) -> Iterator[Out
     """
     if not trial.imported:
         yield NOT_IMPORTED
+        return
+    if trial.demands_a_gpu and options.smoke:
+        yield Absent("the package imports only with a GPU, and a simulated one runs no smoke script")
         return
     yield Checked("smoke")
     if trial.failures_of(Attempt.SMOKE):

@@ -35,7 +35,9 @@ def run_report(
 ) -> ImportRun:
     imports: _ByMeaning = defaultdict(list)
     scripts: _ByMeaning = defaultdict(list)
-    for failed in trial.failures_of(*_PARTS_OF_THE_IMPORT, Attempt.IMPORT_AFTER_REQUIREMENTS, Attempt.SCRIPT):
+    for failed in trial.failures_of(
+        *_PARTS_OF_THE_IMPORT, Attempt.IMPORT_AFTER_REQUIREMENTS, Attempt.LOGGED, Attempt.SCRIPT
+    ):
         failure = attempt_failure(failed, advice, options.timeout)
         if failed.attempt is Attempt.SCRIPT:
             scripts[meaning_of_script(failed, failure, source, advice, options)].append((failed, failure))
@@ -69,6 +71,8 @@ def run_report(
         optional_imports=tuple(Evidence(failure.subject, failure.message) for _, failure in undeclared),
         undeclared_modules=tuple(dict.fromkeys(name for name, _ in undeclared)),
         untried_parts=tuple(Evidence(failed.subject, failure.message) for failed, failure in untried),
+        logged_errors=tuple(failure for _, failure in imports[Meaning.LOGGED]),
+        unproved_imports=tuple(failure for _, failure in imports[Meaning.BEYOND_THE_SIMULATION]),
         libraries=libraries,
         stubs=trial.stubs,
         host_libraries=tuple(map(host_evidence, trial.host_libraries)),
@@ -112,6 +116,8 @@ def _level(trial: Trial, advice: Advice, libraries: tuple[LibraryLoad, ...]) -> 
         failure = next(load.failure for load in libraries if load.path == for_target[0].path)
         why = f": {failure.message}; {failure.fix}" if failure else ""
         return Level.STATIC, f"none of its libraries for {variant.title} loads here{why}"
+    if trial.demands_a_gpu:
+        return Level.STUBBED, "it imports only with a GPU, and that was simulated"
     if trial.devices and trial.used_gpu and not trial.failures_of(Attempt.SMOKE):
         return Level.GPU, None
     if trial.devices:
@@ -119,7 +125,7 @@ def _level(trial: Trial, advice: Advice, libraries: tuple[LibraryLoad, ...]) -> 
     if variant.backends == {"cpu"} and not trial.stubs:
         return Level.IMPORTED, "the package is for the CPU"
     # Where the import loads none of the GPU code, the stubs that the later loads needed count too.
-    loads_gpu_code = any(each.loaded is Loaded.ON_IMPORT for each in for_target)
+    loads_gpu_code = any(each.loaded is Loaded.ON_IMPORT and not each.only_on_a_gpu for each in for_target)
     used_stubs = trial.import_used_stubs if loads_gpu_code else bool(trial.stubs)
     return (Level.STUBBED if used_stubs else Level.IMPORTED), "there is no GPU here"
 

@@ -30,14 +30,15 @@ def import_side_effect(trial: Trial) -> Iterator[Outcome]:
 
     Each affects the whole process. Once CUDA is initialised, a forked worker cannot use the GPU, and
     CUDA_VISIBLE_DEVICES has no effect any more. Merely counting the GPUs, as `torch.cuda.is_available()` does,
-    initialises it. The other two also count for an extension module that the import leaves out.
+    initialises it; a requirement that does so by itself is not blamed on the package. The other two
+    also count for an extension module that the import leaves out.
 
     Fix: move the call into the function that needs it. For the other two, follow the finding.
     """
     if not trial.imported:
         yield NOT_IMPORTED
     for side_effect in trial.side_effects:
-        culprit = side_effect.library or ", ".join(trial.modules)
+        culprit = side_effect.place or side_effect.library or ", ".join(trial.modules)
         if side_effect.effect is Effect.DRIVER_INITIALISED:
             yield _driver_initialised(side_effect, culprit)
         else:
@@ -50,6 +51,8 @@ def _driver_initialised(side_effect: SideEffect, culprit: str) -> Fault:
     assert vendor is not None and vendor.driver_api is not None
     call = vendor.driver_api.init_function
     detail = f"was called, and its first call runs {call}" if side_effect.library else f"calls {call}"
+    if side_effect.call not in (None, call):
+        detail = f"calls {side_effect.call}, which runs {call}"
     return Fault(
         f"the import initialises {vendor.title}, so that forked workers cannot use the GPU",
         [Evidence(culprit, detail)],

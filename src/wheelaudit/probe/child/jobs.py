@@ -10,11 +10,12 @@ import sys
 from functools import partial
 
 from .errors import Result
-from .gpu import driver_devices, has_active_context
+from .gpu import driver_devices, has_active_context, initialised_drivers
 from .modules import import_module, import_together
+from .simulation import Simulation
 from .steps import Steps
 from .validation import Validation, import_all, load_alone
-from .watcher import LoadWatcher
+from .watcher import LoadWatcher, mapped_files
 
 
 def validate(plan: Result, steps: Steps) -> None:
@@ -35,6 +36,14 @@ def order(plan: Result, steps: Steps) -> None:
     for name in plan["requirements"]:
         steps.run("requirement import", name, partial(import_module, name))
     import_all(steps, plan["modules"])
+
+
+def requirements(plan: Result, steps: Steps) -> None:
+    """What they do to the process without the package."""
+    steps.run("start", "", lambda: {"pid": os.getpid()})
+    for name in plan["requirements"]:
+        steps.run("requirement import", name, partial(import_module, name))
+    steps.run("state", "", lambda: {"initialised": list(initialised_drivers(plan["drivers"], mapped_files() or []))})
 
 
 def alone(plan: Result, steps: Steps) -> None:
@@ -66,7 +75,7 @@ def run_script(path: str) -> Result:
     return {}
 
 
-JOBS = {job.__name__: job for job in (validate, modules, order, alone, devices, script)}
+JOBS = {job.__name__: job for job in (validate, modules, order, requirements, alone, devices, script)}
 
 
 def main(plan_file: str) -> None:
@@ -80,6 +89,11 @@ def main(plan_file: str) -> None:
     sys.argv = [""]
     sys.path += [folder for folder in plan["sys_path"] if folder not in sys.path]
     steps = Steps(plan["events"], plan["timeout"])
+    plan["simulation"] = plan.get("gpu") and Simulation(plan["gpu"], steps)
+    if plan["simulation"]:
+        plan["simulation"].install()
     JOBS[plan["job"]](plan, steps)
     # Left open: a crash while the interpreter shuts down belongs to this step.
     steps.begin("exit", "")
+    if plan["simulation"]:  # native destructors would call it after Python has gone
+        os._exit(0)

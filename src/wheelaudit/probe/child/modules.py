@@ -81,7 +81,7 @@ class Sweep:
             return
         path = f"{self.steps.events}.plan"
         with open(path, "w") as file:
-            json.dump({**self.plan, **job, "job": "modules", "output": self.steps.output}, file)
+            json.dump({**self.plan, **job, "job": "modules", "output": self.steps.output, "simulation": None}, file)
         flags = ["-I", "-B"] if sys.flags.dont_write_bytecode else ["-I"]
         os.execve(
             sys.executable, [sys.executable, *flags, os.path.join(HERE, "start.py"), path], self.plan["variables"]

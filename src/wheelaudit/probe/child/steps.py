@@ -17,7 +17,7 @@ class Steps:
     def __init__(self, events: str, timeout: float) -> None:
         self.events, self.timeout = events, timeout
         self.pid = os.getpid()
-        self.current = "import"
+        self.current, self.count = "import", 0
         # The file that takes the standard error of a child. The first process leaves its own alone.
         self.output: str | None = None
 
@@ -27,7 +27,7 @@ class Steps:
             append(self.events, {"event": event, "step": self.current, **fields})
 
     def begin(self, name: str, subject: str) -> None:
-        self.current = name
+        self.current, self.count = name, self.count + 1
         self.emit("begin", subject=subject)
 
     def run(self, name: str, subject: str, work: Work, timeout: float | None = None) -> Result:

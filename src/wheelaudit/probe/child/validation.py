@@ -15,6 +15,7 @@ from functools import partial
 from .errors import Result, attempt, exception_chain, failed
 from .gpu import initialised_drivers
 from .isolation import cut_off_the_network
+from .logged import watch_logging
 from .modules import Sweep, import_module
 from .operators import check_operators
 from .steps import Steps
@@ -29,12 +30,14 @@ class Validation:
 
     def run(self) -> None:
         self.watcher.install()
+        watch_logging(self.steps)
         self.steps.run("start", "", lambda: {"pid": os.getpid(), **process_modes()})
         imported = import_all(self.steps, self.plan["modules"])
         state = self.steps.run("state", "", self.state)
-        if imported:
+        if imported and self.plan["try_the_rest"]:
             self.try_the_rest(state)
-        self.steps.run_apart("packages", "", package_facts)
+        if not self.plan["simulation"]:
+            self.steps.run_apart("packages", "", package_facts)
         for name, call, files in self.plan["version_calls"]:
             in_use = [file for file in files if file in (state.get("mapped") or ())]
             self.steps.run_apart("version", name, partial(library_version, (in_use or files)[0], call))
@@ -46,7 +49,10 @@ class Validation:
             "modules": [name for name in self.plan["sources"] if name in sys.modules],
             "imported_first": self.watcher.imported_first,
             "versions": dict(declared_versions(self.plan["version_modules"])),
-            "initialised": list(initialised_drivers(self.plan["drivers"], mapped or [])),
+            "initialised": []
+            if self.plan["simulation"]
+            else list(initialised_drivers(self.plan["drivers"], mapped or [])),
+            "top_modules": [name for name in list(sys.modules) if "." not in name],
             "torch": torch_facts(),
             **process_modes(),
         }
@@ -57,6 +63,8 @@ class Validation:
             steps.run("required operators", "", partial(check_operators, plan["operators"]))
         if "torch" in sys.modules:
             steps.run("operators", "", self.watcher.own_operators)
+        if plan["simulation"]:
+            steps.run("prepare", "", lambda: plan["simulation"].allow_forks() or {})
         sweep = Sweep(
             plan, steps, self.watcher, can_share=not state.get("initialised") and threading.active_count() == 1
         )

@@ -34,6 +34,10 @@ _SUBJECTS = {
 
 def attempt_failure(failed: FailedAttempt, advice: Advice, timeout: float) -> Failure:
     subject = _SUBJECTS.get(failed.attempt, "import {}").format(failed.subject)
+    if gpus := list(filter(None, failed.gpus)):
+        subject += f" on a simulated {' and '.join(gpus)}" + " and with no GPU" * (len(gpus) < len(failed.gpus))
+    elif failed.gpus:
+        subject += " with no GPU"
     failure = failure_of(subject, failed.diagnosis, advice, timeout)
     if failed.attempt is not Attempt.IMPORT_AFTER_REQUIREMENTS:
         return failure
@@ -133,7 +137,10 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
         case Reason.NEEDS_NETWORK:
             return Account(Cause.NEEDS_THE_NETWORK, "it opens a connection", "connect only when that is needed")
         case Reason.NEEDS_DEVICE:
-            return Account(Cause.NEEDS_A_GPU, raised or _ended(diagnosis), "audit it on a machine with a GPU")
+            limit = f" (the simulated GPU {name})" if name else ""
+            return Account(Cause.NEEDS_A_GPU, (raised or _ended(diagnosis)) + limit, "audit it on a machine with a GPU")
+        case Reason.LOGGED:
+            return Account(broken, raised, f"mend what it reports, at {diagnosis.place}")
     place = f"mend {diagnosis.place}; to debug it, " if diagnosis.place else ""
     return Account(broken, raised, place + _INSPECT)
 
@@ -154,7 +161,7 @@ def _message_lines(diagnosis: Diagnosis) -> list[str]:
 
 
 def _raised(diagnosis: Diagnosis) -> str:
-    return ": ".join([diagnosis.error_type, *_message_lines(diagnosis)[:1]])
+    return ": ".join(filter(None, [diagnosis.error_type, *_message_lines(diagnosis)[:1]]))
 
 
 def _ended(diagnosis: Diagnosis) -> str:
