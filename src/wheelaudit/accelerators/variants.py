@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from wheelaudit.accelerators.claims import claims_of, parse_variant, stamped_toolkit, variant_in_label, variant_in_name
 from wheelaudit.accelerators.ownership import gpu_library_in, is_bundled
+from wheelaudit.accelerators.vendor import Vendor
 from wheelaudit.accelerators.vendors import VENDORS, vendor_of_target
 from wheelaudit.knowledge.roles import is_product
 from wheelaudit.knowledge.tables import Knowledge
@@ -147,7 +148,16 @@ def _opened(package: Package, own: list[Binary], linked: set[Backend], knowledge
             for name, file_name in _gpu_libraries_among(file_names, knowledge):
                 if name in drivers or not package.binaries:
                     opened.setdefault(name, Opened(knowledge.library[name].backend, file_name, path))
+    for binary in own:
+        for function in binary.looks_up:
+            backend = next(vendor.backend for vendor in VENDORS if _is_function_of(vendor, function))
+            if all(each.backend != backend for each in opened.values()):
+                opened[function] = Opened(backend, f"the library of {function}", binary.path)
     return tuple(library for library in opened.values() if library.backend not in linked)
+
+
+def _is_function_of(vendor: Vendor, function: str) -> bool:
+    return bool(vendor.driver_api and function.startswith(vendor.driver_api.function_prefix))
 
 
 def _gpu_libraries_among(file_names: Iterable[str], knowledge: Knowledge) -> Iterator[tuple[str, str]]:

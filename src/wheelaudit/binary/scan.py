@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from wheelaudit.binary import fatbin, hip, library_names, search, signatures
+from wheelaudit.binary import fatbin, function_names, hip, library_names, search, signatures
 from wheelaudit.binary.container import Container, Identity
 from wheelaudit.binary.library_names import NamedLibrary
 from wheelaudit.binary.source import Source
@@ -34,6 +34,7 @@ class Scan:
     # The needles that were seen: their offsets, with the text that follows each.
     mentions: dict[bytes, list[tuple[int, bytes]]] = field(default_factory=dict)
     library_names: list[NamedLibrary] = field(default_factory=list)
+    function_names: dict[int, str] = field(default_factory=dict)
     _next_toolkit_sample: int = 0
     _entries: int = 0
     _named: Counter[object] = field(default_factory=Counter)
@@ -119,3 +120,5 @@ def _note_text(source: Source, start: int, end: int, suffix: bytes, result: Scan
             seen.append((offset, source.peek(offset, _MENTION_BYTES)))
     room = _MOST_LIBRARY_NAMES - len(result.library_names)
     result.library_names += islice(library_names.in_block(source, suffix, start, end), room)
+    if not result.containers:
+        result.function_names.update(function_names.in_block(source, start, end))

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wheelaudit.accelerators.torch import TORCH, suits
 from wheelaudit.config.pip import PipSettings
@@ -35,6 +35,8 @@ class Resolution:
     # What the installer was asked for, and what that comes to.
     requirements: tuple[str, ...]
     pins: tuple[Pin, ...]
+    # The torch that the requirements alone come to, where another was picked for its variant.
+    usual_torch: str | None = None
 
     @property
     def torch(self) -> str | None:
@@ -54,7 +56,8 @@ class Resolver:
         first = self._with(added)
         if not first.torch or not torch_choice.could_be_bettered(first.torch, first.pins, self.summary):
             return first
-        return self._with_torch_of_the_variant(added, first) or self._without_wrong_torch(added, first)
+        picked = self._with_torch_of_the_variant(added, first) or self._without_wrong_torch(added, first)
+        return picked if picked.torch == first.torch else replace(picked, usual_torch=first.torch)
 
     def _with_torch_of_the_variant(self, added: Sequence[str], first: Resolution) -> Resolution | None:
         pip = self.installer.pip

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from wheelaudit.accelerators.torch import TORCH, torch_build
 from wheelaudit.config.options import Options
@@ -64,7 +65,7 @@ def wheel_site(
         timings = (Timing("resolve", resolved - started), Timing("install", time.monotonic() - resolved))
         root = site_packages_in(space.venv)
         environment = Environment(interpreter.version, installer.name, reused=reused)
-        environment = _with_torch(environment, torch, root, summary)
+        environment = _with_torch(environment, torch, resolution, root, summary)
         yield Site(python_in(space.venv), root, (root,), space.venv, space.folder, environment, timings)
 
 
@@ -102,15 +103,22 @@ def _finish(environment: SharedEnvironment) -> None:
         environment.finish()
 
 
-def _with_torch(environment: Environment, torch: TorchChoice, root: Path, summary: PackageReport) -> Environment:
+def _with_torch(
+    environment: Environment, torch: TorchChoice, resolution: Resolution, root: Path, summary: PackageReport
+) -> Environment:
     build = torch_build([root])
     require_suitable(torch, build, summary)
     if build is None or torch.requirement is None:
         return environment
+    reason, usual = torch.reason, resolution.usual_torch
+    is_older = usual and Version(Version(build[0]).public) < Version(Version(usual).public)
+    if usual:
+        reason = f"{reason}; {build[0]} was picked over {usual}, as a build for the package's variant"
     return replace(
         environment,
         torch_requirement=redact(torch.requirement),
-        torch_reason=torch.reason,
+        torch_reason=reason,
+        torch_passed_over=usual if is_older else None,
         torch_not_tried=variant_not_tried(build, summary),
     )
 

@@ -71,6 +71,8 @@ class Binary:
     device_debug: bool = False
     # GPU libraries whose names it holds as text, to open them at run time.
     opens: tuple[str, ...] = ()
+    # The same for a few of those libraries' functions.
+    looks_up: tuple[str, ...] = ()
     # Kernels were split off into kpack archives.
     device_code_external: bool = False
     cuda_toolkits: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from wheelaudit.archive.reader import read_package
 from wheelaudit.compare.baselines import Baselines
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.report import PackageReport, Report
+from wheelaudit.pipeline.again import without_blame_for_an_older_torch
 from wheelaudit.pipeline.audit import Audit, describe, validate_settings
 from wheelaudit.pipeline.baseline import judge_against_baseline, with_baseline
 from wheelaudit.pipeline.imports import SiteOpener, new_site_opener, with_import
@@ -44,7 +45,7 @@ def audit_package(
         audit = audit.reporting(sha256=audit.package.wait_for_sha256())
         audit = with_advice_if_too_large(audit)
         audit = with_baseline(audit, baselines, only_input=len(paths) <= 1)
-        audit = with_import(audit, open_site)
+        audit = without_blame_for_an_older_torch(with_import(audit, open_site), open_site)
         audit = with_ranges(audit, open_site, paths)
     else:
         unread = audit.facts.package

@@ -13,18 +13,17 @@ from wheelaudit.model.findings import Evidence, Finding, Severity
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.ranges import EndFailure, LowestImport, Pinned, Ranges, Unproved
 from wheelaudit.model.run import Installation
+from wheelaudit.pipeline.again import errors_of, imported_again
 from wheelaudit.pipeline.audit import Audit
-from wheelaudit.pipeline.imports import SiteOpener, with_import
-from wheelaudit.pipeline.static import with_links
+from wheelaudit.pipeline.imports import SiteOpener
 from wheelaudit.python.oldest_python import oldest_python as claimed_python
-from wheelaudit.rules.engine import all_rules, evaluate
+from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import Absent
-from wheelaudit.rules.policy import apply_ignores, decide
+from wheelaudit.rules.policy import apply_ignores
 from wheelaudit.support.text import listing
 
 # Each suspect costs one environment.
 _MOST_SUSPECTS = 8
-_FACTS_OF_AN_IMPORT = frozenset(("links", "trial", "run"))
 # How uv and pip say that a requirement rules the Python out, as against having no wheel for it on these indexes.
 _RULES_OUT_PYTHON = re.compile(r"(?:requires|depends on) Python ?[>=~]|requires? a different python", re.IGNORECASE)
 
@@ -76,7 +75,7 @@ class _Search:
         self._open_site = open_site
         self._direct = required_projects(audit.package).keys()
         self._claimed_python = claimed_python(audit.package)
-        self._rules_failing_anyway = {finding.rule for finding in _errors_of(audit)}
+        self._rules_failing_anyway = {finding.rule for finding in errors_of(audit)}
         self._names_missing_anyway = set(_missing_names(audit).evidence)
         self._first = self._outcome(audit, None)
         self._older_version = self._first.python
@@ -200,9 +199,7 @@ class _Search:
             lowest_requirements=lowest,
             keep_env=False,
         )
-        # What the first import settled of the package's links does not hold in another environment.
-        fresh = with_links(self._audit.reporting(run=None)).knowing(options=options)
-        return self._outcome(with_import(fresh, self._open_site), interpreter)
+        return self._outcome(imported_again(self._audit, self._open_site, options), interpreter)
 
     def _outcome(self, audit: Audit, interpreter: str | None) -> _Trial:
         run, installation = audit.facts.run, audit.facts.installation
@@ -216,7 +213,7 @@ class _Search:
             if canonicalize_name(name) in self._direct:
                 versions[str(canonicalize_name(name))] = version
         trial = _Trial(interpreter, run.environment.python, versions)
-        for finding in _errors_of(audit):
+        for finding in errors_of(audit):
             if finding.rule not in self._rules_failing_anyway:
                 return replace(trial, error=finding)
         names = _missing_names(audit)
@@ -235,18 +232,6 @@ class _Search:
 
     def _not_proved(self, reason: str, *, blocking: bool = True) -> None:
         self.ranges = replace(self.ranges, unproved=(*self.ranges.unproved, Unproved(reason, blocking)))
-
-
-def _errors_of(audit: Audit) -> list[Finding]:
-    """The errors of the rules that look at the import, less those that the user ignores."""
-    rule_ids = []
-    for rule in all_rules().values():
-        facts = (*rule.needed_facts, *rule.optional_facts)
-        if _FACTS_OF_AN_IMPORT.intersection(facts) and rule.family != "ranges":
-            rule_ids.append(rule.id)
-    findings, _ = evaluate(audit.facts, rule_ids)
-    kept = decide(audit.summary, findings, (), audit.options).findings
-    return [finding for finding in kept if finding.severity is Severity.ERROR]
 
 
 def _missing_names(audit: Audit) -> Finding:

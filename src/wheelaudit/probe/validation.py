@@ -121,8 +121,9 @@ def _with_parts(trial: Trial, plan: Plan, fullest: Import, imports: list[Import]
 
 
 def _calls_it(plan: Plan, run: Import) -> bool:
-    """Itself, as against through a framework."""
-    return any(plan.member_at(note["caller"]) for step in run.transcript.steps for note in step.notes_of("call"))
+    """Itself, as against through a framework, which would make the first call."""
+    first_calls = [note for step in run.transcript.steps for note in step.notes_of("call")[:1]]
+    return any(plan.member_at(note["caller"]) for note in first_calls)
 
 
 def _side_effects(plan: Plan, fullest: Import, imports: list[Import]) -> Iterator[SideEffect]:

@@ -67,7 +67,7 @@ def import_failed(trial: Trial, run: ImportRun, source: PythonSource, options: O
     if parts := dict.fromkeys(part.path for part in run.untried_parts):
         reason = f"an optional part does not load here, as for want of an extra or a GPU: {listing(parts, 2)}"
         yield Absent(reason, Blocks.NEVER)
-    if variant := trial.environment.torch_not_tried:
+    if variant := run.environment.torch_not_tried:
         yield Absent(f"no index has {TORCH} for {variant.upper()}, so another build stood in", Blocks.NEVER)
     by_cause: dict[tuple[Cause, str], list[Failure]] = {}
     for failure in run.failures:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.linking.needs import Links, Use
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.ranges import Abi, Compatibility, EndFailure, FrameworkAbi, LinkRange, Pinned, Ranges
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import ImportRun
+from wheelaudit.model.run import Failure, ImportRun
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import count, listing
@@ -21,7 +22,8 @@ def requirement_too_loose(
     """A requirement admits versions that the package cannot work with.
 
     By default this is a warning, for a package that uses torch's unstable C++ ABI and admits more than one minor
-    series of torch. It is an error once it is proved. `compat` and `--bounds` prove it when an admitted release
+    series of torch, or that fails beside an older torch that was picked for its variant and passes beside the
+    latest. It is an error once it is proved. `compat` and `--bounds` prove it when an admitted release
     lacks a library or a symbol that the package needs. `--bounds` also proves it when the import fails with the
     lowest admitted version and passes with a newer one, all else being equal. It stays a warning
     where only a library that the import does not load is at fault, and that library links against no release at all.
@@ -39,6 +41,9 @@ def requirement_too_loose(
         if not reported.issuperset(pin.project for pin in failure.failing):
             reported.update(pin.project for pin in failure.failing)
             yield _import_fault(failure)
+    if run and run.older_torch_failure and TORCH not in reported:
+        reported.add(TORCH)
+        yield _older_torch_fault(run.older_torch_failure, run)
     framework = ranges.framework_abi
     if framework and framework.spans_series and framework.project not in reported:
         yield from _abi_outcomes(framework, ranges, run)
@@ -150,6 +155,12 @@ def _import_fault(failure: EndFailure) -> Fault:
         message = f"the package admits {failing}, but fails with them together: {failure.error}"
         fix = f"raise their lower bounds; it works with {passing}"
     return Fault(message, failure.evidence, fix, Severity.ERROR)
+
+
+def _older_torch_fault(failure: Failure, run: ImportRun) -> Fault:
+    message = f"the package admits {TORCH} {failure.subject}, which was picked for its variant, but fails with it"
+    fix = f"raise the lower bound of {TORCH}; {run.component(TORCH).runtime} works"
+    return Fault(f"{message}: {failure.message}", failure.evidence, fix)
 
 
 def _spelled(pins: Sequence[Pinned]) -> str:

@@ -22,6 +22,7 @@ from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Claim, Variant
 from wheelaudit.model.metadata import applicable_requirements, conda_name, required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
+from wheelaudit.probe.facts import Trial
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.units import major
@@ -42,13 +43,16 @@ _SIGN_OF_TOOLKIT = {
 
 
 @rule("variant-mismatch", Severity.ERROR, asked_by=("variant",))
-def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowledge) -> Iterator[Outcome]:
+def variant_mismatch(
+    package: Package, summary: PackageReport, knowledge: Knowledge, trial: Trial | None = None
+) -> Iterator[Outcome]:
     """A CPU target has GPU links or requirements, or a GPU target shows no sign of that GPU.
 
     The target is `--variant`, else `CU_VERSION`, else what the package claims in its version label,
     variant label, version file or name. Kernels and links to a GPU library are signs. A GPU library that is
-    only opened at run time satisfies a GPU target, and does not contradict a CPU target. A pure-Python
-    package may carry any label, but fails a GPU target that you state: its build may have skipped the extension.
+    only opened at run time satisfies a GPU target, and does not contradict a CPU target: the package holds its
+    name or its functions' names, or calls it on a simulated GPU. A pure-Python package may carry any label, but
+    fails a GPU target that you state: its build may have skipped the extension.
 
     Fix: check that the build found the toolkit that was meant, and only that one, or correct the label.
     """
@@ -56,7 +60,10 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
     if not claims:
         return
     backend = summary.variant.target.backend
-    if backend != "cpu" and _is_only_labelled(package, summary) and not _reaches_the_gpu(package, summary, knowledge):
+    # The CPU and GPU builds of a framework's extension share their Python, and so its calls.
+    calls_it = trial is not None and backend in trial.called_backends and not summary.frameworks
+    reaches_it = backend == "cpu" or calls_it or _reaches_the_gpu(package, summary, knowledge)
+    if not reaches_it and _is_only_labelled(package, summary):
         if not claims[0].weak:
             reason = f"the package is pure Python, so nothing in it shows that it is for {BACKEND_TITLES[backend]}"
             yield Absent(reason, Blocks.NEVER)
@@ -66,7 +73,7 @@ def variant_mismatch(package: Package, summary: PackageReport, knowledge: Knowle
     if backend == "cpu":
         fault = _gpu_in_a_cpu_build(said, package, knowledge)
     else:
-        fault = _no_sign_of_the_gpu(said, package, summary, knowledge)
+        fault = None if calls_it else _no_sign_of_the_gpu(said, package, summary, knowledge)
     if fault:
         yield fault
         return

@@ -1,0 +1,35 @@
+"""The names of GPU functions that a binary holds as text, to look them up at run time."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from wheelaudit.binary import search
+from wheelaudit.binary.source import Source
+from wheelaudit.model.binary import Binary
+
+# Whatever uses a GPU calls one of these. Each costs a pass, so the runtimes' are found by the end that they share.
+_ENDINGS = (b"Malloc\0", b"SetDevice\0", b"GetDeviceCount\0", b"cuInit\0")
+_NAME = re.compile(rb"(?<=\0)(?:(?:cuda|hip)(?:Malloc|SetDevice|GetDeviceCount)|cuInit)(?=\0\Z)")
+_LONGEST_NAME = 24
+_MOST_IN_A_BLOCK = 256
+# A larger binary is a framework or holds kernels, and shows its GPU in other ways.
+_LARGEST_BINARY = 128 << 20
+_LOOKING_UP = ("dlsym", "dlvsym", "GetProcAddress")
+
+
+def in_block(source: Source, start: int, end: int) -> Iterator[tuple[int, str]]:
+    for ending in _ENDINGS if source.size <= _LARGEST_BINARY else ():
+        for offset in islice(search.in_block(source, ending, start, end), _MOST_IN_A_BLOCK):
+            first = max(0, offset + len(ending) - _LONGEST_NAME)
+            if name := _NAME.search(source.peek(first, offset + len(ending) - first)):
+                yield offset, name[0].decode()
+
+
+def looked_up_by(binary: Binary, names: Mapping[int, str]) -> tuple[str, ...]:
+    """Less the names in its symbol and debug tables."""
+    if not names or not any(symbol.name in _LOOKING_UP for symbol in binary.symbols.imports):
+        return ()
+    tables = [each for each in binary.sections if each.name.startswith((".dynstr", ".strtab", ".debug_"))]
+    texts = {name for offset, name in names.items() if not any(each.offset <= offset < each.end for each in tables)}
+    return tuple(sorted(texts))
