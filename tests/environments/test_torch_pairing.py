@@ -160,3 +160,20 @@ def test_a_forgotten_library_against_a_lazy_one(caller, forgotten):
     report = validate(build_wheel(".", files, requires=["torch"]), find_links="deps")
     assert fired(report, "error" if forgotten else "note") == {"library-not-loaded"}
     assert report.verdict == ("fail" if forgotten else "pass")
+
+
+def test_an_older_torch_that_was_picked_for_its_variant_does_not_fail_the_package():
+    publish_torch("2.13.0+cpu", "older")
+    publish_torch("2.14.0", cuda="13.0")
+    report = audit(requires=["torch>=2.1"])
+    assert (report.verdict, fired(report)) == ("pass", {"requirement-too-loose"})
+    assert "torch 2.13.0+cpu, which was picked for its variant" in said(report, "requirement-too-loose")
+    assert "import-failed" in fired(audit(requires=["torch>=2.1"], with_="torch==2.13.0"))
+
+
+def test_a_failure_beside_both_is_the_packages():
+    publish_torch("2.13.0+cpu")
+    publish_torch("2.14.0", cuda="13.0")
+    report = audit(requires=["torch>=2.1"], init="undefined_name")
+    assert "undefined_name" in said(report, "import-failed")
+    assert "2.13.0+cpu was picked over 2.14.0" in report.run.environment.torch_reason

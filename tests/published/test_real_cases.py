@@ -185,6 +185,25 @@ def test_torchvision(published):
 
 
 @large
+def test_torch_triton_and_pynvml_see_the_simulated_gpu():
+    code = """
+import pynvml, torch, triton
+assert torch.cuda.get_device_capability() == (9, 0) and torch.arange(3).cuda().cpu().tolist() == [0, 1, 2]
+assert triton.runtime.driver.active.get_current_target().arch == 90
+pynvml.nvmlInit()
+assert "H100" in pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))
+"""
+    report = validate(build_wheel(".", {"demo/__init__.py": code}, requires=[CUDA_TORCH, "nvidia-ml-py"]))
+    assert (report.verdict, report.level, report.simulated[0].imported) == ("pass", "stubbed", True)
+
+
+@large
+def test_bitsandbytes_loads_its_cuda_library(published):
+    (gpu,) = validate(published("bitsandbytes-0.50.2"), with_=CUDA_TORCH, simulate="H100").simulated
+    assert gpu.libraries == ("bitsandbytes/libbitsandbytes_cuda130.so",)
+
+
+@large
 def test_torch_itself(published):
     report = validate(published("torch-2.14.1"))
     assert fired(report) == {"debug-info", "duplicate-binary"}
