@@ -295,3 +295,14 @@ def test_a_library_that_shares_a_soname_with_a_loaded_one_has_not_loaded():
     builds["demo/b/libops.so"] = library("int gone(void); int (*p)(void) = gone;", soname="libops.so")
     report = audit("", {INIT: loader("a/libops.so"), **builds})
     assert (report.verdict, [load.state for load in report.run.libraries]) == ("pass", ["imported", "failed"])
+
+
+@pytest.mark.parametrize("is_served", [True, False])
+def test_a_package_that_an_import_hook_serves_under_another_name(is_served):
+    serve = (
+        "import importlib.util as u, sys\n"
+        "spec = u.spec_from_file_location('host_nn', __path__[0] + '/nn/__init__.py')\n"
+        "sys.modules['host_nn'] = u.module_from_spec(spec)\nspec.loader.exec_module(sys.modules['host_nn'])\n"
+    )
+    files = {INIT: "from . import core\n" + serve * is_served, "demo/nn/__init__.py": "assert __name__ == 'host_nn'"}
+    assert fired(audit("", files)) == (set() if is_served else {"module-broken"})

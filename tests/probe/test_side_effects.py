@@ -47,7 +47,8 @@ def test_a_driver_that_is_linked_and_never_initialised(tmp_path, monkeypatch, st
 def test_a_first_call_of_the_runtime_initialises_it_too():
     counting = KERNEL + 'extern "C" int call() { int n; return cudaGetDeviceCount(&n); }'
     binary = cuda("sm_80", runtime="static", source=counting)
-    assert "demo/liba.so" in said(audit(binary, CALL), "import-side-effect")
+    assert "demo/liba.so" in said(audit(binary, CALL, simulate="none"), "import-side-effect")
+    assert "demo/__init__.py:4 makes the first call" in said(audit(binary, CALL), "import-side-effect")
     assert "import-side-effect" not in fired(audit(binary))
 
 
@@ -111,7 +112,9 @@ def test_a_driver_library_that_is_opened_by_name_gets_a_stub():
     report = audit(kernels, "ctypes.CDLL('libnvidia-encode.so.1').NvEncodeAPICreateInstance")
     assert (report.verdict, report.level) == ("pass", "stubbed")
     assert [(stub.name, stub.symbols) for stub in report.run.stubs] == [("libnvidia-encode.so.1", 1)]
-    assert "needs a real GPU" in blocked(audit(kernels, "assert ctypes.CDLL('libcuda.so.1').cuInit(0) == 0"))
+    assert "needs a real GPU" in blocked(
+        audit(kernels, "assert ctypes.CDLL('libcuda.so.1').cuInit(0) == 0", simulate="none")
+    )
 
 
 def test_merely_looking_for_the_driver_gets_no_stub_and_excuses_nothing():

@@ -181,6 +181,15 @@ def test_hip(no_index):
     assert (report.verdict, gpus(report)) == ("pass", [("gfx942", True)])
 
 
+def test_a_requirement_that_links_hip_sees_the_gpu(no_index):
+    hip = library("int hipInit(int f) { return 0; }", soname="libamdhip64.so.7", versions="hip_4.2 { hipInit; };")
+    binary = library("int hipInit(int); int start(void) { return hipInit(0); }", links=(hip,))
+    build_wheel("deps", {"dep/liba.so": binary, "dep/__init__.py": loader("liba.so")}, name="dep")
+    code = "import ctypes, dep\nassert ctypes.CDLL(dep.__path__[0] + '/liba.so').start() == 0"
+    wheel = build_wheel(".", {"demo/__init__.py": code}, requires=["dep"])
+    assert gpus(validate(wheel, find_links="deps", simulate="MI300X")) == [("gfx942", True)]
+
+
 def test_the_side_effect_names_its_module_and_spares_a_requirements(audit):
     report = audit("from . import probe", {"demo/probe.py": "import demo\ndemo.capability()"})
     assert "demo/probe.py:2" in said(report, "import-side-effect")

@@ -67,7 +67,9 @@ def test_an_aarch64_stub_by_an_independent_reader():
 
 def test_driver_libraries_get_exactly_their_symbols():
     check = "assert ctypes.CDLL(os.path.dirname(__file__) + '/liba.so').call() == 100 + 9"
-    report = audit(calling("cuInit", "nvmlInit_v2", links=("libcuda.so.1", "libnvidia-ml.so.1")), check)
+    report = audit(
+        calling("cuInit", "nvmlInit_v2", links=("libcuda.so.1", "libnvidia-ml.so.1")), check, simulate="none"
+    )
     assert (report.verdict, report.level) == ("pass", "stubbed")
     assert report.run.stubs == (Stub("libcuda.so.1", 1), Stub("libnvidia-ml.so.1", 1))
     assert "only stubbed was reached" in blocked(audit(calling("cuInit", links=("libcuda.so.1",)), require="imported"))
@@ -123,7 +125,9 @@ def test_optional_bindings_may_be_absent_but_not_all_gpu_code():
 
 
 def test_an_import_that_needs_a_device_is_incomplete():
-    assert "needs a real GPU" in blocked(audit(library(links=("libcuda.so.1",)), "ctypes.CDLL('libcuda.so.1').cuInit"))
+    assert "needs a real GPU" in blocked(
+        audit(library(links=("libcuda.so.1",)), "ctypes.CDLL('libcuda.so.1').cuInit", simulate="none")
+    )
     assert "needs a real GPU" in blocked(
         audit(library(links=("libcuda.so.1",)), "raise RuntimeError('Found no NVIDIA driver')")
     )

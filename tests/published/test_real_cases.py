@@ -198,6 +198,14 @@ assert "H100" in pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))
 
 
 @large
+def test_cupy_for_rocm_sees_the_simulated_gpu(published):
+    code = "import cupy\nassert b'MI300X' in cupy.cuda.runtime.getDeviceProperties(0)['name']"
+    wheel = build_wheel(".", {"demo/__init__.py": code})
+    report = validate(wheel, with_=str(published("cupy_rocm")), simulate="MI300X")
+    assert (report.verdict, report.simulated[0].imported) == ("pass", True)
+
+
+@large
 def test_bitsandbytes_loads_its_cuda_library(published):
     (gpu,) = validate(published("bitsandbytes-0.50.2"), with_=CUDA_TORCH, simulate="H100").simulated
     assert gpu.libraries == ("bitsandbytes/libbitsandbytes_cuda130.so",)

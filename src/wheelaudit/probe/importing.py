@@ -45,14 +45,14 @@ class Importer:
         plan = self._plan
         if self._use_stubs and plan.vendors:
             self._stand_ins.stub_what_is_linked(plan.shipped)
-        for gpu in gpus:
-            self._simulator.job_for(gpu)  # its libraries are written before the threads start
+        self._simulator.write_libraries(gpus)
         targets = [None, *gpus]
         # The longest starts first.
         imports = in_parallel(lambda gpu: self._import(gpu, gpu is targets[-1]), targets[::-1], usable_cores())[::-1]
         stubs = self._stand_ins.stubs
         imports[0] = self._with_more_stubs(imports[0])
         if self._stand_ins.stubs != stubs:
+            self._simulator.write_libraries(gpus)
             imports[1:] = [
                 self._import(each.gpu, each.tried_the_rest) if each.failure else each for each in imports[1:]
             ]

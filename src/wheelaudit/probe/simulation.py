@@ -1,6 +1,7 @@
 """The libraries of the simulated GPUs, and what the probe needs to answer for each."""
 
 import platform
+from collections.abc import Sequence
 from typing import Any
 
 from wheelaudit.accelerators.simulated import Gpu, driver_of, gpus_for, named_gpus, properties_of
@@ -40,10 +41,12 @@ class Simulator:
         self._plan, self._stand_ins = plan, stand_ins
         self._libraries: dict[Vendor, list[dict[str, Any]]] = {}
 
+    def write_libraries(self, gpus: Sequence[Gpu]) -> None:
+        """Before any job, and whenever the stubs change: each library also has the symbols of its stub."""
+        self._libraries = {vendor: self._write(vendor) for vendor in {gpu.vendor for gpu in gpus}}
+
     def job_for(self, gpu: Gpu) -> dict[str, Any]:
         plan, vendor = self._plan, gpu.vendor
-        if vendor not in self._libraries:
-            self._libraries[vendor] = self._write(vendor)
         driver, release = driver_of(plan.options.driver, plan.knowledge)
         major, minor = version_key(release)
         # CUDA 11 and 13 give one name to different structures. Of those, 11's is the start of 12's.
@@ -63,7 +66,7 @@ class Simulator:
         """A driver is replaced. A runtime that is installed stays, and the simulated one is put before it."""
         plan = self._plan
         folder = plan.site.scratch / f"simulated-{vendor.backend}"
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         entries = {f"libsimulated-{vendor.runtime}.so": vendor.runtime}
         stubbed = {stub.name for stub in self._stand_ins.stubs}
         for name in vendor.driver_files:

@@ -8,6 +8,8 @@ from wheelaudit.probe.facts import Effect, SideEffect, Trial
 from wheelaudit.rules.engine import Fault, Outcome, rule
 from wheelaudit.rules.imports import NOT_IMPORTED
 
+# A statically linked runtime starts with it.
+_PRIVATE_CALL = "cuGetExportTable"
 _MESSAGES_AND_FIXES = {
     Effect.FLUSH_TO_ZERO: (
         "the import makes the whole process flush subnormal numbers to zero",
@@ -51,7 +53,9 @@ def _driver_initialised(side_effect: SideEffect, culprit: str) -> Fault:
     assert vendor is not None and vendor.driver_api is not None
     call = vendor.driver_api.init_function
     detail = f"was called, and its first call runs {call}" if side_effect.library else f"calls {call}"
-    if side_effect.call not in (None, call):
+    if side_effect.call == _PRIVATE_CALL:
+        detail = f"makes the first call of the {vendor.title} runtime, which runs {call}"
+    elif side_effect.call not in (None, call):
         detail = f"calls {side_effect.call}, which runs {call}"
     return Fault(
         f"the import initialises {vendor.title}, so that forked workers cannot use the GPU",

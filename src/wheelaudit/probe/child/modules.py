@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import time
+import types
 from functools import partial
 
 from .errors import HERE, Result, attempt, failed
@@ -108,7 +109,20 @@ def import_together(plan: Result, steps: Steps, watcher: LoadWatcher) -> None:
 
 def import_one(name: str) -> Result:
     result = attempt(partial(import_module, name))
+    if failed(result) and (alias := alias_of(name)):
+        result = attempt(partial(import_module, alias))
     return {**result, "mapped": mapped_files()} if failed(result) else {}
+
+
+def alias_of(name: str) -> str | None:
+    """An import hook may serve a package under another name, and its code may not bear a second import."""
+    for package in lineage(name):
+        ending = os.path.join("", *package.split("."), "__init__.py")
+        for other, module in list(sys.modules.items()):
+            file = module.__dict__.get("__file__") if type(module) is types.ModuleType else None
+            if isinstance(file, str) and file.endswith(os.sep + ending) and not other.endswith(package):
+                return other + name[len(package) :]
+    return None
 
 
 def import_module(name: str) -> Result:
