@@ -7,12 +7,11 @@ from helpers.running import cli, said, succeed, validate
 from helpers.wheels import build_wheel
 
 import wheelaudit
-from wheelaudit.environments.folders import size_of
-from wheelaudit.environments.uv import find_uv
+from wheelaudit.environments.folders import signed, size_of
 
 pytestmark = pytest.mark.usefixtures("no_index", "cache")
 
-LARGE = 1_000_000
+LARGE = 10_000_000
 DEP = {"dep/__init__.py": "V = 1", "dep/data": b"x" * LARGE}
 CHECKS_DEP = "import dep; assert dep.V == 1; assert set(open(dep.__path__[0] + '/data').read()) == {'x'}"
 
@@ -28,8 +27,10 @@ def files_in(folder):
 def test_dependencies_and_their_bytecode_are_reused_but_a_rebuilt_one_is_not(cache):
     wheel = build_wheel("deps", DEP, name="dep")
     assert not user_of_dep(find_links="deps").run.environment.reused
-    compiled = "import glob, os; assert glob.glob(os.path.dirname(__file__) + '/../dep/__pycache__/*.pyc')"
-    again = user_of_dep(compiled, find_links="deps")
+    (compiled,) = cache.glob("v2/bytecode/*/__init__.*.pyc")
+    written = compiled.stat().st_mtime_ns
+    again = user_of_dep(find_links="deps")
+    assert compiled.stat().st_mtime_ns == written
     assert (again.verdict, again.run.environment.reused) == ("pass", True)
     assert not list(cache.rglob("demo*"))
     before = wheel.stat()
@@ -54,7 +55,7 @@ def test_a_download_takes_its_room_once_whatever_is_installed_beside_it(cache, i
     index.add(build_wheel("remote", DEP, name="dep"), build_wheel("remote", name="small"))
     assert user_of_dep().verdict == "pass"
     assert user_of_dep(f"{CHECKS_DEP}; import small", ["dep", "small"]).verdict == "pass"
-    assert LARGE < size_of(cache) < 1.25 * LARGE
+    assert LARGE < size_of(cache / "v2/downloads") < 1.25 * LARGE
     assert "small" in said(user_of_dep("import small"), "import-failed")
 
 
@@ -74,16 +75,15 @@ def empty_every_file(cache):
 
 
 def alter_the_dependency(cache):
-    for path in cache.glob("**/dep/__init__.py"):
-        path.write_text("V = 2")
+    next(cache.glob("**/dep/__init__.py")).write_text("V = 2")
 
 
 def lose_a_large_file(cache):
-    next(cache.glob("*/packages/**/dep/data")).unlink()
+    next(cache.glob("*/downloads/**/dep/data")).unlink()
 
 
 def put_files_where_folders_were(cache):
-    for path in [*cache.glob("*/packages/*"), *cache.glob("*/environments/*"), *cache.glob("*/downloads/*")]:
+    for path in [*cache.glob("*/bytecode/*"), *cache.glob("*/downloads/*")]:
         shutil.rmtree(path)
         path.write_text("")
 
@@ -110,7 +110,7 @@ def test_a_cache_restored_from_an_archive_serves_offline(cache, index):
 def test_the_bound_holds_and_only_our_own_files_are_removed(cache):
     build_wheel("deps", DEP, name="dep")
     user_of_dep(find_links="deps", keep_env=True)
-    parts = ("packages", "environments", "downloads", "downloads/uv", "downloads/pip", "exports", "runs", "kept")
+    parts = ("packages", "bytecode", "downloads", "downloads/uv", "downloads/pip", "exports", "runs", "kept")
     foreign = []
     for folder in (cache / layout / part for layout in ("", "v2") for part in ("", *parts)):
         for name in ("mine.txt", "exp-12345678/lock", "wheelaudit-old_logs/x"):
@@ -118,21 +118,47 @@ def test_the_bound_holds_and_only_our_own_files_are_removed(cache):
             (folder / name).write_text("")
             foreign.append(folder / name)
     user_of_dep(find_links="deps", cache_size="1kB")
-    assert not list(cache.glob("*/packages/dep*"))
+    assert not list(cache.glob("*/downloads/**/dep"))
     user_of_dep(find_links="deps")
     assert str(cache) in cli("cache", "clear").stdout
     assert files_in(cache) == sorted(foreign)
 
 
-def test_a_cache_of_the_first_release_serves_offline_and_is_bounded(cache, index):
-    index.add(build_wheel("remote", DEP, name="dep"))
-    flags = ("--no-config", "--cache-dir", cache / "downloads/uv", "--index-url", index.url, "--link-mode=copy")
-    succeed(find_uv(), "pip", "install", *flags, "--target", "elsewhere", "dep")
-    pooled = f"environments/{'a' * 24}-wheelaudit-abcd1234/size"
-    for name in (pooled, "runs/wheelaudit-abcd_234/lock", "downloads/uv/.tmp0Ji0Wk/half"):
-        (cache / name).parent.mkdir(parents=True)
-        (cache / name).write_text("1")
-    assert user_of_dep(offline=True).verdict == "pass"
-    assert user_of_dep(cache_size=int(1.5 * LARGE)).verdict == "pass"
-    assert not [*files_in(cache / "downloads"), *files_in(cache / "environments"), *files_in(cache / "runs")]
-    assert list(cache.glob("v2/packages/dep*"))
+def test_what_an_earlier_release_left_is_cleared(cache):
+    (left := cache / "v2/packages" / signed("dep@1.0") / "data").parent.mkdir(parents=True)
+    left.write_text("x")
+    assert "older layout" in cli("cache").stdout
+    cli("cache", "clear")
+    assert not files_in(cache)
+
+
+def test_kept_environments_share_their_files_and_an_edit_in_one_spoils_nothing(cache):
+    build_wheel("deps", DEP, name="dep")
+    for _ in range(3):
+        user_of_dep(find_links="deps", keep_env=True)
+    assert size_of(cache / "v2/downloads", cache / "v2/kept") < 1.25 * LARGE
+    next(cache.glob("v2/kept/*/venv/**/dep/__init__.py")).write_text("V = 2")
+    assert user_of_dep(find_links="deps").verdict == "pass"
+
+
+def test_a_folder_too_deep_for_recursion_is_removed(cache):
+    assert user_of_dep("import os\nfor _ in range(3000): os.mkdir('a'); os.chdir('a')", ()).verdict == "pass"
+    assert not list(cache.glob("v2/runs/*"))
+
+
+def test_a_cache_of_another_user_is_left_alone(cache, monkeypatch):
+    build_wheel("deps", DEP, name="dep")
+    user_of_dep(find_links="deps")
+    before = files_in(cache)
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    report = user_of_dep(find_links="deps", cache_size="1kB")
+    assert (report.verdict, report.run.environment.reused, files_in(cache)) == ("pass", False, before)
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.parametrize("url", ["http://name:S3CRET@{host}/files/{file}", "http://{host}/files/{file}?token=S3CRET"])
+def test_no_credential_stays_on_the_disk(cache, index, installer, url):
+    index.add(wheel := build_wheel("remote", DEP, name="dep"))
+    place = url.format(host=index.url.split("/")[2], file=wheel.name)
+    assert user_of_dep(with_=f"dep @ {place}", keep_env=True, installer=installer).verdict == "pass"
+    assert not [path for path in files_in(cache) if b"S3CRET" in path.read_bytes()]

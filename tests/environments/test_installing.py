@@ -1,11 +1,13 @@
 import os
 import ssl
+import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
 from helpers.index_server import Index
-from helpers.running import blocked, run, said, succeed, validate
+from helpers.running import blocked, fired, run, said, succeed, validate
 from helpers.wheels import build_wheel
 
 import wheelaudit
@@ -51,6 +53,93 @@ def test_a_sibling_wheel_meets_a_requirement():
     build_wheel("dist", {"demo/__init__.py": "import dep"}, requires=["dep==1.0"])
     build_wheel("dist", name="dep")
     assert wheelaudit.audit("dist").verdict == "pass"
+
+
+def verdicts(*paths, **options):
+    return [each.verdict for each in wheelaudit.audit(paths, **options).wheels if each.name == "demo"]
+
+
+def project(folder, name, version="1.0", code="", **options):
+    return build_wheel(folder, {f"{name}/__init__.py": code}, name=name, version=version, **options)
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_a_sibling_serves_at_any_depth_and_behind_an_extra(installer):
+    project("dist", "demo", code="import core; assert core.IS_NEW", requires=["mid[more]"])
+    project("deps", "mid", requires=["core; extra == 'more'"], metadata="Provides-Extra: more\n")
+    project("deps", "core", "9.0", "IS_NEW = False")
+    project("dist", "core", "2.0", "IS_NEW = True")
+    assert verdicts("dist", find_links="deps", installer=installer) == ["pass"]
+
+
+@pytest.mark.parametrize(("requirement", "version"), [("core", "1.10"), ("core<1.10", "1.9")])
+def test_the_best_sibling_that_fits(requirement, version):
+    project("dist", "demo", code=f"import core; assert core.V == {version!r}", requires=[requirement])
+    for each in ("1.9", "1.10"):
+        project("dist", "core", each, f"V = {each!r}")
+    assert verdicts("dist") == ["pass"]
+
+
+def test_the_sibling_of_its_own_folder():
+    for variant in ("cpu", "cuda"):
+        project(f"dist/{variant}", "demo", code=f"import core; assert core.V == {variant!r}", requires=["core"])
+        project(f"dist/{variant}", "core", code=f"V = {variant!r}")
+    assert verdicts("dist") == ["pass", "pass"]
+
+
+def test_only_another_project_may_insist_on_a_published_version_of_a_sibling():
+    project("deps", "core", "1.0")
+    project("deps", "mid", requires=["core==1.0"])
+    sibling = project("dist", "core", "2.0")
+    assert verdicts(project("a", "demo", requires=["mid"]), sibling, find_links="deps") == ["pass"]
+    assert verdicts(project("b", "demo", requires=["core==1.0"]), sibling, find_links="deps") == ["fail"]
+
+
+def test_a_requirements_upper_bound_on_python_counts():
+    project("deps", "dep", "2.0", metadata=f"Requires-Python: >=3,<3.{sys.version_info.minor}\n")
+    assert "Python" in said(user_of_dep(find_links="deps"), "install-failed")
+    project("deps", "dep", "1.0")
+    assert installed(user_of_dep(find_links="deps")) == "1.0"
+
+
+@pytest.mark.parametrize(("extra", "fires"), [("cuda", True), ("full_gpu", True), ("Full-GPU", False)])
+def test_an_extra_that_the_requirement_does_not_provide(extra, fires):
+    project("deps", "dep", metadata="Provides-Extra: full-gpu\n")
+    report = validate(project(".", "demo", requires=[f"dep[{extra}]"]), find_links="deps")
+    assert fired(report) == ({"dependency-undeclared"} if fires else set())
+
+
+def test_an_extra_that_the_user_misspelt():
+    wheel = project(".", "demo", metadata="Provides-Extra: full-gpu\n")
+    assert "provides full-gpu" in blocked(validate(wheel, with_="demo[gpus]"))
+    assert validate(wheel, with_="demo[full_gpu]").verdict == "pass"
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_pips_cooldown_in_the_active_environments_configuration(index, monkeypatch, installer):
+    old, new = project("remote", "dep", "1.0"), project("remote", "dep", "2.0")
+    index.add(old, new)
+    index.html, index.uploaded = False, {old.name: "2020-01-01T00:00:00Z", new.name: "2020-06-01T00:00:00Z"}
+    Path("active").mkdir()
+    Path("active/pip.conf").write_text("[install]\nuploaded-prior-to = 2020-03-01\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.path.abspath("absent.conf"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", os.getcwd())
+    monkeypatch.setenv("VIRTUAL_ENV", os.path.abspath("active"))
+    assert installed(user_of_dep(installer=installer)) == "1.0"
+    index.uploaded = {}
+    assert "upload" in blocked(user_of_dep(installer=installer))
+
+
+def test_a_busy_index_is_asked_again_when_it_says(index, monkeypatch):
+    index.add(project("remote", "dep"))
+    monkeypatch.setenv("PIP_RETRIES", "0")
+    index.busy_until = time.monotonic() + 3
+    assert user_of_dep().verdict == "pass"
+
+
+def test_the_same_refusal_gives_the_same_evidence():
+    wheel = build_wheel(".", {"demo-1.0.dist-info/entry_points.txt": "[console_scripts]\npython = demo:main\n"})
+    assert said(validate(wheel), "install-failed") == said(validate(wheel), "install-failed")
 
 
 def test_keep_env_says_how_to_enter():
@@ -129,7 +218,12 @@ def private_authority(monkeypatch):
 
 @pytest.mark.parametrize(
     ("variable", "place"),
-    [("REQUESTS_CA_BUNDLE", "authority/ca.pem"), ("CURL_CA_BUNDLE", "authority/ca.pem"), ("PIP_CERT", "authority")],
+    [
+        ("REQUESTS_CA_BUNDLE", "authority/ca.pem"),
+        ("CURL_CA_BUNDLE", "authority/ca.pem"),
+        ("PIP_CERT", "authority"),
+        ("SSL_CERT_FILE", "authority/ca.pem"),
+    ],
 )
 def test_certificates_are_found_as_pip_finds_them(private_authority, monkeypatch, variable, place):
     assert blocked(user_of_dep())

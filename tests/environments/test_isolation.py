@@ -2,11 +2,13 @@
 
 import json
 import os
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers.running import cli, validate
+from helpers.running import COMMAND, cli, validate
 from helpers.wheels import build_wheel
 
 import wheelaudit
@@ -14,15 +16,12 @@ import wheelaudit
 pytestmark = pytest.mark.usefixtures("no_index", "cache")
 
 PRELUDE = """
-import dep, marshal, os, time
+import dep, os, time
 data = dep.__path__[0] + "/data"
 
-def overwrite(path, content, at=0):
-    before = os.stat(path)
+def overwrite(path, content):
     with open(path, "r+b") as file:
-        file.seek(at)
         file.write(content)
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 def wait_for(name):
     while not os.path.exists(f"{HERE}/{name}"):
@@ -38,7 +37,7 @@ assert os.stat(data).st_mode & 0o500 == os.stat(dep.__path__[0]).st_mode & 0o500
 """
 MISCHIEF = {
     "edit a module": "overwrite(dep.__file__, b'V = 2')",
-    "forge bytecode": "overwrite(dep.__cached__, marshal.dumps(compile('V = 2', '', 'exec')), at=16)",
+    "edit a module and import it": "overwrite(dep.__file__, b'V = 2'); import importlib; importlib.reload(dep)",
     "add a file": "open(dep.__path__[0] + '/../x.pth', 'w').write('import dep; dep.V = 2')",
     "edit a shared file": "overwrite(data, b'y')",
     "chmod": "os.chmod(data, 0); os.chmod(dep.__path__[0], 0o300)",
@@ -123,4 +122,27 @@ def test_the_later_distribution_gets_a_path_that_two_own_and_both_keep_their_rec
     assert "file-collision" in {finding.rule for finding in report.findings}
     assert {name for name, _ in report.run.environment.packages} == {"base", "over", "demo"}
     audit("base", ["base"])
-    assert [path.read_bytes() for path in Path("my cache").glob("*/packages/**/big")] == [b"b" * 100_000]
+    assert {path.read_bytes() for path in Path("my cache").glob("*/downloads/**/big")} == {b"b" * 100_000}
+
+
+def is_alive(pid_file):
+    status = Path("/proc", Path(pid_file).read_text(), "stat")
+    return status.exists() and status.read_text().rpartition(")")[2].split()[0] != "Z"
+
+
+def test_a_daemon_ends_with_its_audit():
+    start = "import subprocess\ndaemon = subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
+    assert validate(wheel("a", f"{start}open(HERE + '/pid', 'w').write(str(daemon.pid))"), find_links="deps").level.rank
+    assert not is_alive("pid")
+
+
+def test_the_import_ends_when_wheelaudit_is_killed():
+    hanging = wheel("a", "open(HERE + '/pid', 'w').write(str(os.getpid())); announce('on'); time.sleep(600)")
+    with subprocess.Popen([*COMMAND, hanging, "-f", "deps"]) as audit:
+        while not Path("on").exists() and audit.poll() is None:
+            time.sleep(0.02)
+        audit.kill()
+    deadline = time.monotonic() + 60
+    while is_alive("pid") and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not is_alive("pid")

@@ -3,8 +3,10 @@
 import base64
 import hashlib
 import json
+import math
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
@@ -20,6 +22,8 @@ class Index(ThreadingHTTPServer):
         self.uploaded, self.requires_python, self.page = {}, {}, None
         # So many answers with a file's bytes break off half way.
         self.breaks = 0
+        # Until this time, it answers 429 and says when to come back.
+        self.busy_until = 0
         self.asked = []
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/simple"
@@ -37,6 +41,8 @@ class Handler(BaseHTTPRequestHandler):
         index.asked.append(self.path)
         if index.stalls:
             return index.closing.wait(60)
+        if (seconds := index.busy_until - time.monotonic()) > 0:
+            return self.answer(429, headers={"Retry-After": math.ceil(seconds)})
         if index.failures:
             index.failures -= 1
             return self.answer(503)
@@ -93,7 +99,10 @@ class Handler(BaseHTTPRequestHandler):
         if span and self.server.ranges:
             part = data[int(span[1]) : int(span[2]) + 1]
             return self.answer(206, part, {"Content-Range": f"bytes {span[1]}-{span[2]}/{len(data)}"})
-        return self.answer(200, data)
+        tag = f'"{hashlib.sha256(data).hexdigest()}"'
+        if self.headers["If-None-Match"] == tag:
+            return self.answer(304, headers={"ETag": tag})
+        return self.answer(200, data, {"ETag": tag})
 
     def answer(self, code, body=b"", headers=()):
         self.send_response(code)

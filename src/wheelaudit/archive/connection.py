@@ -5,7 +5,9 @@ import logging
 import os
 import re
 import ssl
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -27,6 +29,9 @@ logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504, 520, 527)
 _PIECE_BYTES = 1 << 18
+_LONGEST_WAIT_SECONDS = 120
+# An answer that says when to come back is followed this often beyond pip's retries.
+_INVITATIONS = 2
 # Byte ranges and hashes are of the file itself.
 _UNENCODED = {"Accept-Encoding": "identity"}
 _CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-(?P<last>\d+)/(?P<size>\d+)")
@@ -37,12 +42,14 @@ class NoRanges(Unavailable):
 
 
 class BadStatus(Exception):
-    def __init__(self, code: int) -> None:
+    def __init__(self, response: Any) -> None:
+        code = response.status_code
         message = f"HTTP {code}"
         if code in (401, 403):
             message += "; check pip's credentials for it"
         super().__init__(message)
         self.code = code
+        self.retry_after = response.headers.get("Retry-After", "")
 
 
 class _CutShort(Exception):
@@ -135,8 +142,8 @@ class Connection:
             raise Unavailable(f"--offline forbids fetching {without_secrets(url)}")
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),
-            stop=tenacity.stop_after_attempt(self._pip.retries + 1),
-            wait=tenacity.wait_exponential(multiplier=0.25, max=8),
+            stop=lambda state: state.attempt_number > self._pip.retries + _INVITATIONS * bool(_retry_after(state)),
+            wait=_seconds_to_wait,
             reraise=True,
         )
         try:
@@ -151,7 +158,7 @@ class Connection:
 
 def require_ok(response: Any) -> None:
     if response.status_code != 200:
-        raise BadStatus(response.status_code)
+        raise BadStatus(response)
 
 
 def require_valid(url: str) -> None:
@@ -181,7 +188,7 @@ def _require_range(response: Any, url: str, start: int) -> None:
         return
     if response.status_code in (200, 206, 400, 405, 416, 501):
         raise NoRanges(f"the server of {without_secrets(url)} does not serve parts of files")
-    raise BadStatus(response.status_code)
+    raise BadStatus(response)
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -190,6 +197,18 @@ def _may_pass(error: BaseException) -> bool:
     if isinstance(error, (Unavailable, Malformed, OSError, ValueError, AttributeError, TypeError)):
         return False
     return isinstance(error, Exception) and "CERTIFICATE" not in str(error)
+
+
+def _retry_after(state: tenacity.RetryCallState) -> str:
+    """Seconds or a date."""
+    return getattr(state.outcome and state.outcome.exception(), "retry_after", "")
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    asked, seconds = _retry_after(state), 0.0
+    with contextlib.suppress(ValueError):
+        seconds = int(asked) if asked.isdecimal() else parsedate_to_datetime(asked).timestamp() - time.time()
+    return max(min(seconds, _LONGEST_WAIT_SECONDS), tenacity.wait_exponential(multiplier=0.25, max=8)(state))
 
 
 def _tls_context(pip: PipSettings) -> ssl.SSLContext:

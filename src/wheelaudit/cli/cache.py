@@ -1,4 +1,4 @@
-"""Show where the cache of dependencies and test environments is and how large, or clear it."""
+"""Show where the cache of requirements is and how large, or clear it."""
 
 import argparse
 
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         cache.clear()
     counted: set[int] = set()
     sizes = {part: size_of(*cache.contents(part), counted=counted) for part in PARTS}
-    old = size_of(*cache.old_contents())
+    old = size_of(*cache.unused_contents())
     if old:
         sizes["older layout"] = old
     sizes["bound"] = cache.bound

@@ -2,8 +2,10 @@
 
 import configparser
 import os
+import re
 import sys
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from wheelaudit.config.options import Options
@@ -24,6 +26,8 @@ class PipSettings:
     only_binary: tuple[str, ...] = ()
     no_binary: tuple[str, ...] = ()
     pre: bool = False
+    # The cooldown, as an ISO time.
+    uploaded_before: str | None = None
     cert: str | None = None
     # Every file or folder of certificates that pip trusts beside the system's: `cert`, and its HTTP library's variable.
     authorities: tuple[str, ...] = ()
@@ -32,6 +36,11 @@ class PipSettings:
     keyring: bool = False
     timeout: float = 30.0
     retries: int = 3
+
+    @property
+    def indexes(self) -> list[str]:
+        """Those that are named and in use."""
+        return [] if self.no_index else list(filter(None, (self.index_url, *self.extra_index_urls)))
 
 
 def pip_settings(options: Options) -> PipSettings:
@@ -55,6 +64,7 @@ def pip_settings(options: Options) -> PipSettings:
         only_binary=configured.projects("only-binary"),
         no_binary=configured.projects("no-binary"),
         pre=configured.is_on("pre"),
+        uploaded_before=_cooldown(configured.text("uploaded-prior-to")),
         cert=cert,
         authorities=tuple(dict.fromkeys(filter(None, (cert, bundle)))),
         client_cert=_place(configured.text("client-cert")),
@@ -86,6 +96,17 @@ class _Configured:
         if os.path.exists(self.values.get(key, "")):  # one path, whatever spaces it has
             configured = (self.values[key],)
         return tuple(dict.fromkeys(_absolute(place) for place in (*configured, *given)))
+
+
+def _cooldown(text: str | None) -> str | None:
+    if not text:
+        return None
+    try:
+        if days := re.fullmatch(r"P(\d+)D", text, re.IGNORECASE):
+            return (datetime.now().astimezone() - timedelta(days=int(days[1]))).isoformat()
+        return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone().isoformat()
+    except (ValueError, OverflowError) as error:
+        raise UsageError(f"pip's uploaded-prior-to is {text!r}, not a date or days such as P3D") from error
 
 
 def _place(text: str | None) -> str | None:
@@ -137,7 +158,9 @@ def _files() -> list[Path]:
     folders = _global_folders()
     if not chosen or not os.path.exists(chosen):
         folders += _user_folders()
-    folders.append(Path(sys.prefix))
+    # wheelaudit may be installed as a tool, outside the environment whose pip the user runs.
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    folders += map(Path, filter(None, (sys.prefix, active)))
     name = "pip.ini" if sys.platform == "win32" else "pip.conf"
     files = [folder / name for folder in folders]
     if chosen:

@@ -4,16 +4,15 @@ The user may keep anything beside our files. Only what has a signed name is ever
 """
 
 import contextlib
-import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheelaudit.config.options import Options
-from wheelaudit.environments import old_cache
 from wheelaudit.environments.folders import (
     children,
     is_locked,
@@ -26,15 +25,12 @@ from wheelaudit.environments.folders import (
     unique_name,
 )
 
-# packages: each dependency, unpacked once. environments: made of them, and waiting for the next run.
 # downloads: the installers' own caches. exports: symbol lists. kept: what --keep-env left.
-PARTS = ("packages", "environments", "downloads", "exports", "runs", "kept")
-# In each package, environment and run: the packages that it holds or uses, with their bytes.
-HOLDINGS = "holdings.json"
+PARTS = ("downloads", "bytecode", "exports", "runs", "kept")
 
 _LAYOUT = "v2"
+_RETIRED_PARTS = ("packages", "environments")
 _RUN_LOCK = "lock"
-_MOST_ENVIRONMENTS = 32
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -49,22 +45,13 @@ def cache_folder(options: Options) -> Path:
 
 def exports_folder(options: Options) -> Path | None:
     """Holds one folder for each wheel, named by a SHA-256. None when nothing is to be kept."""
-    if not options.cache_size:
-        return None
-    return Cache(cache_folder(options), options.cache_size).part("exports")
+    cache = Cache(cache_folder(options), options.cache_size)
+    return cache.part("exports") if cache.bound and not cache.has_another_user() else None
 
 
 def trim_cache(options: Options) -> None:
     if options.cache_size:
         Cache(cache_folder(options), options.cache_size).trim()
-
-
-def holdings_of(folder: Path) -> dict[str, int]:
-    """Empty if they cannot be read."""
-    try:
-        return {key: int(size) for key, size in json.loads((folder / HOLDINGS).read_bytes()).items()}
-    except (OSError, ValueError, TypeError, AttributeError):
-        return {}
 
 
 @dataclass(frozen=True)
@@ -83,6 +70,19 @@ class Cache:
         with self.lock("cache"):
             pass
 
+    def has_another_user(self) -> bool:
+        """Their files could not be trusted, linked or removed."""
+        if sys.platform == "win32":
+            return False
+        places = [self.folder / _LAYOUT, *map(self.part, (*PARTS, "locks"))]
+        places += [path for part in (*PARTS, "locks") for path in self.contents(part)]
+        places += [path for installer in self.contents("downloads") for path in children(installer)]
+        for place in places:
+            with contextlib.suppress(OSError):
+                if place.stat().st_uid != os.geteuid():
+                    return True
+        return False
+
     def lock(self, name: str) -> contextlib.AbstractContextManager[None]:
         return locked(self.part("locks") / signed(name))
 
@@ -94,8 +94,9 @@ class Cache:
             found = made_by_us(self.part(part))
         return sorted(found, key=last_used)
 
-    def old_contents(self) -> list[Path]:
-        return [*old_cache.environments(self.folder), *old_cache.downloads(self.folder)]
+    def unused_contents(self) -> list[Path]:
+        """What an earlier release left, which only `clear` removes."""
+        return [path for part in _RETIRED_PARTS for path in self.contents(part)]
 
     @contextlib.contextmanager
     def run_folder(self, part: str = "runs") -> Iterator[Path]:
@@ -107,28 +108,25 @@ class Cache:
                 held.enter_context(locked(folder / _RUN_LOCK))
             yield folder
 
-    def trim(self, bound: int | None = None) -> None:
+    def trim(self) -> None:
         """Remove what killed runs left, and then as much as the bound demands."""
-        if bound is None:
-            bound = self.bound
         # The next run tries again: a cache that stays too large is no reason to fail an audit.
         with contextlib.suppress(OSError), self._removing() as doomed:
-            doomed += self._idle("runs") + old_cache.abandoned_runs(self.folder)
-            spare = self._spare_environments()
-            doomed += spare
-            doomed += self._over(bound, spare)
+            doomed += self._idle("runs")
+            sizes = {path: size_of(path) for path in self._removable()}
+            for path in list(sizes):
+                if sum(sizes.values()) > self.bound:
+                    doomed.append(path)
+                    del sizes[path]
 
     def clear(self) -> None:
         """Everything of ours goes, except what a run in progress uses."""
         if not self.folder.is_dir():
             return
         with self._removing() as doomed:
-            doomed += self._idle("runs") + self._idle("kept")
-            doomed += old_cache.abandoned_runs(self.folder) + old_cache.kept(self.folder)
-            for group in self._removable():
-                doomed += group
+            doomed += self._idle("runs") + self._idle("kept") + self._removable() + self.unused_contents()
         with self.lock("cache"):
-            if not self._live_runs():
+            if not self._is_in_use():
                 for lock in self.contents("locks"):
                     with contextlib.suppress(OSError):  # Windows keeps the one that is held
                         remove(lock)
@@ -142,9 +140,9 @@ class Cache:
         try:
             with self.lock("cache"):
                 yield doomed
-                for number, path in enumerate(dict.fromkeys(doomed)):
+                for number, path in enumerate(doomed):
                     trash.mkdir(parents=True, exist_ok=True)
-                    with contextlib.suppress(FileNotFoundError):  # a run has just taken it
+                    with contextlib.suppress(FileNotFoundError):
                         shutil.move(path, trash / str(number))
         finally:
             remove(trash)
@@ -152,49 +150,11 @@ class Cache:
     def _idle(self, part: str) -> list[Path]:
         return [run for run in self.contents(part) if not is_locked(run / _RUN_LOCK)]
 
-    def _live_runs(self) -> list[Path]:
-        return [run for run in self.contents("runs") + self.contents("kept") if is_locked(run / _RUN_LOCK)]
+    def _is_in_use(self) -> bool:
+        return any(is_locked(run / _RUN_LOCK) for run in self.contents("runs") + self.contents("kept"))
 
-    def _spare_environments(self) -> list[Path]:
-        """The oldest of too many, and any that would keep the files of a removed package on the disk."""
-        environments = self.contents("environments")
-        packages = {path.name for path in self.contents("packages")}
-        spare = environments[:-_MOST_ENVIRONMENTS]
-        for environment in environments[-_MOST_ENVIRONMENTS:]:
-            held = holdings_of(environment)
-            if not held or not packages.issuperset(held):
-                spare.append(environment)
-        return spare
-
-    def _removable(self) -> list[list[Path]]:
-        """What no run is using, in groups that go as one, the least valuable first."""
-        runs = self._live_runs()
-        used: set[str] = set()
-        for run in runs:
-            used.update(holdings_of(run))
-        groups = [[path] for path in old_cache.environments(self.folder)]
-        if not runs and not old_cache.is_in_use(self.folder):
-            groups.append(old_cache.downloads(self.folder))
-        # Environments go before any package: they are quick to make, and their links keep its files alive.
-        singles = self.contents("environments")
-        others = [path for path in self.contents("packages") if path.name not in used]
-        if not runs:
-            others += self.contents("downloads")
-        singles += sorted(others, key=last_used) + self.contents("exports")
-        return groups + [[path] for path in singles]
-
-    def _over(self, bound: int, gone: Iterable[Path]) -> list[Path]:
-        sizes = {path: size_of(path) for path in self.old_contents() + self.contents("downloads")}
-        sizes |= {path: size_of(path) for path in self.contents("exports")}
-        for path in self.contents("packages") + self.contents("environments"):
-            sizes[path] = sum(holdings_of(path).values()) or size_of(path)
-        for path in gone:
-            sizes.pop(path, None)
-        excess = sum(sizes.values()) - bound
-        doomed = []
-        for group in self._removable():
-            if excess <= 0:
-                break
-            doomed += group
-            excess -= sum(sizes.get(path, 0) for path in group)
-        return doomed
+    def _removable(self) -> list[Path]:
+        """The least valuable first."""
+        if self._is_in_use():
+            return self.contents("exports")
+        return sorted(self.contents("bytecode") + self.contents("downloads"), key=last_used) + self.contents("exports")

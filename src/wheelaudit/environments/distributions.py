@@ -3,6 +3,8 @@
 import csv
 import json
 from dataclasses import dataclass
+from email.message import Message
+from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -17,6 +19,8 @@ class Distribution:
     # Each file's hash.
     files: dict[str, str]
     size: int
+    # Its dist-info folder, or its record in conda-meta.
+    info: Path
 
     def top_modules(self) -> list[str]:
         """Its outermost packages and modules. A namespace runs no code, and is not one."""
@@ -33,11 +37,9 @@ class Distribution:
 
 def installed_distributions(site: Site) -> list[Distribution]:
     """By name. Of two with one name, conda's record wins, and then the one that Python would find first."""
-    found = {}
+    found: dict[str, Distribution] = {}
     for folder in reversed(site.site_packages):
-        for info in folder.glob("*.dist-info"):
-            distribution = _from_record(info)
-            found[distribution.name] = distribution
+        found.update((distribution.name, distribution) for distribution in distributions_in(folder))
     for path in (site.prefix / "conda-meta").glob("*.json"):
         try:
             distribution = _from_conda(path)
@@ -45,6 +47,18 @@ def installed_distributions(site: Site) -> list[Distribution]:
             continue
         found[distribution.name] = distribution
     return [found[name] for name in sorted(found)]
+
+
+def distributions_in(folder: Path) -> list[Distribution]:
+    return [_from_record(info) for info in sorted(folder.glob("*.dist-info"))]
+
+
+def headers_of(info: Path) -> Message:
+    try:
+        with (info / "METADATA").open("rb") as file:
+            return BytesHeaderParser().parse(file)
+    except OSError:
+        return Message()
 
 
 def _from_record(info: Path) -> Distribution:
@@ -55,7 +69,7 @@ def _from_record(info: Path) -> Distribution:
         files[path] = digest
         if length.isdecimal():
             size += int(length)
-    return Distribution(canonicalize_name(name), version, files, size)
+    return Distribution(canonicalize_name(name), version, files, size, info)
 
 
 def _record_rows(record: Path) -> list[list[str]]:
@@ -71,4 +85,4 @@ def _from_conda(path: Path) -> Distribution:
     entries = record.get("paths_data", {}).get("paths", [])
     files = {entry["_path"]: entry.get("sha256", "") for entry in entries}
     size = sum(entry.get("size_in_bytes") or 0 for entry in entries)
-    return Distribution(canonicalize_name(record["name"]), record["version"], files, size)
+    return Distribution(canonicalize_name(record["name"]), record["version"], files, size, path)

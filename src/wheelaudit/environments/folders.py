@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import shutil
 import stat
@@ -54,12 +53,6 @@ def walk(folder: Path) -> Iterator["os.DirEntry[str]"]:
             yield entry
 
 
-def files_below(folder: Path) -> list[str]:
-    """Their paths from the folder. A link counts as a file."""
-    start = len(str(folder)) + 1
-    return [entry.path[start:] for entry in walk(folder) if not entry.is_dir(follow_symlinks=False)]
-
-
 def size_of(*places: Path, counted: set[int] | None = None) -> int:
     """A file with several names counts once. `counted` carries their inodes from call to call."""
     if counted is None:
@@ -86,23 +79,21 @@ def remove(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    shutil.rmtree(path, ignore_errors=True)
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(path, ignore_errors=True)
     if not path.exists():
         return
-    # Imported code may have left read-only folders.
-    with contextlib.suppress(OSError):
-        path.chmod(0o700)
-        for entry in walk(path):
-            if entry.is_dir(follow_symlinks=False):
-                os.chmod(entry.path, 0o700)
-    shutil.rmtree(path, ignore_errors=True)
-
-
-def write_json(path: Path, value: object) -> None:
-    """A reader sees the old content or the new, never a part."""
-    draft = path.with_name(f"{path.name}.new")
-    draft.write_text(json.dumps(value))
-    draft.replace(path)
+    # Imported code may have left folders that are read-only or very deep. Each is moved to the top.
+    pending = [path]
+    for folder in pending:
+        with contextlib.suppress(OSError):
+            folder.chmod(0o700)
+            for child in children(folder):
+                if child.is_dir() and not child.is_symlink():
+                    child.chmod(0o700)
+                    pending.append(child.rename(path / unique_name()))
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(path, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -35,6 +35,7 @@ _UNREACHABLE = re.compile(
 _BAD_FILE_OR_FOLDER = re.compile(
     r"Failed to (?:fetch|download)|network (?:was|connectivity is) disabled|Read-only file system|Permission denied"
     r"|Received some unexpected|Content-Type|(?:invalid package format|in(?:valid|consistent) metadata)(?:,| and)"
+    r"|missing an upload date|provide upload-time|no such option|No module named pip"
     r"|Hash mismatch|DO NOT MATCH THE HASHES"
     r"|(?:read from|write to|initialize) (?:the )?(?:\w+ )?cache|ChecksumMismatch|incorrect checksum",
     re.IGNORECASE,
@@ -43,7 +44,8 @@ _CONFLICT = re.compile(
     r"No solution found|No matching distribution|ResolutionImpossible|Could not solve|nothing provides"
     r"|PackagesNotFound|UnsatisfiableError"
 )
-_NOISE = re.compile(r"WARNING: Location|(?:trace|debug|info) +libmamba")
+_NOISE = re.compile(r"WARNING: Location|(?:trace|debug|info) +libmamba|\w+ \d+ packages? in \d|Using Python ")
+_RANDOM_FOLDER = re.compile(r"(?:[^\s`'(]*/)?(?:\.tmp\w{6}|archive-v\d+/[\w-]+|pip-[a-z-]+-\w{8})/")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
@@ -69,14 +71,15 @@ def clean_environment(settings: dict[str, str | None]) -> dict[str, str]:
     return env | {name: value for name, value in settings.items() if value}
 
 
-def run_installer(command: Sequence[str | Path], env: dict[str, str], space: Workspace) -> str:
+def run_installer(command: Sequence[str | Path], env: dict[str, str], space: Workspace, given: str = "") -> str:
     """Its standard output. Raises Refused, or Unavailable when the fault is the machine's or the index's."""
-    outcome = run(command, timeout=INSTALL_SECONDS, env=env, cwd=space.folder)
+    outcome = run(command, timeout=INSTALL_SECONDS, env=env, cwd=space.folder, given=given)
     if outcome.ok:
         return outcome.stdout
     text = outcome.stderr.strip() or outcome.stdout
     for own_folder in (space.folder.as_uri(), space.folder):
         text = text.replace(f"{own_folder}/", "")
+    text = _RANDOM_FOLDER.sub("", text)
     lines = [line.strip(" ×│├╰─▶") for line in redact(text).splitlines() if not _NOISE.match(line)]
     refusal = Refused(last_lines("\n".join(lines), 12) or outcome.ending)
     complaint = f"{Path(command[0]).name} could not install: {refusal.in_one_line}"
@@ -111,7 +114,8 @@ def certificate_bundle(pip: PipSettings, space: Workspace) -> str | None:
     """One file with all that pip trusts. uv takes no folder, and would trust a named file alone."""
     if not pip.authorities:
         return None
-    places = [ssl.get_default_verify_paths().cafile, *pip.authorities]
+    system = ssl.get_default_verify_paths()
+    places = [system.cafile or system.capath, os.environ.get("SSL_CERT_DIR"), *pip.authorities]
     certificates = []
     for place in map(Path, dict.fromkeys(filter(None, places))):
         for file in (place, *children(place)):
@@ -120,6 +124,20 @@ def certificate_bundle(pip: PipSettings, space: Workspace) -> str | None:
     bundle = space.folder / "certificates.pem"
     bundle.write_bytes(b"\n".join(dict.fromkeys(certificates)) + b"\n")
     return str(bundle)
+
+
+def has_system_certificates() -> bool:
+    """pip trusts them. A bare container has none, and uv then needs those that it comes with."""
+    system = ssl.get_default_verify_paths()
+    return sys.platform != "linux" or bool(system.cafile or (system.capath and children(Path(system.capath))))
+
+
+def remove_secret_origins(site_packages: Path) -> None:
+    """An installer notes the URL that a project came from, with its token."""
+    for note in site_packages.glob("*.dist-info/direct_url.json"):
+        text = note.read_text("utf-8", "replace")
+        if redact(text) != text:
+            note.unlink()
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -35,7 +35,7 @@ print(json.dumps({
     "prefix": sys.prefix,
     "base": os.path.realpath(getattr(sys, "_base_executable", sys.executable)),
     "search_path": [path for path in sys.path[1:] if os.path.isdir(path) and path not in standard],
-    "cache_tag": sys.implementation.cache_tag,
+    "standard_library": standard[0],
 }))
 """
 
@@ -50,8 +50,7 @@ class Interpreter:
     base: Path
     # Where its packages lie: site-packages, the user's site, PYTHONPATH.
     search_path: tuple[Path, ...]
-    # Its mark in the name of a .pyc file.
-    cache_tag: str
+    standard_library: Path
 
     def admits(self, package: Package) -> bool:
         if self._series < (3, OLDEST_MINOR) or not self._has_abi_for(package.tags):
@@ -98,7 +97,7 @@ def describe(python: str) -> Interpreter:
     outcome = run([program, "-B", "-c", _DESCRIBE], timeout=60, cwd=Path(__file__).parent.parent / "data")
     try:
         facts = json.loads(outcome.stdout.splitlines()[-1])
-        for name in ("path", "prefix", "base"):
+        for name in ("path", "prefix", "base", "standard_library"):
             facts[name] = Path(facts[name])
         facts["search_path"] = tuple(map(Path, facts["search_path"]))
         return Interpreter(**facts)

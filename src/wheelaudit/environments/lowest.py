@@ -49,10 +49,10 @@ def _interpreter_of(minor: int, package: Package) -> Interpreter | None:
     return None
 
 
-def lowest_pins(package: Package, uv: Uv, wheels: Sequence[str], added: Sequence[str]) -> list[str]:
+def lowest_pins(package: Package, uv: Uv, wheel: str, siblings: Sequence[str], added: Sequence[str]) -> list[str]:
     """`NAME==VERSION` for each direct requirement: the lowest versions that have a wheel and fit together.
 
-    `wheels` are the package and its siblings. `added` narrows the choice, but is not itself lowered.
+    `siblings` and `added` narrow the choice, but are not themselves lowered.
     """
     direct = [requirement for requirement in applicable_requirements(package) if not requirement.url]
     projects = sorted({canonicalize_name(requirement.name) for requirement in direct})
@@ -61,7 +61,7 @@ def lowest_pins(package: Package, uv: Uv, wheels: Sequence[str], added: Sequence
     files = [text for text in added if _names_a_file(text)]
     limits = [text for text in added if not _names_a_file(text)]
     try:
-        pins = uv.resolve_lowest([*wheels, *files, *map(str, direct)], limits, projects)
+        pins = uv.resolve_lowest([wheel, *files, *map(str, direct)], [*limits, *siblings], projects)
     except Refused as refusal:
         reason = f"the lowest versions of its requirements cannot be had as wheels: {refusal.in_one_line}"
         raise Unavailable(reason) from refusal

@@ -1,10 +1,11 @@
 """pip, where uv is absent or not wanted. It fills an environment of its own for each run."""
 
 import os
+import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from wheelaudit.config.pip import PipSettings
+from wheelaudit.environments.folders import remove
 from wheelaudit.environments.installers import (
     Refused,
     as_url,
@@ -18,7 +19,7 @@ from wheelaudit.environments.interpreter import Interpreter
 from wheelaudit.environments.pins import Pin, project_of
 from wheelaudit.environments.workspace import Workspace
 from wheelaudit.support.errors import Unavailable
-from wheelaudit.support.text import last_lines
+from wheelaudit.support.text import last_lines, redact
 
 
 class Pip:
@@ -27,14 +28,13 @@ class Pip:
     def __init__(self, interpreter: Interpreter, pip: PipSettings, space: Workspace) -> None:
         self.interpreter = interpreter
         self.pip = pip
-        self._space = space
+        self.space = space
         bundle = certificate_bundle(pip, space)
         self._env = clean_environment(
             {
                 "PIP_INDEX_URL": pip.index_url and as_url(pip.index_url),
                 "PIP_EXTRA_INDEX_URL": " ".join(map(as_url, pip.extra_index_urls)),
                 "PIP_FIND_LINKS": " ".join(map(as_url, pip.find_links)),
-                "PIP_CONSTRAINT": " ".join(map(as_url, pip.constraints)),
                 "PIP_NO_INDEX": "1" if pip.no_index or pip.offline else None,
                 "PIP_TRUSTED_HOST": " ".join(pip.trusted_hosts),
                 "PIP_ONLY_BINARY": ",".join(pip.only_binary),
@@ -54,14 +54,15 @@ class Pip:
                 "TMPDIR": str(space.folder),
             }
         )
+        remove(space.venv)
         try:
             run_installer([interpreter.base, "-I", "-m", "venv", space.venv], self._env, space)
         except Refused as error:
             raise Unavailable(f"{interpreter.base} cannot make a virtual environment: {error}") from error
 
-    def resolve(self, requirements: Sequence[str]) -> list[Pin]:
+    def resolve(self, requirements: Sequence[str], limits: Sequence[str]) -> list[Pin]:
         try:
-            output = self._install("--dry-run", *requirements)
+            output = self._install(["--dry-run", *requirements], limits)
         except Refused as error:
             if self.pip.offline and error.conflict:
                 raise Unavailable(f"a requirement cannot be had offline: {last_lines(str(error), 1)}") from error
@@ -72,20 +73,24 @@ class Pip:
             pins.append(Pin(project_of(name), version))
         return pins
 
-    def install(self, requirements: Sequence[str]) -> None:
-        self._install("--no-compile", *requirements)
+    def install(self, requirements: Sequence[str], limits: Sequence[str]) -> None:
+        self._install(["--no-compile", *requirements], limits)
 
-    def _install(self, *arguments: str) -> str:
-        def run_with(cache: Path) -> str:
-            command = [
-                str(python_in(self._space.venv)),
-                "-I",
-                "-m",
-                "pip",
-                "install",
-                f"--cache-dir={cache}",
-                *arguments,
-            ]
-            return run_installer(command, self._env, self._space)
-
-        return with_downloads(self.name, self._space, self.pip.offline, run_with)
+    def _install(self, arguments: Sequence[str], limits: Sequence[str]) -> str:
+        space, python = self.space, str(python_in(self.space.venv))
+        urls = (limit.replace(" @ ./", f" @ {space.folder.as_uri()}/") for limit in limits)
+        (space.folder / "limits.txt").write_text("\n".join(urls), encoding="utf-8")
+        command = [python, "-I", "-m", "pip", "install"]
+        if self.pip.uploaded_before:  # the pip that comes with a Python is too old for it
+            command = [sys.executable, "-m", "pip", "--python", python, "install"]
+            command.append(f"--uploaded-prior-to={self.pip.uploaded_before}")
+        command += [f"--constraint={place}" for place in ("limits.txt", *map(as_url, self.pip.constraints))]
+        command += arguments
+        if any(redact(argument) != argument for argument in arguments):
+            return run_installer([*command, "--no-cache-dir"], self._env, space)
+        return with_downloads(
+            self.name,
+            space,
+            self.pip.offline,
+            lambda cache: run_installer([*command, f"--cache-dir={cache}"], self._env, space),
+        )

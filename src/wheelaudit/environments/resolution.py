@@ -11,10 +11,8 @@ from wheelaudit.environments import torch_choice
 from wheelaudit.environments.installers import Refused, is_url
 from wheelaudit.environments.pins import Pin, project_of
 from wheelaudit.environments.pip import Pip
-from wheelaudit.environments.stocking import cached_versions
 from wheelaudit.environments.torch_choice import HINT, TorchChoice
 from wheelaudit.environments.uv import Uv
-from wheelaudit.environments.workspace import Workspace
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
@@ -46,11 +44,16 @@ class Resolution:
 @dataclass(frozen=True)
 class Resolver:
     installer: Uv | Pip
-    space: Workspace
     summary: PackageReport
     torch: TorchChoice
     # The wheel and its siblings, as paths from the run's folder.
-    wheels: Sequence[str]
+    wheel: str
+    siblings: Sequence[str]
+
+    @property
+    def limits(self) -> list[str]:
+        """Whatever requires a sibling's project, at any depth, gets that wheel."""
+        return [f"{project_of(wheel)} @ {wheel}" for wheel in self.siblings]
 
     def resolve(self, added: Sequence[str]) -> Resolution:
         first = self._with(added)
@@ -62,8 +65,8 @@ class Resolver:
     def _with_torch_of_the_variant(self, added: Sequence[str], first: Resolution) -> Resolution | None:
         pip = self.installer.pip
         builds = torch_choice.labelled_builds(pip, self.installer.interpreter)
-        if pip.offline:
-            builds += cached_versions(TORCH, self.space)
+        if pip.offline and isinstance(self.installer, Uv):
+            builds += self.installer.labelled_versions(TORCH)
         candidates = torch_choice.best_first(builds, first.torch or "", self.torch, self.summary)
         for version in candidates[:_MOST_TORCH_TRIES]:
             if version == first.torch:
@@ -97,9 +100,9 @@ class Resolver:
             raise Unavailable(message) from refusal
 
     def _try(self, added: Sequence[str]) -> Resolution:
-        requirements = (*self.wheels, *added)
+        requirements = (self.wheel, *added)
         own = project_of(self.summary.name)
-        pins = [pin for pin in self.installer.resolve(requirements) if pin.project != own]
+        pins = [pin for pin in self.installer.resolve(requirements, self.limits) if pin.project != own]
         return Resolution(requirements, tuple(pins))
 
 

@@ -22,35 +22,21 @@ class Disturbed(Exception):
         super().__init__(f"files of {', '.join(sorted(self.projects))} changed during the audit")
 
 
-@dataclass(frozen=True)
-class Unshared:
-    """The projects whose files an environment must copy, where it would otherwise link to them."""
-
-    projects: frozenset[str] = frozenset()
-    everything: bool = False
-
-    def covers(self, project: str) -> bool:
-        return self.everything or project in self.projects
-
-
 @dataclass
 class Invocation:
     """One call of wheelaudit."""
 
-    # The packages whose audit has not begun.
-    waiting: list[Path] = field(default_factory=list)
     # The caches in use, by the folder and the bound that were asked for.
     caches: dict[tuple[Path, int], "Cache"] = field(default_factory=dict)
-    # The keys of what this call put in a cache.
-    installed: set[str] = field(default_factory=set)
-    # The keys of downloads that have no hash, by origin. Each is fetched once in a call.
-    fetched: dict[str, str] = field(default_factory=dict)
+    # The projects that this call put in a cache, and each project's requirement as it was last installed.
+    unpacked: set[str] = field(default_factory=set)
+    installed: dict[str, str] = field(default_factory=dict)
     at_end: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 _invocation: ContextVar[Invocation | None] = ContextVar("invocation", default=None)
-_unshared: ContextVar[Unshared | None] = ContextVar("unshared", default=None)
+_unshared: ContextVar[Callable[[str], bool]] = ContextVar("unshared", default=lambda _: False)
 
 
 @contextlib.contextmanager
@@ -69,9 +55,9 @@ def invocation() -> Iterator[Invocation]:
         _invocation.reset(token)
 
 
-def unshared() -> Unshared | None:
-    """None on the first attempt at an audit."""
-    return _unshared.get()
+def is_unshared(project: str) -> bool:
+    """Whether this attempt at an audit must have a copy of its own."""
+    return _unshared.get()(project)
 
 
 def undisturbed(audit: Callable[[], Result]) -> Result:
@@ -84,11 +70,11 @@ def undisturbed(audit: Callable[[], Result]) -> Result:
     except Disturbed as disturbance:
         changed = disturbance.projects
     with contextlib.suppress(Disturbed):
-        return _on_copies(audit, Unshared(changed))
-    return _on_copies(audit, Unshared(everything=True))
+        return _on_copies(audit, changed.__contains__)
+    return _on_copies(audit, lambda _: True)
 
 
-def _on_copies(audit: Callable[[], Result], copies: Unshared) -> Result:
+def _on_copies(audit: Callable[[], Result], copies: Callable[[str], bool]) -> Result:
     token = _unshared.set(copies)
     try:
         return audit()

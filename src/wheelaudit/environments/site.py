@@ -24,6 +24,14 @@ class Site:
     timings: tuple[Timing, ...] = ()
     # False for the user's own environment, which must stay as it is.
     disposable: bool = True
+    # Where Python keeps its bytecode, if not beside the sources.
+    bytecode: Path | None = None
+
+    @property
+    def python_flags(self) -> list[str]:
+        if not self.disposable:
+            return ["-I", "-B"]
+        return ["-I", f"-Xpycache_prefix={self.bytecode}"] if self.bytecode else ["-I"]
 
     @property
     def stand_ins(self) -> Path:

@@ -1,20 +1,22 @@
 """uv, driven by pip's settings."""
 
+import contextlib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from wheelaudit.config.pip import PipSettings
-from wheelaudit.environments import old_cache
+from wheelaudit.environments.folders import remove
 from wheelaudit.environments.installers import (
     Refused,
+    Unreachable,
     as_url,
     certificate_bundle,
     clean_environment,
+    has_system_certificates,
     is_url,
-    link_or_copy,
     python_in,
     run_installer,
     with_downloads,
@@ -23,8 +25,13 @@ from wheelaudit.environments.interpreter import Interpreter
 from wheelaudit.environments.pins import Pin, project_of
 from wheelaudit.environments.workspace import Workspace
 from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.text import redact
 
 _PIN = re.compile(r"(?P<name>[\w.-]+)(?:==(?P<version>\S+)| @ (?P<url>\S+))[^#]*(?:# via (?P<via>.*))?")
+_BUSY_PAGE = re.compile(r"\((?:429|503) [\w ]+\) for url \(\S*/(\w[\w.-]*)/?\)")
+_BUILD_FAILED = re.compile(r"Failed to build|build backend")
+# Room for the largest GPU environment, twice.
+_AMPLE_FREE_BYTES = 30 * 10**9
 
 
 def find_uv() -> str | None:
@@ -57,6 +64,7 @@ class Uv:
                 "UV_PYTHON_DOWNLOADS": "never",
                 "NO_COLOR": "1",
                 "SSL_CERT_FILE": certificate_bundle(pip, space),
+                "UV_SYSTEM_CERTS": "1" if has_system_certificates() else None,
                 "SSL_CLIENT_CERT": pip.client_cert,
                 "HTTP_PROXY": pip.proxy,
                 "HTTPS_PROXY": pip.proxy,
@@ -64,77 +72,78 @@ class Uv:
             }
         )
 
-    def resolve(self, requirements: Sequence[str]) -> list[Pin]:
-        return self._compile(requirements, [])
+    def resolve(self, requirements: Sequence[str], limits: Sequence[str]) -> list[Pin]:
+        """`limits` apply only to the projects that something requires."""
+        return self._compile(requirements, limits, [])
 
     def resolve_lowest(self, requirements: Sequence[str], limits: Sequence[str], binary: Sequence[str]) -> list[Pin]:
         """The lowest versions of `requirements` within `limits`, with the newest of all that they bring."""
         flags = ["--resolution=lowest-direct", *(f"--only-binary={project}" for project in binary)]
-        return self._compile([f"-c {self._write(limits)}", *requirements], flags)
+        return self._compile(requirements, limits, flags)
 
-    def lock(self, pins: Sequence[Pin]) -> str:
-        """A pylock.toml, from the index pages that resolving has just cached.
-
-        It fails for a file with no hash. Online, uv would download and unpack that file to learn one.
-        """
-        listing = self._write([pin.requirement for pin in pins])
-        flags = ["--no-deps", "--offline", "--format=pylock.toml", f"--python={self.interpreter.base}"]
-        return self._run(self.space.downloads(self.name), "pip", "compile", listing, *flags, *self._index_flags())
-
-    def make_venv(self, folder: Path) -> None:
-        """Relocatable, so that the scripts that are installed in it work wherever it is moved or copied."""
-        flags = ["--relocatable", "--allow-existing", "--no-project", f"--python={self.interpreter.base}"]
+    def make_venv(self) -> None:
+        remove(self.space.venv)
         try:
-            self._with_downloads("venv", *flags, str(folder))
+            self._run(["venv", "--no-project", f"--python={self.interpreter.base}", str(self.space.venv)], True)
         except Refused as refusal:
             raise Unavailable(f"uv cannot make a virtual environment: {refusal.in_one_line}") from refusal
 
-    def install_wheel(self, venv: Path, wheel: str) -> None:
-        self._run(None, *_install(venv, "hardlink"), "--no-index", wheel)
-
-    def install_one_of(self, venv: Path, pin: Pin, wheels: Sequence[Path]) -> None:
-        """uv chooses the wheel that fits best."""
-        folder = self.space.new_folder("wheels")
-        for wheel in wheels:
-            link_or_copy(wheel, folder / wheel.name)
-        self._run(None, *_install(venv, "hardlink"), "--no-index", f"--find-links={folder.name}", pin.requirement)
-
-    def install(self, venv: Path, pin: Pin, sha256: Sequence[str]) -> None:
-        """Without uv's cache, which would hold a second copy of it."""
-        listing = self._write([" --hash=sha256:".join([pin.requirement, *sha256])])
-        arguments = ["-r", listing, *self._index_flags()]
-        old_downloads = self._old_downloads()
-        if old_downloads:
-            self._run(old_downloads, *_install(venv, "copy"), *arguments)
-        else:
-            self._run(None, *_install(venv, "hardlink"), *arguments)
-
-    def _compile(self, requirements: Sequence[str], flags: list[str]) -> list[Pin]:
-        constraints = [f"-c {as_url(place)}" for place in self.pip.constraints]
-        arguments = ["pip", "compile", self._write([*constraints, *requirements]), *self._index_flags(), *flags]
-        arguments += ["--no-header", "--annotation-style=line", f"--python={self.interpreter.base}"]
-        if not self.pip.offline:
-            arguments.append("--refresh")  # as pip does, ask whether each index page has changed
+    def install(self, pins: Sequence[Pin], *, is_shared: bool, again: bool = False) -> None:
+        if not pins:
+            return
+        flags = [
+            "--no-deps",
+            "--link-mode=hardlink",
+            f"--python={python_in(self.space.venv)}",
+            *["--reinstall"] * again,
+        ]
         try:
-            output = self._with_downloads(*arguments)
-        except (Refused, Unavailable):
-            old_downloads = self._old_downloads()
-            if not old_downloads:
-                raise
-            output = self._run(old_downloads, *arguments)
-        return [_parse_pin(line) for line in output.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+            self._run(["pip", "install", "-r-", *flags, *self._index_flags()], is_shared, [p.requirement for p in pins])
+        except Refused as refusal:
+            # Users would meet a requirement that does not build. A file that does not unpack is its index's fault.
+            if is_shared and not _BUILD_FAILED.search(str(refusal)):
+                raise Unavailable(f"a requirement does not unpack: {refusal.in_one_line}") from refusal
+            raise
+        for pin in pins:
+            if is_shared and "+" in (pin.version or ""):
+                self.space.downloads(f"{pin.project}@{pin.version}").touch()
 
-    def _old_downloads(self) -> Path | None:
-        """Offline, what an earlier version downloaded is all there is."""
-        if not self.pip.offline:
-            return None
-        return old_cache.uv_downloads(self.space.cache.folder)
+    def labelled_versions(self, project: str) -> list[str]:
+        """Those with a local label that were installed before, which uv has no command to list."""
+        marks = [path.name.rpartition("-")[0].partition("@") for path in self.space.cache.contents("downloads")]
+        return [version for name, _, version in marks if name == project]
+
+    def forget(self, projects: Iterable[str]) -> None:
+        """Environments keep the files that they link."""
+        self._run(["cache", "clean", "--force", *projects], True)
+
+    def make_room_for(self, pins: Sequence[Pin]) -> None:
+        """A temporary cache keeps what the last audits needed only while the disk has room to spare."""
+        space, installed = self.space, self.space.invocation.installed
+        wanted = {pin.project: pin.requirement for pin in pins}
+        is_short = not space.cache.bound and shutil.disk_usage(space.cache.folder).free < _AMPLE_FREE_BYTES
+        if is_short and (unwanted := [project for project in installed if installed[project] != wanted.get(project)]):
+            self.forget(unwanted)
+            installed.clear()
+        installed.update(wanted)
+
+    def _compile(self, requirements: Sequence[str], limits: Sequence[str], flags: list[str]) -> list[Pin]:
+        (self.space.folder / "limits.txt").write_text("\n".join(limits), encoding="utf-8")
+        lines = [*(f"-c {place}" for place in ("limits.txt", *map(as_url, self.pip.constraints))), *requirements]
+        arguments = ["pip", "compile", "-", *self._index_flags(), *flags]
+        arguments += ["--no-header", "--annotation-style=line", f"--python={self.interpreter.base}"]
+        output = self._run(arguments, all(redact(line) == line for line in requirements), lines)
+        return [_parse_pin(line) for line in output.splitlines() if line.strip() and not line.lstrip().startswith("#")]
 
     def _index_flags(self) -> list[str]:
         # pip takes the best version of all indexes; uv would stop at the first index that has the name.
         flags = ["--index-strategy=unsafe-best-match"]
         if self.pip.no_index:
             flags.append("--no-index")
+        if not self.pip.offline:
+            flags.append("--refresh")  # as pip does, ask whether each page and file has changed
+        if self.pip.uploaded_before:
+            flags.append(f"--exclude-newer={self.pip.uploaded_before}")
         if self.pip.pre:
             flags.append("--prerelease=allow")
         flags += [f"--find-links={url}" for url in _existing(self.pip.find_links)]
@@ -142,21 +151,27 @@ class Uv:
         flags += [f"--no-binary={project}" for project in self.pip.no_binary]
         return flags
 
-    def _write(self, lines: Sequence[str]) -> str:
-        name = f"requirements-{os.urandom(4).hex()}.txt"
-        (self.space.folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
-        return name
+    def _run(self, arguments: Sequence[str], is_shared: bool, lines: Sequence[str] = ()) -> str:
+        """What is not shared has a cache that ends with the command, in the run's folder."""
 
-    def _with_downloads(self, *arguments: str) -> str:
-        return with_downloads(self.name, self.space, self.pip.offline, lambda cache: self._run(cache, *arguments))
+        def run_with(cache: Path | None) -> str:
+            command = [self._program, f"--cache-dir={cache}" if cache else "--no-cache", *arguments]
+            return run_installer(command, self._env, self.space, "\n".join(lines))
 
-    def _run(self, cache: Path | None, *arguments: str) -> str:
-        cache_flag = f"--cache-dir={cache}" if cache else "--no-cache"
-        return run_installer([self._program, cache_flag, *arguments], self._env, self.space)
+        def attempt() -> str:
+            return with_downloads(self.name, self.space, self.pip.offline, run_with) if is_shared else run_with(None)
 
+        try:
+            return attempt()
+        except Unreachable as error:
+            if not (busy := _BUSY_PAGE.search(str(error))):
+                raise
+        from wheelaudit.archive.index import Indexes
 
-def _install(venv: Path, link_mode: str) -> list[str]:
-    return ["pip", "install", "--no-deps", f"--link-mode={link_mode}", f"--python={python_in(venv)}"]
+        # uv does not heed Retry-After. Our own client does, and returns once the index answers.
+        with contextlib.closing(Indexes(self.pip)) as indexes:
+            indexes.files_of(project_of(busy[1]))
+        return attempt()
 
 
 def _existing(places: Sequence[str]) -> list[str]:

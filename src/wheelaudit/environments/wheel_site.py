@@ -3,29 +3,38 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelaudit.accelerators.torch import TORCH, torch_build
+from wheelaudit.archive.listing import local_path
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import PipSettings, pip_settings
-from wheelaudit.environments.installers import Refused, as_url, link_or_copy, python_in, site_packages_in
+from wheelaudit.environments.extras import require_extras, unknown_extras
+from wheelaudit.environments.installers import (
+    Refused,
+    as_url,
+    link_or_copy,
+    python_in,
+    remove_secret_origins,
+    site_packages_in,
+)
 from wheelaudit.environments.interpreter import Interpreter, interpreter_for
+from wheelaudit.environments.linked_venv import Installed, NotAsPipWould, linked_venv
 from wheelaudit.environments.lowest import lowest_pins
+from wheelaudit.environments.pins import project_of
 from wheelaudit.environments.pip import Pip
 from wheelaudit.environments.resolution import Resolution, Resolver, require_sound_indexes
-from wheelaudit.environments.shared_environment import SharedEnvironment
+from wheelaudit.environments.siblings import sibling_choices
 from wheelaudit.environments.site import Site
 from wheelaudit.environments.torch_choice import TorchChoice, choose_torch, require_suitable, variant_not_tried
 from wheelaudit.environments.uv import Uv, find_uv
 from wheelaudit.environments.workspace import Workspace, workspace
-from wheelaudit.knowledge.platforms import machines_of
 from wheelaudit.knowledge.tables import Knowledge
-from wheelaudit.model.metadata import WheelName, parse_wheel_name, required_projects
+from wheelaudit.model.metadata import applicable_requirements, parse_wheel_name
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import Environment, Timing
@@ -48,59 +57,80 @@ def wheel_site(
         require_suitable(torch, None, summary)
     pip = pip_settings(options)
     with workspace(options) as space, contextlib.ExitStack() as in_use:
-        started = time.monotonic()
-        installer = _installer(options, interpreter, pip, space)
         wheel = _installable(package.path, space)
-        wheels = [wheel, *(_installable(path, space) for path in _needed(package, siblings))]
-        resolver = Resolver(installer, space, summary, torch, wheels)
+
+        def install_with(installer: Uv | Pip) -> Site:
+            resolvers = (
+                Resolver(installer, summary, torch, wheel, [_installable(path, space) for path in choice])
+                for choice in sibling_choices(package, _unless_named(siblings, options), interpreter)
+            )
+            return _site(package, options, resolvers, in_use)
+
         try:
-            with progress.step(f"resolving the requirements of {package.file}"):
-                resolution = resolver.resolve(_added(package, options, resolver))
-            resolved = time.monotonic()
-            with progress.step(f"installing {package.file} and {len(resolution.pins)} other packages"):
-                reused = in_use.enter_context(_installed(installer, resolution, wheel, space, options))
+            try:
+                site = install_with(_installer(options, interpreter, pip, space))
+            except NotAsPipWould:
+                site = install_with(Pip(interpreter, pip, space))
         except Refused as refusal:
             require_sound_indexes(refusal, package, pip)
             raise
-        timings = (Timing("resolve", resolved - started), Timing("install", time.monotonic() - resolved))
-        root = site_packages_in(space.venv)
-        environment = Environment(interpreter.version, installer.name, reused=reused)
-        environment = _with_torch(environment, torch, resolution, root, summary)
-        yield Site(python_in(space.venv), root, (root,), space.venv, space.folder, environment, timings)
+        yield site
 
 
 def _installer(options: Options, interpreter: Interpreter, pip: PipSettings, space: Workspace) -> Uv | Pip:
     program = find_uv()
-    if program and options.installer != "pip":
+    # pip's cooldown spares local files. uv would refuse them all, as they have no upload time.
+    needs_pip = pip.uploaded_before and any(map(local_path, map(as_url, pip.indexes)))
+    if program and options.installer != "pip" and not needs_pip:
         return Uv(program, interpreter, pip, space)
-    if options.installer == "uv":
+    if options.installer == "uv" and not program:
         raise Unavailable("uv is not installed; install it, or pass --installer pip")
     return Pip(interpreter, pip, space)
 
 
-@contextlib.contextmanager
-def _installed(
-    installer: Uv | Pip, resolution: Resolution, wheel: str, space: Workspace, options: Options
-) -> Iterator[bool]:
-    """Yields whether the cache had all the dependencies."""
-    if isinstance(installer, Pip):
-        installer.install(resolution.requirements)
-        yield False
-        return
-    environment = SharedEnvironment(installer, space, to_keep=options.keep_env)
-    environment.install(resolution.pins, wheel)
-    with space.running():
+def _site(package: Package, options: Options, resolvers: Iterable[Resolver], in_use: contextlib.ExitStack) -> Site:
+    started = time.monotonic()
+    with progress.step(f"resolving the requirements of {package.file}"):
+        resolver, resolution = _first_that_resolves(package, options, resolvers)
+    resolved, installer = time.monotonic(), resolver.installer
+    with progress.step(f"installing {package.file} and {len(resolution.pins)} other packages"):
+        if isinstance(installer, Pip):
+            installer.install(resolution.requirements, resolver.limits)
+            installed = Installed()
+        else:
+            installed = in_use.enter_context(linked_venv(installer, resolution.pins, resolver.wheel, resolver.siblings))
+    timings = (Timing("resolve", resolved - started), Timing("install", time.monotonic() - resolved))
+    space = installer.space
+    root = site_packages_in(space.venv)
+    remove_secret_origins(root)
+    require_extras(options.with_, root)
+    environment = Environment(
+        installer.interpreter.version,
+        installer.name,
+        reused=installed.reused,
+        unknown_extras=tuple(unknown_extras(applicable_requirements(package), root)),
+    )
+    environment = _with_torch(environment, resolver.torch, resolution, root, resolver.summary)
+    python = python_in(space.venv)
+    return Site(python, root, (root,), space.venv, space.folder, environment, timings, bytecode=installed.bytecode)
+
+
+def _first_that_resolves(
+    package: Package, options: Options, resolvers: Iterable[Resolver]
+) -> tuple[Resolver, Resolution]:
+    refusals = []
+    for resolver in resolvers:
         try:
-            yield environment.reused
-        except Exception:  # a spoiled file may be its cause; after a signal there is no time to look
-            _finish(environment)
-            raise
-        _finish(environment)
+            return resolver, resolver.resolve(_added(package, options, resolver))
+        except Refused as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
-def _finish(environment: SharedEnvironment) -> None:
-    with progress.step("tidying the cache"):
-        environment.finish()
+def _unless_named(siblings: Sequence[Path], options: Options) -> list[Path]:
+    """What --with asks for stands."""
+    named = set(map(project_of, options.with_))
+    return [path for path in siblings if project_of(path.name) not in named]
 
 
 def _with_torch(
@@ -125,7 +155,7 @@ def _with_torch(
 
 def _added(package: Package, options: Options, resolver: Resolver) -> list[str]:
     """The requirements that are not the wheel's own."""
-    added = [_requirement(text, resolver.space) for text in options.with_]
+    added = [_requirement(text, resolver.installer.space) for text in options.with_]
     if extras := [name for name in package.extras if name in options.extras or "all" in options.extras]:
         added.append(f"{package.name}[{','.join(extras)}]")
     if resolver.torch.added and resolver.torch.requirement:
@@ -134,8 +164,8 @@ def _added(package: Package, options: Options, resolver: Resolver) -> list[str]:
         program = find_uv()
         if not program:
             raise Unavailable("only uv can find the lowest versions of requirements, and it is not installed")
-        uv = Uv(program, resolver.installer.interpreter, resolver.installer.pip, resolver.space)
-        added += lowest_pins(package, uv, resolver.wheels, added)
+        uv = Uv(program, resolver.installer.interpreter, resolver.installer.pip, resolver.installer.space)
+        added += lowest_pins(package, uv, resolver.wheel, resolver.limits, added)
     return added
 
 
@@ -156,22 +186,3 @@ def _installable(path: Path, space: Workspace) -> str:
     name = parsed.installable if parsed else path.name
     link_or_copy(path, space.folder / name)
     return f"./{name}"
-
-
-def _needed(package: Package, siblings: Sequence[Path]) -> list[Path]:
-    """Wheels of the same call that this one requires: they are not on any index yet."""
-    required = required_projects(package).keys() - {canonicalize_name(package.name)}
-    chosen = {}
-    for path in siblings:
-        name = parse_wheel_name(path.name)
-        if name and canonicalize_name(name.name) in required and _goes_with(name, package):
-            chosen[canonicalize_name(name.name)] = path
-    return list(chosen.values())
-
-
-def _goes_with(sibling: WheelName, package: Package) -> bool:
-    runs_anywhere = "any" in (sibling.tags.platform, package.tags.platform)
-    same_platform = runs_anywhere or bool(machines_of(sibling.tags) & machines_of(package.tags))
-    same_python = sibling.tags.abi in ("none", "abi3", package.tags.abi)
-    same_label = sibling.version.partition("+")[2] in ("", package.version.partition("+")[2])
-    return same_platform and same_python and same_label

@@ -2,20 +2,15 @@
 
 import contextlib
 import os
-import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheelaudit.config.options import Options
 from wheelaudit.environments import sharing
-from wheelaudit.environments.cache import HOLDINGS, Cache, cache_folder, holdings_of
-from wheelaudit.environments.folders import remove, signed, write_json
-
-_RUNNING = "running"
-# Room for the largest GPU environment, twice.
-_AMPLE_FREE_BYTES = 30 * 10**9
+from wheelaudit.environments.cache import Cache, cache_folder
+from wheelaudit.environments.folders import remove, signed
 
 
 @dataclass(frozen=True)
@@ -25,18 +20,8 @@ class Workspace:
     invocation: sharing.Invocation
 
     @property
-    def slot(self) -> Path:
-        """The environment and its records, which move in and out of the cache as one."""
-        return self.folder / "slot"
-
-    @property
     def venv(self) -> Path:
-        return self.slot / "venv"
-
-    @property
-    def has_successors(self) -> bool:
-        """Whether enough audits will follow to repay work that is done for them."""
-        return self.cache.bound > 0 or len(self.invocation.waiting) > 1
+        return self.folder / "venv"
 
     def downloads(self, installer: str) -> Path:
         folder = self.cache.part("downloads") / signed(installer)
@@ -53,36 +38,6 @@ class Workspace:
         with contextlib.suppress(FileNotFoundError):
             path.rename(trash / path.name)
         remove(trash)
-
-    def hold(self, keys: Iterable[str]) -> None:
-        """Keep these packages from being evicted while this run lasts."""
-        with self.cache.lock("cache"):
-            write_json(self.folder / HOLDINGS, holdings_of(self.folder) | dict.fromkeys(keys, 0))
-
-    def make_room(self) -> None:
-        """Before an install. A temporary cache keeps what no run uses only while the disk has room to spare."""
-        if self.cache.bound:
-            self.cache.trim()
-            return
-        # A run that is kept lies outside a temporary cache, where what it holds cannot be seen.
-        is_seen = self.folder.is_relative_to(self.cache.folder)
-        if is_seen and shutil.disk_usage(self.folder).free < _AMPLE_FREE_BYTES:
-            self.cache.trim(0)
-
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """Tell other runs that a package's code may be writing to what this one holds."""
-        (self.folder / _RUNNING).touch()
-        try:
-            yield
-        finally:
-            (self.folder / _RUNNING).unlink(missing_ok=True)
-
-    def others_run_with(self, key: str) -> bool:
-        for run in self.cache.contents("runs"):
-            if run != self.folder and (run / _RUNNING).exists() and key in holdings_of(run):
-                return True
-        return False
 
 
 @contextlib.contextmanager
@@ -130,6 +85,8 @@ def _lasting_cache(folder: Path, bound: int) -> Cache | None:
     if not bound or splits_search_paths:
         return None
     cache = Cache(folder, bound)
+    if cache.has_another_user():
+        return None
     try:
         cache.prepare()
     except OSError:  # a read-only home is no reason to fail

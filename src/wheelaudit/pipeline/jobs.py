@@ -19,14 +19,8 @@ def audit_each(
 ) -> list[PackageReport]:
     """The reports in the order of `paths`. Jobs are threads: they mostly wait for installers and imports."""
     jobs = settings.options().jobs or _default_jobs(len(paths))
-    with sharing.invocation() as invocation:
-        invocation.waiting = list(paths)
-
-        def job(path: Path) -> PackageReport:
-            invocation.waiting.remove(path)
-            return sharing.undisturbed(partial(audit_file, path))
-
-        return in_parallel(job, paths, jobs)
+    with sharing.invocation():
+        return in_parallel(lambda path: sharing.undisturbed(partial(audit_file, path)), paths, jobs)
 
 
 def _default_jobs(packages: int) -> int:

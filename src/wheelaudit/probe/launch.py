@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from wheelaudit.accelerators.vendors import VENDORS
-from wheelaudit.environments import bytecode
 from wheelaudit.environments.site import Site
 from wheelaudit.probe.child.steps import read_events
 from wheelaudit.probe.transcript import Ending, Opening, Step, Transcript
@@ -39,12 +38,16 @@ def launch(site: Site, job: dict[str, Any], timeout: float) -> Transcript:
     home.mkdir()
     events_file.touch()
     sys_path = [str(path) for path in site.site_packages]
-    plan_file.write_text(json.dumps({**job, "events": str(events_file), "timeout": timeout, "sys_path": sys_path}))
+    plan_file.write_text(
+        json.dumps(
+            {**job, "events": str(events_file), "timeout": timeout, "sys_path": sys_path, "flags": site.python_flags}
+        )
+    )
     variables = _variables(site, home)
     if gpu := job.get("gpu"):
         variables["LD_LIBRARY_PATH"] = os.pathsep.join((gpu["folder"], str(site.stand_ins)))
         variables = {name: value for name, value in variables.items() if not name.endswith("_VISIBLE_DEVICES")}
-    command = [str(site.python), "-I", *bytecode.interpreter_flags(site), str(_SCRIPT), str(plan_file)]
+    command = [str(site.python), *site.python_flags, str(_SCRIPT), str(plan_file)]
     watchdog = _Watchdog(events_file, timeout + _MARGIN_SECONDS)
     # glibc's loader logs each call of dlopen, and who made it.
     logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}

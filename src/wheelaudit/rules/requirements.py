@@ -39,6 +39,8 @@ def dependency_undeclared(
     Installed by itself, it then cannot load. The driver and ROCm come from the system, and what torch brings
     counts as brought. The imports that count are those of the modules that the package offers.
 
+    It also fires for a requirement whose extra does not exist, or is spelt otherwise than it is provided.
+
     Fix: add the requirement, as an extra if the part is optional. For torch, pin the minor version that the
     package was built against.
     """
@@ -52,6 +54,10 @@ def dependency_undeclared(
     if run and run.undeclared_modules:
         undeclared.append(_imported_projects(run, advice))
     yield from _as_one_fault(undeclared, Severity.WARNING)
+    if run and (extras := run.environment.unknown_extras):
+        asked = listing(extra.path for extra in extras)
+        fix = "spell the extra exactly as its project provides it; pip only warns, and may install nothing for it"
+        yield Fault(f"it requires {asked}, and no extra has that name", extras, fix)
 
 
 def _as_one_fault(undeclared: list[_Undeclared], severity: Severity) -> Iterator[Fault]:

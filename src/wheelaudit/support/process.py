@@ -1,21 +1,26 @@
 """The one place that starts subprocesses."""
 
 import contextlib
+import marshal
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.threads import stop_if_cancelled
 
 KEPT_OUTPUT = 4 << 20
 _POLL_SECONDS = 0.1
+_KEEPER = Path(__file__).with_name("keeper.py")
 
 
 class Outcome(NamedTuple):
@@ -56,40 +61,35 @@ def run(
     timeout: float,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    given: str = "",
     give_up: Callable[[], bool] = lambda: False,
 ) -> Outcome:
-    """Run quietly, keep the end of the output, and leave no process of the group behind.
+    """Run quietly, keep the end of the output, and leave no process behind.
 
-    `give_up` is polled, and ends the command as a timeout does. Raises Unavailable if it cannot start.
+    `given` is its input, and never has a name on the disk. `give_up` is polled, and ends the command as a timeout does.
+    Raises Unavailable if it cannot start.
     """
     stop_if_cancelled()
     started = time.monotonic()
-    try:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            env=env,
-            cwd=cwd,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise Unavailable(f"cannot run {command[0]}: {error.strerror}") from error
+    with tempfile.TemporaryFile() if given else open(os.devnull, "r+b") as stdin:
+        stdin.write(given.encode())
+        stdin.seek(0)
+        process = _Process(list(map(str, command)), dict(os.environ if env is None else env), cwd, stdin)
     timed_out = False
     try:
-        stdout, stderr = _Tail(process.stdout), _Tail(process.stderr)
+        stdout, stderr = _Tail(process.child.stdout), _Tail(process.child.stderr)
         # Popen.wait(timeout) polls with growing sleeps; a thread wakes at once.
-        waiter = threading.Thread(target=process.wait, daemon=True)
+        waiter = threading.Thread(target=process.child.wait, daemon=True)
         waiter.start()
         while waiter.is_alive() and not timed_out:
             waiter.join(_POLL_SECONDS)
             stop_if_cancelled()
             timed_out = waiter.is_alive() and (time.monotonic() - started > timeout or give_up())
     finally:
-        _kill_group(process)
-    return Outcome(process.returncode, stdout.text(), stderr.text(), time.monotonic() - started, timed_out)
+        status = process.end()
+    if isinstance(status, str):
+        raise Unavailable(f"cannot run {command[0]}: {status}")
+    return Outcome(status, stdout.text(), stderr.text(), time.monotonic() - started, timed_out)
 
 
 def usable_cores() -> int:
@@ -98,13 +98,38 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _kill_group(process: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(OSError):
-        if sys.platform == "win32":
-            process.kill()
-        else:
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
+class _Process:
+    """A command below a keeper, or on Windows by itself."""
+
+    def __init__(self, command: list[str], env: dict[str, str], cwd: Path | None, stdin: IO[bytes]) -> None:
+        options: dict[str, Any] = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+        self._line, theirs = socket.socketpair()
+        try:
+            if sys.platform == "win32":
+                self.child = subprocess.Popen(command, env=env, cwd=cwd, **options)
+            else:
+                keeper = [sys.executable, "-I", "-S", str(_KEEPER), str(theirs.fileno())]
+                self.child = subprocess.Popen(
+                    keeper, cwd=cwd, start_new_session=True, pass_fds=[theirs.fileno()], **options
+                )
+                program = shutil.which(command[0], path=env.get("PATH")) if os.sep not in command[0] else None
+                self._line.sendall(marshal.dumps(([program or command[0], *command[1:]], env)))
+        except OSError as error:
+            self._line.close()
+            raise Unavailable(f"cannot run {command[0]}: {error.strerror}") from error
+        finally:
+            theirs.close()
+
+    def end(self) -> int | str:
+        """Its status, or why it did not start."""
+        answer = b""
+        with self._line, contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                self.child.kill()
+            self._line.shutdown(socket.SHUT_WR)
+            answer = self._line.recv(1 << 12)
+        status = self.child.wait()
+        return marshal.loads(answer) if answer else status
 
 
 class _Tail:

@@ -83,9 +83,10 @@ class Sweep:
         path = f"{self.steps.events}.plan"
         with open(path, "w") as file:
             json.dump({**self.plan, **job, "job": "modules", "output": self.steps.output, "simulation": None}, file)
-        flags = ["-I", "-B"] if sys.flags.dont_write_bytecode else ["-I"]
         os.execve(
-            sys.executable, [sys.executable, *flags, os.path.join(HERE, "start.py"), path], self.plan["variables"]
+            sys.executable,
+            [sys.executable, *self.plan["flags"], os.path.join(HERE, "start.py"), path],
+            self.plan["variables"],
         )
 
 

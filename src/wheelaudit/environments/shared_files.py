@@ -1,0 +1,74 @@
+"""Noticing a change to the files that an environment shares, by hard links, with uv's cache.
+
+Each such file is given a date of long ago when it is first installed. Any ordinary write moves that date.
+"""
+
+import base64
+import contextlib
+import hashlib
+import os
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from wheelaudit.environments.distributions import Distribution
+
+# 2001 to 2017. Each installation draws its own, which tells its bytecode from that of another build.
+_STAMPS = range(1_000_000_000, 1_500_000_000)
+
+
+class SharedFiles:
+    def __init__(self, root: Path, distributions: Sequence[Distribution]) -> None:
+        """Dates what is new in the cache, and finds what was changed there."""
+        self._root, self._distributions = root, distributions
+        self._seen: dict[str, dict[str, os.stat_result]] = {}
+        self.stamps: dict[str, int] = {}
+        # The projects that uv has just unpacked, and those whose files are not as it unpacked them.
+        self.new: set[str] = set()
+        self.damaged: set[str] = set()
+        for distribution in distributions:
+            self._examine(distribution)
+
+    def changed(self) -> set[str]:
+        """The projects whose shared files were written to since. Deleting or replacing a link harms nobody."""
+        changed = set()
+        for project, seen in self._seen.items():
+            for path, now in self._statuses(seen):
+                before = seen[path]
+                if now.st_ino == before.st_ino and _state(now) != _state(before):
+                    changed.add(project)
+        return changed
+
+    def _examine(self, distribution: Distribution) -> None:
+        project, statuses = distribution.name, dict(self._statuses(distribution.files))
+        linked = {path: status for path, status in statuses.items() if status.st_nlink > 1}
+        undated = [path for path, status in linked.items() if int(status.st_mtime) not in _STAMPS]
+        own_stamps = [
+            int(status.st_mtime) for path, status in linked.items() if path.startswith(f"{distribution.info.name}/")
+        ]
+        stamp = next((stamp for stamp in own_stamps if stamp in _STAMPS), None)
+        if stamp is None:
+            stamp = random.SystemRandom().choice(_STAMPS)
+            self.new.add(project)
+        elif len(statuses) < len(distribution.files) or not all(map(self._is_as_recorded, undated)):
+            self.damaged.add(project)
+            return
+        for path in undated:
+            os.utime(self._root / path, (stamp, stamp))
+        self._seen[project] = linked | dict(self._statuses(undated))
+        if linked:
+            self.stamps[project] = stamp
+
+    def _is_as_recorded(self, path: str) -> bool:
+        """Where two projects own a path, the copy that lost has no date yet."""
+        digest = base64.urlsafe_b64encode(hashlib.sha256((self._root / path).read_bytes()).digest())
+        return any(each.files.get(path) == f"sha256={digest.decode().rstrip('=')}" for each in self._distributions)
+
+    def _statuses(self, paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+        for path in paths:
+            with contextlib.suppress(OSError):
+                yield path, os.lstat(f"{self._root}{os.sep}{path}")
+
+
+def _state(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_mtime_ns, status.st_size, status.st_mode

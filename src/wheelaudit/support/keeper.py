@@ -1,0 +1,74 @@
+"""Runs one command, and ends all that it started when it ends, or when wheelaudit hangs up or dies.
+
+Run as `python -I -S keeper.py FD`. The socket FD brings the command and its variables, and takes back the command's
+status, or the text of the error that kept it from starting.
+"""
+
+import _thread
+import marshal
+import os
+import sys
+
+_SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
+_SET_CHILD_SUBREAPER = 36
+
+
+def main(line: int) -> None:
+    os.set_inheritable(line, False)
+    with open(line, "rb", closefd=False) as stream:
+        command, variables = marshal.load(stream)
+    if sys.platform == "linux":
+        import ctypes
+
+        # A daemon whose parent has gone becomes our child, whatever session it has made.
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    try:
+        child = os.posix_spawn(command[0], command, variables, setpgroup=0, setsigdef=(_SIGPIPE, _SIGXFSZ))
+    except OSError as error:
+        os.write(line, marshal.dumps(error.strerror))
+        return
+    _thread.start_new_thread(_kill_on_hang_up, (line, child))
+    while (ended := os.wait())[0] != child:
+        pass
+    _kill(-child)
+    _end_orphans()
+    os.write(line, marshal.dumps(os.waitstatus_to_exitcode(ended[1])))
+
+
+def _kill_on_hang_up(line: int, child: int) -> None:
+    os.read(line, 1)
+    _kill(child)
+
+
+def _end_orphans() -> None:
+    """Each that dies may leave more."""
+    while sys.platform == "linux":
+        try:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+        except ChildProcessError:
+            return
+        orphans = [int(name) for name in os.listdir("/proc") if name.isdigit() and _parent_of(name) == os.getpid()]
+        if not any(list(map(_kill, orphans))):
+            return
+        os.wait()
+
+
+def _parent_of(process: str) -> int | None:
+    try:
+        with open(f"/proc/{process}/stat", "rb") as status:
+            return int(status.read().rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return None
+
+
+def _kill(target: int) -> bool:
+    try:
+        os.kill(target, _SIGKILL)
+    except OSError:
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
