@@ -29,7 +29,7 @@ _KEPT = re.compile(r"UV_(?:HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|CONCURRENT_.*|INDEX_.
 _UNREACHABLE = re.compile(
     r"error sending request|Request failed after|timed out|Retrying \(Retry|Could not fetch URL|Could not resolve host"
     r"|lack of valid authentication|40[13] (?:Unauthorized|Forbidden)|HTTP(?: error)? [45]\d\d|CondaHTTPError"
-    r"|CondaSSLError|Download error|UnavailableInvalidChannel|No space left|Disk quota|File too large",
+    r"|CondaSSLError|Download error|UnavailableInvalidChannel|No space left|Disk quota|File too large|429 Too Many",
     re.IGNORECASE,
 )
 _BAD_FILE_OR_FOLDER = re.compile(
@@ -112,7 +112,7 @@ def with_downloads(installer: str, space: Workspace, offline: bool, work: Callab
 
 def certificate_bundle(pip: PipSettings, space: Workspace) -> str | None:
     """One file with all that pip trusts. uv takes no folder, and would trust a named file alone."""
-    if not pip.authorities:
+    if not pip.authorities and not os.environ.get("SSL_CERT_FILE"):
         return None
     system = ssl.get_default_verify_paths()
     places = [system.cafile or system.capath, os.environ.get("SSL_CERT_DIR"), *pip.authorities]

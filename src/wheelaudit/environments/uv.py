@@ -29,6 +29,7 @@ from wheelaudit.support.text import redact
 
 _PIN = re.compile(r"(?P<name>[\w.-]+)(?:==(?P<version>\S+)| @ (?P<url>\S+))[^#]*(?:# via (?P<via>.*))?")
 _BUSY_PAGE = re.compile(r"\((?:429|503) [\w ]+\) for url \(\S*/(\w[\w.-]*)/?\)")
+_HASHED = re.compile(r"^([\w.-]+)==.*\n +--hash", re.MULTILINE)
 _BUILD_FAILED = re.compile(r"Failed to build|build backend")
 # Room for the largest GPU environment, twice.
 _AMPLE_FREE_BYTES = 30 * 10**9
@@ -97,6 +98,8 @@ class Uv:
             f"--python={python_in(self.space.venv)}",
             *["--reinstall"] * again,
         ]
+        if is_shared and not self.pip.offline:
+            flags += [f"--refresh-package={project}" for project in self._without_a_hash(pins)]
         try:
             self._run(["pip", "install", "-r-", *flags, *self._index_flags()], is_shared, [p.requirement for p in pins])
         except Refused as refusal:
@@ -127,11 +130,24 @@ class Uv:
             installed.clear()
         installed.update(wanted)
 
+    def _without_a_hash(self, pins: Sequence[Pin]) -> list[str]:
+        """A file can be rebuilt under its name. uv notices that only by a hash on the pages that it has just read."""
+        arguments = ["pip", "compile", "-", "--no-deps", "--offline", "--generate-hashes", *self._index_flags()]
+        hashed = []
+        with contextlib.suppress(Refused, Unavailable):
+            lines = [pin.requirement for pin in pins if pin.version]
+            command = [self._program, f"--cache-dir={self.space.downloads(self.name)}", *arguments]
+            command.append(f"--python={self.interpreter.base}")
+            hashed = _HASHED.findall(run_installer(command, self._env, self.space, "\n".join(lines)))
+        return [pin.project for pin in pins if pin.project not in hashed]
+
     def _compile(self, requirements: Sequence[str], limits: Sequence[str], flags: list[str]) -> list[Pin]:
         (self.space.folder / "limits.txt").write_text("\n".join(limits), encoding="utf-8")
         lines = [*(f"-c {place}" for place in ("limits.txt", *map(as_url, self.pip.constraints))), *requirements]
         arguments = ["pip", "compile", "-", *self._index_flags(), *flags]
         arguments += ["--no-header", "--annotation-style=line", f"--python={self.interpreter.base}"]
+        if not self.pip.offline:
+            arguments.append("--refresh")  # as pip does, ask whether each index page has changed
         output = self._run(arguments, all(redact(line) == line for line in requirements), lines)
         return [_parse_pin(line) for line in output.splitlines() if line.strip() and not line.lstrip().startswith("#")]
 
@@ -140,8 +156,6 @@ class Uv:
         flags = ["--index-strategy=unsafe-best-match"]
         if self.pip.no_index:
             flags.append("--no-index")
-        if not self.pip.offline:
-            flags.append("--refresh")  # as pip does, ask whether each page and file has changed
         if self.pip.uploaded_before:
             flags.append(f"--exclude-newer={self.pip.uploaded_before}")
         if self.pip.pre:
