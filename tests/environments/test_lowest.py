@@ -6,7 +6,7 @@ import pytest
 from helpers.wheels import build_wheel
 
 from wheelaudit.archive.reader import read_package
-from wheelaudit.compare.summary import summarise
+from wheelaudit.archive.summary import summarise
 from wheelaudit.config.options import Options
 from wheelaudit.environments.distributions import installed_distributions
 from wheelaudit.environments.lowest import oldest_interpreter, oldest_python

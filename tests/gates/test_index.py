@@ -13,10 +13,10 @@ import pytest
 from helpers.index_server import Index
 from helpers.wheels import build_wheel
 
-from wheelaudit.archive.connection import NoRanges
-from wheelaudit.archive.index import Indexes
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import PipSettings, pip_settings
+from wheelaudit.index.client import Indexes
+from wheelaudit.index.connection import NoRanges
 from wheelaudit.support.errors import Unavailable
 
 

@@ -8,7 +8,7 @@ from helpers.running import blocked, fired, inspect, said
 from helpers.wheels import build_wheel
 
 import wheelaudit
-from wheelaudit.compare.versions import contradicts
+from wheelaudit.baselines.versions import contradicts
 from wheelaudit.config.settings import load_settings
 from wheelaudit.model.run import Environment, ImportRun
 from wheelaudit.rules.engine import evaluate

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from helpers.published import DATA
 
-from wheelaudit.compare.saved import load_report
+from wheelaudit.baselines.saved import load_report
 from wheelaudit.model.findings import Evidence, Finding, Severity, Skip, Verdict
 from wheelaudit.model.gpu import Variant, Variants
 from wheelaudit.model.package import Tags

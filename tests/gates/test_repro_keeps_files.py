@@ -8,7 +8,7 @@ from helpers.running import COMMAND, cli, cli_json
 from helpers.wheels import build_wheel
 
 from wheelaudit.cli.main import main
-from wheelaudit.pipeline import builds
+from wheelaudit.repro import builds
 
 WHEEL = "demo-1.0-py3-none-any.whl"
 BUILD = f"mkdir -p dist && cp ../{WHEEL} dist/"

@@ -10,7 +10,7 @@ from helpers.published import DATA
 from helpers.running import cli, fired, inspect, said
 from helpers.wheels import build_wheel
 
-from wheelaudit.compare.saved import load_report
+from wheelaudit.baselines.saved import load_report
 from wheelaudit.config.settings import load_settings
 from wheelaudit.pipeline.merge import merge
 from wheelaudit.render.output import render

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wheelaudit
-from wheelaudit.compare.parts import Bytes, Candidate, Kind, Part, saved_together
-from wheelaudit.compare.sampling import Windows
 from wheelaudit.model.sizes import Saving
+from wheelaudit.sizes.parts import Bytes, Candidate, Kind, Part, saved_together
+from wheelaudit.sizes.sampling import Windows
 
 KERNELS = """
 template <int N> __global__ void mix(float* a, const float* b, int n) {
@@ -176,7 +176,7 @@ def test_every_command_gives_the_advice():
 
 
 def test_a_limit_that_holds_reads_nothing_again(monkeypatch):
-    monkeypatch.setattr("wheelaudit.compare.measuring.measure_package", lambda *_: pytest.fail("it measured"))
+    monkeypatch.setattr("wheelaudit.sizes.measuring.measure_package", lambda *_: pytest.fail("it measured"))
     assert wheelaudit.audit(wheel_of(".", library()), static=True, max_size="1MB").verdict == "pass"
 
 

@@ -4,11 +4,11 @@ from helpers.wheels import build_wheel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wheelaudit.compare.diff import compare
-from wheelaudit.compare.tree import largest, size_tree
 from wheelaudit.model.device_code import DeviceCode
 from wheelaudit.model.report import BinaryReport, FileSize, PackageReport, SectionSize
 from wheelaudit.model.sizes import Size
+from wheelaudit.sizes.diff import compare
+from wheelaudit.sizes.tree import largest, size_tree
 
 SIZES = st.integers(0, 10**6)
 SECTIONS = st.sampled_from([".text", ".nv_fatbin", ".debug_info", ".rodata"])

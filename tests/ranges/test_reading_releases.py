@@ -11,7 +11,7 @@ from helpers.needs import tool
 from helpers.running import blocked, cli, inspect
 from helpers.wheels import build_wheel
 
-from wheelaudit.ranges.window import RemoteWindow
+from wheelaudit.compat.window import RemoteWindow
 
 MEGABYTE = 1 << 20
 

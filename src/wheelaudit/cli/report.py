@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 
 from wheelaudit.archive.finding import files_at
+from wheelaudit.baselines.saved import is_standard_output
 from wheelaudit.cli.common import JUDGING_KEYS, add_options, deliver, settings_from
-from wheelaudit.compare.saved import is_standard_output
 from wheelaudit.pipeline.merge import merge
 from wheelaudit.support.errors import UsageError
 

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 from wheelaudit.cli.common import FETCHING_KEYS, JUDGING_KEYS, add_options, deliver, settings_from
-from wheelaudit.pipeline.builds import build_repeatedly
 from wheelaudit.pipeline.inputs import packages_at
 from wheelaudit.pipeline.repro import compare_runs
+from wheelaudit.repro.builds import build_repeatedly
 from wheelaudit.rules.policy import check_rule_ids
 from wheelaudit.support.errors import UsageError
 

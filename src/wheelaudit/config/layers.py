@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from wheelaudit.config import globs, values
 from wheelaudit.config.options import SPECS, key_of
 from wheelaudit.model.gpu import Variant
-from wheelaudit.model.published import is_published
+from wheelaudit.model.release_pins import is_published
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.text import suggestion
 

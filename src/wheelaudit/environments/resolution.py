@@ -116,7 +116,7 @@ def require_sound_indexes(refusal: Refused, package: Package, pip: PipSettings) 
             raise Unavailable(f"the requirement {name} does not unpack: {refusal.in_one_line}")
     if pip.offline or (pip.no_index and not any(map(is_url, pip.find_links))):
         return
-    from wheelaudit.archive.index import Indexes
+    from wheelaudit.index.client import Indexes
 
     named = [project_of("".join(groups)) for groups in _NOT_FOUND.findall(refusal.in_one_line)]
     projects = list(dict.fromkeys([*named, *required_projects(package)]))

@@ -99,7 +99,7 @@ def could_be_bettered(version: str, pins: Sequence[Pin], summary: PackageReport)
 
 def labelled_builds(pip: PipSettings, interpreter: Interpreter) -> list[str]:
     """The versions of torch on the indexes that have a label, such as 2.13.0+cpu, and a wheel for this Python."""
-    from wheelaudit.archive.index import Indexes
+    from wheelaudit.index.client import Indexes
 
     try:
         with contextlib.closing(Indexes(pip)) as indexes:

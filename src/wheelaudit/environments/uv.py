@@ -180,7 +180,7 @@ class Uv:
         except Unreachable as error:
             if not (busy := _BUSY_PAGE.search(str(error))):
                 raise
-        from wheelaudit.archive.index import Indexes
+        from wheelaudit.index.client import Indexes
 
         # uv does not heed Retry-After. Our own client does, and returns once the index answers.
         with contextlib.closing(Indexes(self.pip)) as indexes:

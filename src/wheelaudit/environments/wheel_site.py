@@ -10,7 +10,6 @@ from pathlib import Path
 from packaging.version import Version
 
 from wheelaudit.accelerators.torch import TORCH, torch_build
-from wheelaudit.archive.listing import local_path
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import PipSettings, pip_settings
 from wheelaudit.environments.extras import require_extras, unknown_extras
@@ -33,6 +32,7 @@ from wheelaudit.environments.site import Site
 from wheelaudit.environments.torch_choice import TorchChoice, choose_torch, require_suitable, variant_not_tried
 from wheelaudit.environments.uv import Uv, find_uv
 from wheelaudit.environments.workspace import Workspace, workspace
+from wheelaudit.index.listing import local_path
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.metadata import applicable_requirements, parse_wheel_name
 from wheelaudit.model.package import Package

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wheelaudit.compare.headroom import ceilings
-from wheelaudit.compare.summary import summarise
+from wheelaudit.archive.summary import summarise
 from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
 from wheelaudit.knowledge.tables import Knowledge
@@ -13,6 +12,7 @@ from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.rules.facts import Absent, Facts
 from wheelaudit.rules.policy import check_rule_ids
+from wheelaudit.sizes.headroom import ceilings
 from wheelaudit.support.errors import UsageError
 
 

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from wheelaudit.compare.baselines import Baselines
-from wheelaudit.compare.candidates import Baseline, NoBaseline, Search
-from wheelaudit.compare.diff import compare
-from wheelaudit.compare.headroom import growth_limits
-from wheelaudit.compare.old_findings import sort_out
+from wheelaudit.baselines.candidates import Baseline, NoBaseline, Search
+from wheelaudit.baselines.finder import Baselines
+from wheelaudit.baselines.old_findings import sort_out
 from wheelaudit.config.options import Options
 from wheelaudit.model.findings import Finding, Skip
 from wheelaudit.model.report import PackageReport
@@ -16,6 +14,8 @@ from wheelaudit.pipeline.static import with_static_facts
 from wheelaudit.rules.engine import all_rules, evaluate
 from wheelaudit.rules.facts import Absent, Blocks, Facts
 from wheelaudit.rules.policy import apply_ignores, decide
+from wheelaudit.sizes.diff import compare
+from wheelaudit.sizes.headroom import growth_limits
 from wheelaudit.support.errors import Unavailable
 
 # They ask for a deeper look, and set no limit.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.archive.reader import read_package
-from wheelaudit.compare.baselines import Baselines
+from wheelaudit.baselines.finder import Baselines
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.pipeline.again import without_blame_for_an_older_torch

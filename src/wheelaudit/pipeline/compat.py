@@ -6,12 +6,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from wheelaudit.archive.reader import read_package
+from wheelaudit.compat.survey import Scope
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.pipeline.audit import describe, validate_settings
 from wheelaudit.pipeline.ranges import with_framework_abi, with_linking
 from wheelaudit.pipeline.static import with_links
-from wheelaudit.ranges.survey import Scope
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.policy import decide
 

@@ -8,10 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.archive.reader import read_package
-from wheelaudit.compare.baselines import Baselines, is_remote
-from wheelaudit.compare.candidates import Baseline, Search
-from wheelaudit.compare.diff import compare_kernels
-from wheelaudit.compare.kernel_sizes import kernel_groups
+from wheelaudit.baselines.candidates import Baseline, Search
+from wheelaudit.baselines.finder import Baselines, is_remote
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.findings import Skip
 from wheelaudit.model.report import PackageReport, Report
@@ -20,6 +18,8 @@ from wheelaudit.pipeline.baseline import against
 from wheelaudit.pipeline.sizes import SIZE_RULES, breakdown_of
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.policy import decide
+from wheelaudit.sizes.diff import compare_kernels
+from wheelaudit.sizes.kernel_sizes import kernel_groups
 from wheelaudit.support.errors import Unavailable, UsageError
 
 _DIFF_RULES = (*SIZE_RULES, "size-regression", "arch-dropped", "floor-raised", "files-dropped")

@@ -10,23 +10,23 @@ from itertools import pairwise
 from packaging.version import Version
 
 from wheelaudit.accelerators.variants import variant_in_name
-from wheelaudit.archive.connection import NoRanges
-from wheelaudit.archive.index import Indexes
-from wheelaudit.archive.listing import IndexWheel
-from wheelaudit.compare.candidates import labelled_variant, variants_agree
-from wheelaudit.compare.diff import compare
-from wheelaudit.compare.headroom import ceilings, growth_limits
+from wheelaudit.baselines.candidates import labelled_variant, variants_agree
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import pip_settings
 from wheelaudit.config.settings import Settings
+from wheelaudit.index.client import Indexes
+from wheelaudit.index.connection import NoRanges
+from wheelaudit.index.listing import IndexWheel
 from wheelaudit.knowledge.platforms import machines_of
 from wheelaudit.model.gpu import Variant, Variants
-from wheelaudit.model.published import public_version
+from wheelaudit.model.release_pins import public_version
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Size
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import Absent, Blocks, Facts
 from wheelaudit.rules.policy import check_rule_ids, decide
+from wheelaudit.sizes.diff import compare
+from wheelaudit.sizes.headroom import ceilings, growth_limits
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelaudit.archive.finding import find_packages
 from wheelaudit.config.settings import Settings
-from wheelaudit.model.published import is_published
+from wheelaudit.model.release_pins import is_published
 
 
 @contextlib.contextmanager
@@ -27,7 +27,7 @@ def packages_at(places: Iterable[str | os.PathLike[str]], settings: Settings) ->
         yield find_packages(local)
         return
     # Imported only now: the HTTP library takes longer to load than a small wheel takes to audit.
-    from wheelaudit.pipeline.published import downloaded
+    from wheelaudit.pipeline.fetching import downloaded
 
     # A mistyped path is found before any download.
     on_disk = find_packages(local) if local else []

@@ -14,7 +14,7 @@ from wheelaudit.archive.installed import (
     read_conda_installed,
     read_pip_installed,
 )
-from wheelaudit.compare.baselines import Baselines
+from wheelaudit.baselines.finder import Baselines
 from wheelaudit.config.settings import Settings
 from wheelaudit.environments.existing_site import existing_site, python_of
 from wheelaudit.environments.interpreter import Interpreter, describe, working

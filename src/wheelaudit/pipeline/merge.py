@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wheelaudit.compare.saved import load_report
+from wheelaudit.baselines.saved import load_report
 from wheelaudit.config.options import Options
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.codec import encode

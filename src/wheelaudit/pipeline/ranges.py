@@ -12,7 +12,7 @@ from wheelaudit.pipeline.imports import SiteOpener
 
 # What reads indexes or makes environments is imported only when used: a static audit is mostly start-up.
 if TYPE_CHECKING:
-    from wheelaudit.ranges.survey import Scope
+    from wheelaudit.compat.survey import Scope
 
 
 def with_ranges(audit: Audit, open_site: SiteOpener, siblings: Sequence[Path] = ()) -> Audit:
@@ -20,8 +20,8 @@ def with_ranges(audit: Audit, open_site: SiteOpener, siblings: Sequence[Path] = 
     audit = with_framework_abi(audit)
     if not audit.options.bounds:
         return audit
+    from wheelaudit.compat.survey import Scope
     from wheelaudit.pipeline.lowest import import_at_the_lower_end
-    from wheelaudit.ranges.survey import Scope
 
     audit = with_linking(audit, Scope(admitted_only=True), siblings)
     return _having(audit, import_at_the_lower_end(audit, open_site, _ranges_of(audit)))
@@ -30,36 +30,36 @@ def with_ranges(audit: Audit, open_site: SiteOpener, siblings: Sequence[Path] = 
 def with_framework_abi(audit: Audit) -> Audit:
     if not audit.summary.frameworks:
         return _having(audit, Ranges())
-    from wheelaudit.ranges.abi import framework_abi
+    from wheelaudit.compat.abi import framework_abi
 
     return _having(audit, Ranges(framework_abi(audit.package, audit.summary, audit.knowledge)))
 
 
 def with_linking(audit: Audit, scope: "Scope", siblings: Sequence[Path]) -> Audit:
     """Link the package against releases of its requirements: those on the indexes, and those that go out with it."""
-    from wheelaudit.ranges.demand import Wants
+    from wheelaudit.compat.demand import OutsideNeeds
 
     ranges = replace(_ranges_of(audit), link_ranges=())
-    wants = Wants(audit.package, audit.summary.variant.target.backend, audit.knowledge)
+    wants = OutsideNeeds(audit.package, audit.summary.variant.target.backend, audit.knowledge)
     may_have_suppliers = audit.package.requirements or audit.summary.frameworks or scope.against
     if not scope.against and not (wants.libraries and may_have_suppliers):
         return _having(audit, ranges)
     if obstacle := _obstacle_to_linking(audit):
         return _having(audit, replace(ranges, unproved=(Unproved(obstacle),)))
 
+    from wheelaudit.compat.catalogue import Catalogue
+    from wheelaudit.compat.store import Store
+    from wheelaudit.compat.survey import Surveyor
     from wheelaudit.config.pip import pip_settings
     from wheelaudit.environments.cache import exports_folder, trim_cache
-    from wheelaudit.ranges.shelf import Shelf
-    from wheelaudit.ranges.store import Store
-    from wheelaudit.ranges.survey import Surveyor
 
     pip = pip_settings(audit.options)
     unpublished = [path.absolute().as_uri() for path in siblings if path.suffix == ".whl"]
     pip = replace(pip, find_links=(*unpublished, *pip.find_links))
     store = Store(exports_folder(audit.options))
-    with contextlib.closing(Shelf(audit.summary, pip, store)) as shelf:
+    with contextlib.closing(Catalogue(audit.summary, pip, store)) as catalogue:
         scope = replace(scope, pre=scope.pre or pip.pre)
-        surveyor = Surveyor(audit.package, audit.summary, ranges.framework_abi, audit.knowledge, shelf, scope)
+        surveyor = Surveyor(audit.package, audit.summary, ranges.framework_abi, audit.knowledge, catalogue, scope)
         survey = surveyor.survey(wants)
     if store.has_grown:
         trim_cache(audit.options)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.archive.reader import read_package
-from wheelaudit.compare.repro import compare_builds
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Difference, Reproducibility
 from wheelaudit.pipeline.audit import describe
+from wheelaudit.repro.differences import compare_builds
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.policy import decide
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.archive.reader import read_package
-from wheelaudit.compare.headroom import ceilings
-from wheelaudit.compare.tree import size_tree
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.findings import Skip
 from wheelaudit.model.report import Report
@@ -14,6 +12,8 @@ from wheelaudit.model.sizes import Breakdown, Headroom
 from wheelaudit.pipeline.audit import Audit, describe, validate_settings
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.policy import decide
+from wheelaudit.sizes.headroom import ceilings
+from wheelaudit.sizes.tree import size_tree
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable
 
@@ -55,10 +55,10 @@ def _broken_limits(audit: Audit) -> list[Headroom]:
 
 def _with_savings(audit: Audit, *, measure: bool = True) -> Audit:
     # Most audits never get here, and start-up counts.
-    from wheelaudit.compare.dropped_targets import prebuilt_files
-    from wheelaudit.compare.measuring import Measurements, measure_package
-    from wheelaudit.compare.plans import plan
-    from wheelaudit.compare.savings import Advisor
+    from wheelaudit.sizes.dropped_targets import prebuilt_files
+    from wheelaudit.sizes.measuring import Measurements, measure_package
+    from wheelaudit.sizes.plans import plan
+    from wheelaudit.sizes.savings import Advisor
 
     prebuilt = prebuilt_files(audit.summary)
     own = [binary for binary in audit.package.loadables if binary.path not in prebuilt]
@@ -80,7 +80,7 @@ def _with_savings(audit: Audit, *, measure: bool = True) -> Audit:
 
 
 def _with_kernels(audit: Audit) -> Audit:
-    from wheelaudit.compare.kernel_sizes import kernel_groups
+    from wheelaudit.sizes.kernel_sizes import kernel_groups
 
     assert audit.summary.breakdown is not None
     try:

@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from wheelaudit.compare.saved import load_report
+from wheelaudit.baselines.saved import load_report
 from wheelaudit.model.report import Report
 from wheelaudit.render import unchecked
 from wheelaudit.render.causes import Cause, causes

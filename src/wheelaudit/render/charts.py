@@ -1,11 +1,11 @@
 """The drawings of the HTML page: meters, size trees and columns over time. Style sheets draw them."""
 
-from wheelaudit.compare.tree import largest
 from wheelaudit.model.findings import Verdict
 from wheelaudit.model.sizes import Headroom, Node
 from wheelaudit.render import details, overview
 from wheelaudit.render.history import Series
 from wheelaudit.render.markup import Html, tag
+from wheelaudit.sizes.tree import largest
 from wheelaudit.support.units import format_size
 
 _BRANCHES_SHOWN = 25

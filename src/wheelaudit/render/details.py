@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from wheelaudit.accelerators.architectures import summarise
-from wheelaudit.compare.tree import code_name, largest
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
 from wheelaudit.model.sizes import Change, Comparison, KernelGroup, Node, Saving
 from wheelaudit.render.range_lines import range_tables
 from wheelaudit.render.table import Cell, Row, Table
+from wheelaudit.sizes.tree import code_name, largest
 from wheelaudit.support.text import count
 from wheelaudit.support.units import format_size
 

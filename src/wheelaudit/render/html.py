@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wheelaudit.compare.tree import size_tree
 from wheelaudit.model.findings import Finding, Severity, Verdict
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.render import charts, details, history, overview, release, unchecked
@@ -11,6 +10,7 @@ from wheelaudit.render.causes import Cause, causes
 from wheelaudit.render.markup import Html, prose_as_html, tag
 from wheelaudit.render.range_lines import range_tables
 from wheelaudit.render.table import Row, Table, cells_of
+from wheelaudit.sizes.tree import size_tree
 
 _EVIDENCE_SHOWN = 50
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"

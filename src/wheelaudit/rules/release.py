@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from wheelaudit.compare.dropped import Dropped, Kind, dropped_parts
-from wheelaudit.compare.versions import contradicts, same_version
+from wheelaudit.baselines.dropped import Dropped, Kind, dropped_parts
+from wheelaudit.baselines.versions import contradicts, same_version
 from wheelaudit.config.options import Options
 from wheelaudit.config.release_files import expand_braces, file_matches
 from wheelaudit.config.values import Ignore

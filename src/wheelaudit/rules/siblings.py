@@ -11,11 +11,11 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from wheelaudit.compare.diff import stable_name
 from wheelaudit.knowledge.platforms import machines_of
 from wheelaudit.model.findings import Finding
 from wheelaudit.model.metadata import parse_wheel_name, valid_requirements
 from wheelaudit.model.report import PackageReport
+from wheelaudit.sizes.diff import stable_name
 
 _PYTHON_IN_VERSION = re.compile(r"[._]?(?:py|cp)\d+")
 _ONLY_AN_EXTRA = re.compile(r'extra == "[^"]*"')

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from wheelaudit.compare.copies import copies
-from wheelaudit.compare.headroom import ceilings, growth_limits
 from wheelaudit.config.options import Options
 from wheelaudit.model.binary import is_dwarf
 from wheelaudit.model.findings import Evidence, Severity
@@ -12,6 +10,8 @@ from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Breakdown, Comparison, FileChange, Headroom, Measure, Plan, Saving
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.sizes.copies import copies
+from wheelaudit.sizes.headroom import ceilings, growth_limits
 from wheelaudit.support.units import format_size
 
 _FILES_SHOWN = 5

@@ -1,0 +1,127 @@
+"""Packages that might be a baseline, and which of them continue the same line as a new package."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit.accelerators.variants import variant_in_label
+from wheelaudit.archive.reader import read_package
+from wheelaudit.archive.summary import summarise
+from wheelaudit.config.options import Options
+from wheelaudit.knowledge.platforms import machines_of
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.gpu import Variant
+from wheelaudit.model.package import Package, Tags
+from wheelaudit.model.report import PackageReport
+from wheelaudit.support.errors import Unavailable
+
+
+class NoBaseline(Unavailable):
+    """The place could be searched, and holds nothing earlier: as for a first release."""
+
+
+class Baseline(NamedTuple):
+    report: PackageReport
+    # None for a saved report, and where only the file list was fetched.
+    package: Package | None = None
+    binaries_known: bool = True
+
+
+@dataclass(frozen=True)
+class Search:
+    """The package that needs a baseline."""
+
+    new: PackageReport
+    path: Path
+    options: Options
+    only_input: bool
+    # As for `diff`: the baseline's binaries are wanted, and failing all else an equal or later package will do.
+    for_display: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.options.baseline or ""
+
+    @property
+    def line(self) -> str:
+        new = self.new
+        return " ".join(filter(None, (new.name, str(new.variant.target), new.tags.python, new.tags.platform)))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What is known of a package before it is read."""
+
+    name: str
+    version: str
+    tags: Tags
+    # The variant that its version or file name states.
+    variant: Variant | None
+    load: Callable[[], Baseline]
+    # The user named this version or this very file, so it may be later than the new package.
+    chosen: bool = False
+    # It has the new package's version, and may be what an earlier attempt at this same audit left.
+    doubtful: bool = False
+
+
+def read_baseline(file: Path, knowledge: Knowledge) -> Baseline:
+    package = read_package(file, knowledge)
+    if not package.readable:
+        raise Unavailable(f"the baseline {file.name} is corrupt: {package.defects[0].detail}")
+    return Baseline(summarise(package, None, knowledge), package)
+
+
+def candidate_of(baseline: Baseline) -> Candidate:
+    """For a package that has been read already."""
+    report = baseline.report
+    return Candidate(report.name, report.version, report.tags, labelled_variant(report.version), lambda: baseline)
+
+
+def same_project(name: str, other: str) -> bool:
+    return canonicalize_name(name) == canonicalize_name(other)
+
+
+def labelled_variant(version: str, label: str | None = None) -> Variant | None:
+    return variant_in_label(local_label(version)) or variant_in_label(label or "")
+
+
+def local_label(version: str) -> str:
+    return version.partition("+")[2]
+
+
+def variants_agree(one: Variant, other: Variant) -> bool:
+    """cuda agrees with cuda 12, and that with cuda 12.8."""
+    if one.backend != other.backend:
+        return False
+    if one.version is None or other.version is None:
+        return True
+    parts = zip(one.version.split("."), other.version.split("."), strict=False)
+    return all(ours == theirs for ours, theirs in parts)
+
+
+def same_line(candidate: Candidate, new: PackageReport) -> bool:
+    """Whether users of the one would get the other on upgrading."""
+    target = labelled_variant(new.version) or new.variant.target
+    if candidate.variant and not variants_agree(candidate.variant, target):
+        return False
+    if machines_of(candidate.tags).isdisjoint(machines_of(new.tags)):
+        return False
+    if _serves_many_pythons(candidate.tags) or _serves_many_pythons(new.tags):
+        return True
+    return (candidate.tags.python, candidate.tags.abi) == (new.tags.python, new.tags.abi)
+
+
+def same_backend(old: PackageReport, new: PackageReport) -> bool:
+    """A build that lost its GPU code by accident must still meet its baseline, so only a claim rules one out."""
+    if not new.variant.claimed or not old.variant.found:
+        return True
+    if old.variant.claimed:
+        return old.variant.claimed == new.variant.claimed
+    return new.variant.claimed in old.variant.found
+
+
+def _serves_many_pythons(tags: Tags) -> bool:
+    return tags.abi == "abi3" or not tags.python.startswith(("cp", "pp"))

@@ -1,0 +1,150 @@
+"""The parts of a baseline that a new package no longer has, under any name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum, auto
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from wheelaudit.knowledge.roles import is_product
+from wheelaudit.model.report import PackageReport
+from wheelaudit.model.sizes import Comparison
+from wheelaudit.sizes.diff import stable_name
+
+_BINARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib|exe)$")
+_CODE = (".py", ".pyi", ".pyc")
+# Code, what it was compiled from, and files for people or tools.
+_NOT_DATA = re.compile(r"\.(?:py[icx]?|px[di]|[ch](?:pp)?|cc|md|rst|typed|in|ipynb)$|/(?:\.|[A-Z]+\b|CMakeLists)[^/]*$")
+_FEWEST_DATA_FILES = 2
+# Metadata, the inner layout of headers, and the libraries that a repair tool carried along.
+_BY_PRODUCTS = re.compile(r"(?:^|/)(?:__pycache__|include/[^/]+/[^/]+|[^/]*\.(?:dist-info|egg-info|libs|dylibs))/")
+
+
+class Kind(Enum):
+    PACKAGE = auto()
+    DATA_FOLDER = auto()
+    # All the data files of a folder that is still there.
+    DATA_FILES = auto()
+    BINARY = auto()
+    # A binary that is gone, beside a new one of a like name.
+    PERHAPS_RENAMED = auto()
+
+
+class Dropped(NamedTuple):
+    path: str
+    kind: Kind
+    files: int
+
+
+def dropped_parts(old: PackageReport, new: PackageReport, comparison: Comparison) -> list[Dropped]:
+    """Whole folders, and binaries. A single module or data file comes and goes in every release."""
+    removed, added = set(), set()
+    for change in comparison.files:
+        if change.status == "removed":
+            removed.add(change.path)
+        elif change.status == "added":
+            added.add(change.path)
+    added_names = {_name(path) for path in added}
+    lost = {path for path in removed if _name(path) not in added_names}
+    present = _folders_and_modules(new)
+
+    parts = []
+    for folder, files in _vanished_folders(old, present).items():
+        if _is_the_product(folder) and _is_mostly_lost(files, lost):
+            parts.append(Dropped(folder, _kind_of_folder(files), len(files)))
+    dropped_folders = tuple(part.path for part in parts)
+    parts += _emptied_of_data(old, new, lost, present)
+    added_stems = {_stem(binary.path) for binary in new.binaries if binary.path in added}
+    for path in _own_binaries(old, lost):
+        if not _is_the_product(path) or path.startswith(dropped_folders):
+            continue
+        if _as_module(path) not in present:
+            parts.append(Dropped(path, Kind.PERHAPS_RENAMED if _has_a_successor(path, added_stems) else Kind.BINARY, 1))
+    return sorted(parts, key=lambda part: part.path)
+
+
+def _emptied_of_data(old: PackageReport, new: PackageReport, lost: set[str], present: set[str]) -> Iterator[Dropped]:
+    """A build that forgets its package data still ships the Python around it, and with that the folder."""
+    still_there = _data_by_folder(new)
+    for folder, files in _data_by_folder(old).items():
+        if folder not in present or folder in still_there or not _is_the_product(folder):
+            continue
+        if len(files) >= _FEWEST_DATA_FILES and _is_mostly_lost(files, lost):
+            yield Dropped(folder, Kind.DATA_FILES, len(files))
+
+
+def _data_by_folder(package: PackageReport) -> dict[str, list[str]]:
+    binaries = {binary.path for binary in package.binaries}
+    folders = defaultdict(list)
+    for file in package.contents:
+        if file.path not in binaries and not _BINARY.search(file.path) and not _NOT_DATA.search(file.path):
+            folders[file.path.rpartition("/")[0] + "/"].append(file.path)
+    return folders
+
+
+def _is_the_product(path: str) -> bool:
+    return is_product(path) and not _BY_PRODUCTS.search(path)
+
+
+def _is_mostly_lost(files: list[str], lost: set[str]) -> bool:
+    """As against moved. Every package has an __init__.py, so that one tells only where there is nothing else."""
+    files = [path for path in files if _is_the_product(path)]
+    telling = [path for path in files if _name(path) != "__init__.py"] or files
+    return len(lost.intersection(telling)) * 2 > len(telling)
+
+
+def _has_a_successor(binary: str, added_stems: set[str]) -> bool:
+    """_C.so may become _C_stable.so, and libk_cuda120.so libk_cuda130.so."""
+    stem = _stem(binary)
+    return any(other == stem or other.startswith(f"{stem}_") or stem.startswith(f"{other}_") for other in added_stems)
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"\d+", "", _name(path).partition(".")[0]).strip("_")
+
+
+def _as_module(path: str) -> str:
+    """A module, an extension and a package of one name are spelled alike, since each can replace another."""
+    return re.sub(r"\.(?:py|so|pyd)$", "/", stable_name(path))
+
+
+def _folders_and_modules(package: PackageReport) -> set[str]:
+    present = set()
+    for file in package.contents:
+        present.update(_folders_above(_as_module(file.path)))
+    return present
+
+
+def _vanished_folders(old: PackageReport, present: set[str]) -> dict[str, list[str]]:
+    """The outermost folders that the new package lacks, with all the files below each."""
+    vanished = defaultdict(list)
+    for file in old.contents:
+        steady_folders = _folders_above(stable_name(file.path))
+        for folder, steady in zip(_folders_above(file.path), steady_folders, strict=False):
+            if steady not in present:
+                vanished[folder].append(file.path)
+                break
+    return vanished
+
+
+def _own_binaries(old: PackageReport, paths: set[str]) -> list[str]:
+    if not old.binaries:  # only its file list is known
+        return [path for path in paths if _BINARY.search(path)]
+    own = {binary.path for binary in old.binaries if not binary.bundled and binary.kind != "object"}
+    return [path for path in paths if path in own]
+
+
+def _kind_of_folder(files: list[str]) -> Kind:
+    if any(path.endswith(_CODE) for path in files):
+        return Kind.PACKAGE
+    return Kind.DATA_FOLDER
+
+
+def _folders_above(path: str) -> list[str]:
+    """Outermost first, each with its closing slash."""
+    return [path[: slash.end()] for slash in re.finditer("/", path)]
+
+
+def _name(path: str) -> str:
+    return PurePosixPath(stable_name(path)).name

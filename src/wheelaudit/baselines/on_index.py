@@ -1,0 +1,180 @@
+"""Baselines that are published: `index`, `index:VERSION`, `index:7d`, NAME==VERSION and URLs."""
+
+import contextlib
+import tempfile
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from functools import partial
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from wheelaudit.baselines.candidates import (
+    Baseline,
+    Candidate,
+    NoBaseline,
+    Search,
+    labelled_variant,
+    read_baseline,
+    same_line,
+    same_project,
+)
+from wheelaudit.config.pip import pip_settings
+from wheelaudit.config.release_files import expand_braces, file_matches
+from wheelaudit.index.client import Indexes, RemoteDirectory
+from wheelaudit.index.listing import IndexFile, IndexWheel
+from wheelaudit.index.release_dates import date_in_version, parse_age
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.release_pins import Pin, parse_pin, public_version
+from wheelaudit.model.report import FileSize, PackageReport
+from wheelaudit.model.sizes import Size
+from wheelaudit.support import progress
+from wheelaudit.support.errors import Unavailable, UsageError
+
+
+class OnIndex:
+    """One search. Its connection and its downloads are added to `held`."""
+
+    def __init__(self, search: Search, knowledge: Knowledge, held: contextlib.ExitStack) -> None:
+        self._search = search
+        self._knowledge = knowledge
+        self._held = held
+        self._indexes = held.enter_context(contextlib.closing(Indexes(pip_settings(search.options))))
+
+    def download_url(self) -> Path:
+        return self._download(self._indexes.package_at(self._search.place, also=(".json",)))
+
+    def candidates(self) -> list[Candidate]:
+        place, new = self._search.place, self._search.new
+        if new.ecosystem == "conda":
+            raise Unavailable("conda channels are not searched for baselines; give a package file or a saved report")
+        pin = parse_pin(place)
+        if pin:
+            return self._pinned(pin)
+        which = place.partition(":")[2]
+        age = parse_age(which)
+        if age is not None:
+            return self._at_least(age, which)
+        if not which:
+            return self._previous()
+        try:
+            return self._pinned(Pin(new.name, Version(which)))
+        except InvalidVersion:
+            raise UsageError(f"baseline {place}: give a version or an age, as in index:1.2.0 or index:7d") from None
+
+    def _previous(self) -> list[Candidate]:
+        earlier = self._earlier_files()
+        files = [file for file in earlier if self._search.options.pre or not _is_prerelease(file.wheel.version)]
+        if earlier and not files and _is_prerelease(self._search.new.version):
+            raise Unavailable("the index has only pre-releases before this one; pass --pre to use the latest of them")
+        return [self._candidate(file) for file in files]
+
+    def _at_least(self, age: timedelta, spelled: str) -> list[Candidate]:
+        # Nightlies are pre-releases, and are held against one another.
+        with_prereleases = self._search.options.pre or _is_prerelease(self._search.new.version)
+        files = [file for file in self._earlier_files() if with_prereleases or not _is_prerelease(file.wheel.version)]
+        latest = datetime.now(timezone.utc) - age
+        old_enough, undated = [], []
+        for file in files:
+            published = file.uploaded or date_in_version(file.wheel.version)
+            if published is None:
+                undated.append(file)
+            elif published <= latest:
+                old_enough.append(file)
+        if undated and not old_enough:
+            raise Unavailable(
+                f"the index gives no upload time for {undated[-1].filename}, and its version holds no date; "
+                "name a release with index:VERSION"
+            )
+        if files and not old_enough:
+            raise NoBaseline(f"the index has no release of {self._search.line} that is {spelled} old")
+        return [self._candidate(file) for file in old_enough]
+
+    def _pinned(self, pin: Pin) -> list[Candidate]:
+        search = self._search
+        listed = self._files_of(pin.name)
+        release = [file for file in listed if pin.admits(file.wheel.version)]
+        if not listed and same_project(pin.name, search.new.name):
+            return []
+        if not release:
+            raise Unavailable(f"the index has no wheel of {pin}")
+        if pin.files:
+            release = [file for file in release if file_matches(file.filename, *expand_braces(pin.files))]
+            if not release:
+                raise Unavailable(f"no file of {pin} matches {pin.files}")
+        files = self._of_the_line(release)
+        if not files and len(release) == 1 and search.only_input and (pin.files or search.for_display):
+            files = release
+        others = [file for file in files if search.for_display or not _is_the_package(file, search.new)]
+        if files and not others:
+            raise Unavailable(f"{pin} on the index is this same package, which cannot be its own baseline")
+        return [replace(self._candidate(file), chosen=True) for file in others]
+
+    def _earlier_files(self) -> list[IndexWheel]:
+        new = self._search.new
+        files = []
+        for file in self._of_the_line(self._files_of(new.name)):
+            if not file.yanked and public_version(file.wheel.version) < public_version(new.version):
+                files.append(file)
+        return files
+
+    def _files_of(self, project: str) -> list[IndexWheel]:
+        with progress.step(f"looking up {project} on the index"):
+            return self._indexes.files_of(project)
+
+    def _of_the_line(self, files: list[IndexWheel]) -> list[IndexWheel]:
+        return [file for file in files if same_line(self._candidate(file), self._search.new)]
+
+    def _candidate(self, file: IndexWheel) -> Candidate:
+        named = file.wheel
+        variant = labelled_variant(named.version, named.label)
+        return Candidate(named.name, named.version, named.tags, variant, partial(self._load, file))
+
+    def _load(self, file: IndexWheel) -> Baseline:
+        if file.local_path is None and not self._needs_binaries(file):
+            with progress.step(f"fetching the file list of {file.filename}"):
+                remote = self._indexes.directory_of(file)
+            if remote:
+                return _from_file_list(file, remote)
+        return read_baseline(self._download(file), self._knowledge)
+
+    def _needs_binaries(self, file: IndexWheel) -> bool:
+        """Sizes and dropped files need only the baseline's file list."""
+        new, options = self._search.new, self._search.options
+        if self._search.for_display or options.only_new:
+            return True
+        states_no_variant = labelled_variant(file.wheel.version, file.wheel.label) is None
+        if states_no_variant and labelled_variant(new.version):
+            return True
+        compares_gpus = not (options.ignores("arch-dropped") and options.ignores("floor-raised"))
+        return new.variant.target.backend != "cpu" and compares_gpus
+
+    def _download(self, file: IndexFile) -> Path:
+        folder = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="wheelaudit-")))
+        with progress.step(f"fetching {file.filename}"):
+            return self._indexes.download(file, folder)
+
+
+def _from_file_list(file: IndexWheel, remote: RemoteDirectory) -> Baseline:
+    contents = []
+    for entry in remote.directory.entries:
+        if not entry.is_directory:
+            contents.append(FileSize(entry.name, entry.compressed, entry.size))
+    contents.sort()
+    size = Size(remote.size, sum(member.unpacked for member in contents), len(contents))
+    named = file.wheel
+    report = PackageReport(
+        file.filename, named.name, named.version, "", size, tags=named.tags, contents=tuple(contents)
+    )
+    return Baseline(report, binaries_known=False)
+
+
+def _is_prerelease(version: str) -> bool:
+    return public_version(version).is_prerelease
+
+
+def _is_the_package(file: IndexWheel, new: PackageReport) -> bool:
+    if file.digest and file.digest.algorithm == "sha256":
+        return file.digest.value == new.sha256
+    size = file.local_path.stat().st_size if file.local_path else file.size
+    return file.filename == new.file and size in (None, new.size.download)

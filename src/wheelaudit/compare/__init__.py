@@ -1,1 +1,0 @@
-"""Size trees, differences and reproducibility."""

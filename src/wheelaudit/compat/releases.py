@@ -1,0 +1,131 @@
+"""Choosing the releases of a project to link against, and one wheel for each."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from wheelaudit.accelerators.variants import variant_in_label
+from wheelaudit.compat.declared import series_of
+from wheelaudit.index.listing import IndexWheel
+from wheelaudit.knowledge.platforms import machines_of
+from wheelaudit.model.gpu import Variant
+from wheelaudit.model.markers import admitted_pythons
+from wheelaudit.model.package import Tags
+from wheelaudit.model.report import PackageReport
+from wheelaudit.support.units import major
+
+
+@dataclass(frozen=True)
+class Release:
+    # Without a local label.
+    version: Version
+    file: IndexWheel
+
+
+class _Preference(NamedTuple):
+    """Among the wheels of one release, the greatest is taken."""
+
+    not_yanked: bool
+    variant_fit: int
+    is_native: bool
+    python_age: int
+    build_tag: tuple[int, str] | tuple[()]
+    on_this_machine: bool
+
+
+def releases_for(summary: PackageReport, files: Iterable[IndexWheel]) -> list[Release]:
+    """Those with a wheel for the package's own Python, platform and variant, oldest first."""
+    best: dict[Version, Release] = {}
+    preferences: dict[Version, _Preference] = {}
+    for file in files:
+        preference = _preference(file, summary)
+        if preference is None:
+            continue
+        version = Version(Version(file.wheel.version).public)
+        if version not in best or preference > preferences[version]:
+            best[version] = Release(version, file)
+            preferences[version] = preference
+    return [best[version] for version in sorted(best)]
+
+
+def sample(releases: Sequence[Release], ranges: Sequence[SpecifierSet], *, pre: bool) -> list[Release]:
+    """For each range, its lowest release and the newest of each of its minor series. Oldest first."""
+    chosen: dict[Version, Release] = {}
+    for admitted in ranges:
+        within = _installable(releases, admitted, pre)
+        newest_of_series = {series_of(release.version): release for release in within}
+        for release in (*within[:1], *newest_of_series.values()):
+            chosen[release.version] = release
+    return [chosen[version] for version in sorted(chosen)]
+
+
+def overview(releases: Sequence[Release], ranges: Sequence[SpecifierSet], *, pre: bool) -> list[Release]:
+    """The sample of these ranges, and the newest release of every minor series besides. Oldest first."""
+    newest = {series_of(release.version): release for release in _installable(releases, SpecifierSet(), pre)}
+    chosen = {*newest.values(), *sample(releases, ranges, pre=pre)}
+    return sorted(chosen, key=lambda release: release.version)
+
+
+def _installable(releases: Sequence[Release], admitted: SpecifierSet, pre: bool) -> list[Release]:
+    """As for pip: a yanked release only if it is pinned, and a pre-release if it is asked for or there is no other."""
+    is_pinned = any(clause.operator in ("==", "===") and "*" not in clause.version for clause in admitted)
+    within = []
+    for release in releases:
+        if admitted.contains(release.version, prereleases=True) and (is_pinned or not release.file.yanked):
+            within.append(release)
+    if pre or _asks_for_prereleases(admitted):
+        return within
+    finals = [release for release in within if not release.version.is_prerelease]
+    return finals or within
+
+
+def _asks_for_prereleases(admitted: SpecifierSet) -> bool:
+    """`<3.0a0` names a pre-release only to shut them out."""
+    return any(clause.prereleases and clause.operator != "<" for clause in admitted)
+
+
+def _preference(file: IndexWheel, summary: PackageReport) -> _Preference | None:
+    name = file.wheel
+    is_native = name.tags.platform != "any"
+    if is_native and machines_of(name.tags).isdisjoint(machines_of(summary.tags)):
+        return None
+    minor = _oldest_shared_python(name.tags, file.requires_python, summary)
+    label = name.version.partition("+")[2] or name.label or ""
+    fit = _variant_fit(variant_in_label(label), summary.variant.target)
+    if minor is None or fit is None:
+        return None
+    build_tag = parse_wheel_filename(name.installable)[2]
+    return _Preference(not file.yanked, fit, is_native, -minor, build_tag, file.local_path is not None)
+
+
+def _oldest_shared_python(tags: Tags, requires_python: str | None, summary: PackageReport) -> int | None:
+    """The minor version of the oldest Python that can install both wheels."""
+    if "none" not in (tags.abi, summary.tags.abi) and tags.abi.endswith("t") != summary.tags.abi.endswith("t"):
+        return None
+    ours = admitted_pythons(summary.tags, summary.requires_python)
+    for theirs in admitted_pythons(tags, requires_python):
+        for python in ours:
+            if (python.major, python.minor) != (theirs.major, theirs.minor):
+                continue
+            if python.implementation == theirs.implementation or "py" in (python.implementation, theirs.implementation):
+                return python.minor
+    return None
+
+
+def _variant_fit(labelled: Variant | None, target: Variant) -> int | None:
+    """Higher is better. None for a build that the package's users would not have."""
+    if labelled is None:
+        return 1
+    if labelled == target:
+        return 3
+    if target.backend == "cpu":
+        return 0
+    if labelled.backend != target.backend:
+        return None
+    if target.version and labelled.version and major(labelled.version) != major(target.version):
+        return None
+    return 2

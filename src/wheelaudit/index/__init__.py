@@ -1,0 +1,1 @@
+"""Package indexes, reached with pip's settings."""

@@ -1,0 +1,249 @@
+"""Wheels on package indexes, reached with pip's settings and credentials."""
+
+import hashlib
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
+from unearth import PackageFinder
+
+from wheelaudit.archive.finding import SUFFIXES
+from wheelaudit.archive.zip_directory import ZipDirectory, read_directory
+from wheelaudit.binary.source import Source
+from wheelaudit.config.pip import PipSettings
+from wheelaudit.index.connection import Connection, NoRanges, require_ok, require_valid, without_secrets
+from wheelaudit.index.listing import IndexFile, IndexWheel, file_at, local_path, parse_listing, wheel_at
+from wheelaudit.support.errors import Malformed, Unavailable, UsageError
+from wheelaudit.support.threads import stop_if_cancelled
+
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_PIECE_BYTES = 1 << 20
+_TAIL_BYTES = 1 << 14
+_LARGEST_TAIL_BYTES = 1 << 28
+
+
+class RemoteDirectory(NamedTuple):
+    size: int
+    directory: ZipDirectory
+
+
+class Indexes:
+    """Every method raises Unavailable, with no credentials in its message. Local files work as remote ones do."""
+
+    def __init__(self, pip: PipSettings) -> None:
+        self._pip = pip
+        self._indexes: list[str] = []
+        if not pip.no_index:
+            default = PackageFinder().sources[0]["url"]
+            self._indexes = [pip.index_url or default, *pip.extra_index_urls]
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return Connection(self._pip, [*self._indexes, *self._pip.find_links])
+
+    def close(self) -> None:
+        if "_connection" in vars(self):
+            self._connection.close()
+
+    def files_of(self, project: str) -> list[IndexWheel]:
+        """The project's wheels, yanked ones too. Of two with one name, the first is kept.
+
+        An empty list means that every place answered, and none has the project.
+        """
+        name = canonicalize_name(project)
+        pages = [_as_url(place) for place in self._pip.find_links]
+        pages += [_project_page(index, name) for index in self._indexes]
+        found: dict[str, IndexWheel] = {}
+        for page in pages:
+            if self._pip.offline and local_path(page) is None:
+                continue
+            for file in self._listing(page):
+                if canonicalize_name(file.wheel.name) == name:
+                    found[file.filename] = _nearer(found.get(file.filename, file), file)
+        if not found:
+            self._require_an_index(project)
+        return list(found.values())
+
+    def package_at(self, url: str, also: tuple[str, ...] = ()) -> IndexFile:
+        """The package that a user's URL names. `also` admits other suffixes. Raises UsageError."""
+        require_valid(url)
+        file = file_at(url)
+        if not file.filename.endswith((*SUFFIXES, *also)):
+            raise UsageError(f"{without_secrets(url)}: the URL must end in the name of a wheel or conda package")
+        if file.local_path and not file.local_path.is_file():
+            raise UsageError(f"{file.local_path}: no such file")
+        return file
+
+    def size_of(self, file: IndexFile) -> int:
+        """The listing's figure, else the server's. Nothing is downloaded."""
+        if file.size is not None:
+            return file.size
+        if file.local_path is None:
+            return self._connection.size_of(file.url)
+        try:
+            return file.local_path.stat().st_size
+        except OSError as error:
+            raise _unreadable(file.local_path, error) from error
+
+    def read_range(self, file: IndexFile, start: int, end: int) -> Generator[bytes, None, None]:
+        """The bytes from `start` up to `end`, in pieces. Raises NoRanges if the server sends whole files only.
+
+        Close the generator to stop early.
+        """
+        if file.local_path is None:
+            return self._connection.stream(file.url, start, end)
+        return _read_local_range(file.local_path, start, end)
+
+    def directory_of(self, file: IndexFile) -> RemoteDirectory | None:
+        """A wheel's size and file list, or None if they cannot be had without downloading it."""
+
+        def read(start: int, end: int) -> bytes:
+            return b"".join(self.read_range(file, start, end))
+
+        try:
+            size = self.size_of(file)
+            return RemoteDirectory(size, read_directory(_Tail(size, read)))
+        except (NoRanges, Malformed):
+            return None
+
+    def download(self, file: IndexFile, folder: Path) -> Path:
+        """The file's place in `folder`, or its own place if it is local. Its hash has been checked, if it has one."""
+        path = file.local_path or folder / file.filename
+
+        def save(response: Any) -> None:
+            require_ok(response)
+            with path.open("wb") as stream:
+                for piece in response.iter_bytes(_PIECE_BYTES):
+                    stop_if_cancelled()
+                    stream.write(piece)
+
+        if file.local_path is None:
+            self._connection.fetch(file.url, save)
+        _require_digest(file, path)
+        return path
+
+    def _require_an_index(self, project: str) -> None:
+        """Nothing was found. That says something of the project only if an index was asked."""
+        if self._pip.offline:
+            raise Unavailable(f"--offline leaves no index to find {project} on")
+        if not self._indexes and not self._pip.find_links:
+            raise Unavailable(f"pip's no-index setting leaves no index to find {project} on")
+        for index in self._indexes[:1]:
+            folder = local_path(_as_url(index))
+            if folder and not folder.is_dir():
+                raise Unavailable(f"the index {folder} does not exist")
+
+    def _listing(self, page: str) -> list[IndexWheel]:
+        wheel = wheel_at(page)
+        if wheel:
+            return [wheel]
+        place = local_path(page)
+        if place:
+            return _local_listing(place)
+        self._connection.require_secure(page)
+        return self._connection.fetch(page, _read_listing, {"Accept": _ACCEPT})
+
+
+def _nearer(first: IndexWheel, other: IndexWheel) -> IndexWheel:
+    """A local copy with the same hash saves a download. Only the remote index knows when a file came or went."""
+    has_other_bytes = first.digest is not None and other.digest is not None and first.digest != other.digest
+    if first.local_path and other.local_path is None and not has_other_bytes:
+        return replace(first, uploaded=first.uploaded or other.uploaded, yanked=first.yanked or other.yanked)
+    if first.local_path is None and other.local_path and first.digest and first.digest == other.digest:
+        return replace(first, url=other.url)
+    return first
+
+
+def _as_url(place: str) -> str:
+    if "://" in place or place.startswith("file:"):
+        require_valid(place)
+        return place
+    return Path(place).absolute().as_uri()
+
+
+def _project_page(index: str, name: str) -> str:
+    parts = urlsplit(_as_url(index))
+    return parts._replace(path=f"{parts.path.rstrip('/')}/{name}/").geturl()
+
+
+def _read_listing(response: Any) -> list[IndexWheel]:
+    response.read()
+    # Indexes kept in a storage bucket answer 403 for a project that they lack.
+    absent_from_bucket = response.status_code == 403 and b"<Code>AccessDenied" in response.content
+    if response.status_code == 404 or (absent_from_bucket and "Authorization" not in response.request.headers):
+        return []
+    require_ok(response)
+    return parse_listing(str(response.url), response.headers.get("Content-Type", ""), response.text)
+
+
+def _local_listing(place: Path) -> list[IndexWheel]:
+    wheels = []
+    page = place
+    try:
+        if place.is_dir():
+            page = place / "index.html"
+            for path in sorted(place.iterdir()):
+                wheel = wheel_at(path.as_uri())
+                if wheel:
+                    wheels.append(wheel)
+        if page.is_file():
+            wheels += parse_listing(page.as_uri(), "text/html", page.read_text("utf-8", "replace"))
+    except OSError as error:
+        raise _unreadable(place, error) from error
+    except Malformed as error:
+        if not wheels:
+            raise Unavailable(f"{page} is not a list of files") from error
+    return wheels
+
+
+def _read_local_range(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
+    try:
+        with path.open("rb") as stream:
+            stream.seek(start)
+            while stream.tell() < end:
+                piece = stream.read(min(_PIECE_BYTES, end - stream.tell()))
+                if not piece:
+                    raise Unavailable(f"{path} is shorter than its index says")
+                yield piece
+    except OSError as error:
+        raise _unreadable(path, error) from error
+
+
+def _require_digest(file: IndexFile, path: Path) -> None:
+    if file.digest is None:
+        return
+    digest = hashlib.new(file.digest.algorithm)
+    for piece in _read_local_range(path, 0, path.stat().st_size):
+        digest.update(piece)
+    if digest.hexdigest() != file.digest.value:
+        raise Unavailable(
+            f"{without_secrets(file.url)} does not have the hash that was given for it: "
+            f"its {file.digest.algorithm} is {digest.hexdigest()}, not {file.digest.value}"
+        )
+
+
+def _unreadable(path: Path, error: OSError) -> Unavailable:
+    return Unavailable(f"cannot read {path}: {error.strerror or error}")
+
+
+class _Tail(Source):
+    """The end of a file, grown backwards as far as it is read."""
+
+    def __init__(self, size: int, read: Callable[[int, int], bytes]) -> None:
+        super().__init__()
+        self.size = size
+        self._read_range = read
+        self._start = size
+
+    def block(self, offset: int) -> tuple[int, bytes]:
+        if offset < self._start:
+            start = max(0, min(offset, self.size - _TAIL_BYTES))
+            if self._start - start > _LARGEST_TAIL_BYTES:
+                raise Malformed("the zip's directory is not near its end")
+            self._data = self._read_range(start, self._start) + self._data
+            self._start = start
+        return self._start, self._data

@@ -1,0 +1,134 @@
+"""Choosing among the files of a published release, and downloading them."""
+
+import contextlib
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from packaging import tags
+from packaging.version import Version
+
+from wheelaudit.baselines.candidates import labelled_variant, variants_agree
+from wheelaudit.config.options import Options
+from wheelaudit.config.pip import pip_settings
+from wheelaudit.config.release_files import expand_braces, file_matches
+from wheelaudit.index.client import Indexes
+from wheelaudit.index.listing import IndexFile, IndexWheel
+from wheelaudit.model.release_pins import Pin, parse_pin
+from wheelaudit.support import progress
+from wheelaudit.support.errors import UsageError
+from wheelaudit.support.text import listing
+from wheelaudit.support.units import version_key
+
+_PYTHON_VERSION = re.compile(r"\d\.\d+(?:\.\d+)?(?P<free_threaded>t)?")
+_VERSIONS_SHOWN = 5
+
+
+@contextlib.contextmanager
+def downloaded(places: Sequence[str], options: Options) -> Iterator[list[Path]]:
+    """Each place is NAME==VERSION or a URL."""
+    with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
+        with contextlib.closing(Indexes(pip_settings(options))) as indexes:
+            wanted: dict[str, IndexFile] = {}
+            for place in places:
+                for file in _files_named_by(place, indexes, options):
+                    wanted.setdefault(file.url, file)
+            paths = []
+            for number, file in enumerate(wanted.values()):
+                folder = Path(scratch, str(number))  # two URLs may end in one name
+                folder.mkdir()
+                with progress.step(f"fetching {file.filename}"):
+                    paths.append(indexes.download(file, folder))
+        yield paths
+
+
+def _files_named_by(place: str, indexes: Indexes, options: Options) -> Sequence[IndexFile]:
+    pin = parse_pin(place)
+    if pin is None:
+        return [indexes.package_at(place)]
+    with progress.step(f"looking up {pin.name} on the index"):
+        files = _files_of_release(pin, indexes.files_of(pin.name))
+    if pin.files:
+        return _matching_the_pin(pin, pin.files, files)
+    files = _of_the_variant(files, options)
+    expected = expand_braces(*options.expect_wheels)
+    matrix = [file for file in files if file_matches(file.filename, *expected)]
+    return matrix or [_for_this_machine(pin, files, options)]
+
+
+def _files_of_release(pin: Pin, listed: list[IndexWheel]) -> list[IndexWheel]:
+    if not listed:
+        raise UsageError(f"{pin}: the indexes have no wheel of {pin.name}")
+    files = [file for file in listed if pin.admits(file.wheel.version)]
+    if not files:
+        versions = sorted({Version(file.wheel.version) for file in listed}, reverse=True)
+        newest = listing(map(str, versions), _VERSIONS_SHOWN)
+        raise UsageError(f"{pin}: the indexes have no wheel of that version; they have {newest}")
+    return files
+
+
+def _matching_the_pin(pin: Pin, pattern: str, files: list[IndexWheel]) -> list[IndexWheel]:
+    globs = expand_braces(pattern)
+    for glob in globs:
+        if not any(file_matches(file.filename, glob) for file in files):
+            raise UsageError(f"{pin}: no file matches {glob}; there are {_names(files)}")
+    return [file for file in files if file_matches(file.filename, *globs)]
+
+
+def _of_the_variant(files: list[IndexWheel], options: Options) -> list[IndexWheel]:
+    """Those labelled as --variant says, if there are any. Otherwise the audit tells which variant a file is."""
+    labelled = []
+    for file in files:
+        variant = labelled_variant(file.wheel.version, file.wheel.label)
+        if variant and options.variant and variants_agree(variant, options.variant):
+            labelled.append(file)
+    return labelled or files
+
+
+def _for_this_machine(pin: Pin, files: list[IndexWheel], options: Options) -> IndexWheel:
+    """The file that pip would install. Failing that, one that another Python on this machine could."""
+    ranks = {str(tag): -position for position, tag in enumerate(_supported_tags(options.python))}
+    installable = [file for file in files if not file.wheel.tags.expanded().isdisjoint(ranks)]
+
+    def as_pip_prefers(file: IndexWheel) -> tuple[object, ...]:
+        best_tag = max(ranks[tag] for tag in file.wheel.tags.expanded() if tag in ranks)
+        # The file name comes last, for the build tag in it.
+        return (not file.yanked, Version(file.wheel.version), best_tag, version_key(file.filename))
+
+    if installable:
+        return max(installable, key=as_pip_prefers)
+    platforms = {*tags.platform_tags(), "any"}
+    native = [file for file in files if not platforms.isdisjoint(file.wheel.tags.platforms)]
+    if native and not options.python:
+        return max(native, key=lambda file: version_key(file.wheel.tags.python))
+    if len(files) == 1:
+        return files[0]
+    raise UsageError(
+        f"{pin}: no file is for this machine and Python; choose with '{pin}:GLOB', or take all with '{pin}:*'. "
+        f"There are {_names(files)}"
+    )
+
+
+def _supported_tags(python: str | None) -> list[tags.Tag]:
+    """Best first, for the Python that --python names, else the one that runs this."""
+    if python is None:
+        return list(tags.sys_tags())
+    spelled = _PYTHON_VERSION.fullmatch(python)
+    if spelled:
+        version = version_key(python)[:2]
+        free_threaded = bool(spelled["free_threaded"])
+    else:
+        from wheelaudit.environments.interpreter import describe
+
+        interpreter = describe(python)
+        version = version_key(interpreter.version)[:2]
+        free_threaded = interpreter.free_threaded
+    name = f"cp{version[0]}{version[1]}"
+    abi = f"{name}t" if free_threaded else name
+    return [*tags.cpython_tags(version, [abi]), *tags.compatible_tags(version, name)]
+
+
+def _names(files: list[IndexWheel]) -> str:
+    """Each without the project's name, which all share."""
+    return listing(sorted(file.filename.partition("-")[2] for file in files), 12)

@@ -1,0 +1,1 @@
+"""Running a build several times, and why its outputs differ."""

@@ -1,0 +1,104 @@
+"""Running a build command several times, each with an output folder of its own."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from wheelaudit.archive.finding import packages_in
+from wheelaudit.repro.dist_folder import DIST, dist_emptied, recover_dist
+from wheelaudit.repro.kept_builds import Slot, choose_slots, fill_slot
+from wheelaudit.support import progress
+from wheelaudit.support.errors import Unavailable, UsageError
+from wheelaudit.support.process import run
+from wheelaudit.support.text import count, last_lines
+
+PLACEHOLDER = "{output}"
+
+_BUILD_SECONDS = 24 * 3600
+# A zip counts time in steps of two seconds: builds that start closer could hide a timestamp.
+_STAGGER_SECONDS = 2.05
+
+
+def build_repeatedly(
+    command: Sequence[str], folder: Path, repeats: int, jobs: int, *, overwrite: bool
+) -> list[list[Path]]:
+    """The packages of each run, which lie in `folder`/run-N. Raises Unavailable if a build fails."""
+    builder = _Builder(command)
+    if builder.uses_dist and jobs > 1:
+        raise UsageError(f"builds at the same time would share dist/: put {PLACEHOLDER} in the command")
+    if folder.resolve().is_relative_to(DIST.resolve()):
+        raise UsageError("--keep must name a folder outside dist/")
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"--keep: {folder} is not a folder")
+    recover_dist()
+    slots = choose_slots(folder, command, repeats, overwrite=overwrite)
+    due = [slot for slot in slots if not slot.is_built]
+    with contextlib.ExitStack() as stack:
+        if builder.uses_dist and due:
+            stack.enter_context(dist_emptied())
+        pool = stack.enter_context(ThreadPoolExecutor(jobs))
+        stack.callback(builder.stop.set)
+        with progress.step(f"building {count(len(due), 'time')}"):
+            for future in [pool.submit(builder.build, slot) for slot in due]:
+                future.result()
+    runs = [packages_in(slot.folder) for slot in slots]
+    if not all(runs):
+        raise UsageError(f"a later build removed the outputs in {folder}; give --keep a folder outside the project")
+    return runs
+
+
+class _Builder:
+    def __init__(self, command: Sequence[str]) -> None:
+        self.uses_dist = not any(PLACEHOLDER in word for word in command)
+        self.stop = threading.Event()
+        self._command = command
+        self._turn = threading.Lock()
+        self._next_start = 0.0
+
+    def build(self, slot: Slot) -> None:
+        with self._turn:
+            self.stop.wait(self._next_start - time.monotonic())
+            self._next_start = time.monotonic() + _STAGGER_SECONDS
+        if self.stop.is_set():
+            return
+        slot.folder.parent.mkdir(parents=True, exist_ok=True)
+        # Half an output must never be taken for a build, so it gets its name only once it is whole.
+        draft = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=slot.folder.parent)).resolve()
+        output = draft / slot.folder.name
+        try:
+            self._run(output)
+            fill_slot(slot, output, self._command)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def _run(self, output: Path) -> None:
+        words = self._words(output)
+        output.mkdir()
+        outcome = run(words, timeout=_BUILD_SECONDS, give_up=self.stop.is_set)
+        if self.uses_dist and DIST.is_dir():
+            output.mkdir(parents=True, exist_ok=True)  # the build may have cleaned it away
+            for entry in list(DIST.iterdir()):
+                shutil.move(entry, output / entry.name)
+        if not outcome.ok:
+            failure = outcome.ending
+        elif packages_in(output):
+            return
+        elif self.uses_dist:
+            failure = "wrote no package to dist/"
+        else:
+            failure = f"wrote no package to {PLACEHOLDER}"
+        raise Unavailable(f"the build {failure}\n$ {shlex.join(words)}\n{last_lines(outcome.output, 200)}")
+
+    def _words(self, output: Path) -> list[str]:
+        first = self._command[0]
+        is_shell_line = len(self._command) == 1 and " " in first and not os.path.exists(first)
+        if is_shell_line:
+            return ["sh", "-c", first.replace(PLACEHOLDER, shlex.quote(str(output)))]
+        return [word.replace(PLACEHOLDER, str(output)) for word in self._command]

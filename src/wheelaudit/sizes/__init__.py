@@ -1,0 +1,1 @@
+"""Size trees, their differences, and what could be saved."""

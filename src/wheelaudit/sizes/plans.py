@@ -1,0 +1,54 @@
+"""The least harmful savings that would bring a package under a limit."""
+
+from collections.abc import Collection, Sequence
+
+from wheelaudit.model.device_code import arch_key
+from wheelaudit.model.sizes import Measure, Plan
+from wheelaudit.sizes.parts import Candidate, Kind, Parts, saved_together
+
+
+def plan(
+    candidates: Sequence[Candidate], parts: Parts, measure: Measure, size: int, limit: int, required: Collection[str]
+) -> Plan:
+    """`candidates` come least harmful first. If nothing is enough, the plan holds all that keeps every target.
+
+    It drops one target at most, since two may lose a GPU that neither loses alone, and never a `required` GPU's.
+    """
+
+    def size_after(chosen: Sequence[Candidate]) -> int:
+        return size - saved_together(chosen, parts, measure)
+
+    def trimmed(chosen: list[Candidate]) -> list[Candidate]:
+        """Without those that make no difference to the limit, or to the size if the limit stays broken."""
+        enough = max(limit, size_after(chosen))
+        for candidate in reversed(chosen.copy()):
+            others = [other for other in chosen if other is not candidate]
+            if size_after(others) <= enough:
+                chosen = others
+        return chosen
+
+    helpful = [candidate for candidate in candidates if _takes_off(candidate, measure)]
+    chosen = [candidate for candidate in helpful if candidate.kind is not Kind.TARGET]
+    if size_after(chosen) > limit:
+        for drop in _allowed_drops(helpful, required):
+            if size_after([*chosen, drop]) <= limit:
+                chosen.append(drop)
+                break
+    chosen = trimmed(chosen)
+    return Plan(measure, tuple(candidate.saving for candidate in chosen), size_after(chosen))
+
+
+def _takes_off(candidate: Candidate, measure: Measure) -> bool:
+    if measure == "download":
+        return candidate.saving.download > 0
+    return candidate.saving.unpacked > 0
+
+
+def _allowed_drops(candidates: Sequence[Candidate], required: Collection[str]) -> list[Candidate]:
+    """Those that lose no GPU first, then the oldest GPUs."""
+    processors = {gpu.partition(":")[0] for gpu in required}
+    drops = []
+    for candidate in candidates:
+        if candidate.kind is Kind.TARGET and processors.isdisjoint(candidate.saving.gpus_lost):
+            drops.append(candidate)
+    return sorted(drops, key=lambda drop: [arch_key(gpu) for gpu in drop.saving.gpus_lost])
