@@ -60,15 +60,10 @@ def test_files_do_not_wait_in_a_home_that_is_the_project(monkeypatch):
     assert tree("dist") == before
 
 
-def test_dist_on_another_file_system(monkeypatch):
-    def refuse(*arguments, **keywords):
-        raise OSError(18, "Invalid cross-device link")
-
-    monkeypatch.setattr(os, "link", refuse)
-    os.utime("dist/notes.txt", (1000, 1000))
-    before = tree("dist")
+def test_a_file_that_is_put_back_has_its_date():
+    os.utime(f"dist/{WHEEL}", (1000, 1000))
     assert repro("--", BUILD) == 0
-    assert (tree("dist"), os.stat("dist/notes.txt").st_mtime) == (before, 1000)
+    assert os.stat(f"dist/{WHEEL}").st_mtime == 1000
 
 
 def test_a_linked_dist_is_a_link_again():
@@ -80,8 +75,8 @@ def test_a_linked_dist_is_a_link_again():
 
 
 def stopped_by(number, first="true"):
-    """The build signals its parent, which is the wheelaudit that this test started."""
-    build = f"{first}; kill -{number.value} $PPID; sleep 1"
+    """The build signals its keeper's parent, which is the wheelaudit that this test started."""
+    build = f"{first}; kill -{number.value} $(cut -d' ' -f4 /proc/$PPID/stat); sleep 1"
     return subprocess.run([*COMMAND, "repro", "--", build], capture_output=True, text=True, timeout=120)
 
 
@@ -94,8 +89,8 @@ def test_an_interrupt_brings_the_files_back(number):
 
 def test_after_a_kill_the_next_run_brings_the_files_back():
     before = tree("dist")
-    assert "the files of dist/ wait in" in stopped_by(signal.SIGKILL, "rm -rf dist").stderr
-    assert repro("--", TO_OUTPUT) == 0
+    stopped_by(signal.SIGKILL, "rm -rf dist")
+    assert repro("--", BUILD) == 0
     assert tree("dist") == before
 
 

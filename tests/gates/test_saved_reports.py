@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers.compilers import library
 from helpers.published import DATA
-from helpers.running import cli, fired, inspect, said
+from helpers.running import cli, fired, inspect, said, validate
 from helpers.wheels import build_wheel
 
 from wheelaudit.baselines.saved import load_report
@@ -37,7 +37,9 @@ def contains(now, then):
     return now == then
 
 
-@pytest.mark.parametrize("path", [*RELEASED, DATA / "report-schema-1.json"], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [*DATA.glob("reports/**/*.json"), DATA / "report-schema-1.json"], ids=lambda path: path.stem
+)
 def test_a_released_report_opens_whole(path):
     then = json.loads(path.read_text())
     assert contains(json.loads(render(load_report(path), "json")), then)
@@ -59,6 +61,22 @@ def test_the_findings_of_a_released_report_are_old():
     leaky = library("int f(void) { return 1; }", "-Wl,-rpath,/home/ci/lib")
     wheel = build_wheel(".", {"demo/liba.so": leaky}, tag=TAG)
     report = inspect(wheel, baseline=DATA / "reports/imported.json", only_new=True)
+    assert [finding.rule for finding in report.old_findings] == ["build-path"]
+
+
+@pytest.mark.usefixtures("no_index")
+def test_a_failed_import_in_a_report_without_causes_is_old_only_if_it_is_the_same():
+    def verdict(code):
+        wheel = build_wheel(".", {"demo/__init__.py": f"\n{code}"})
+        return validate(wheel, baseline=DATA / "reports/4c688b5/raises.json", only_new=True, require="static").verdict
+
+    assert (verdict("{}['HOST']"), verdict("{}[[]]")) == ("pass", "fail")
+
+
+def test_a_report_of_4c688b5_is_a_baseline():
+    leaky = library("int f(void) { return 1; }", "-Wl,-rpath,/home/ci/lib")
+    wheel = build_wheel(".", {"demo/liba.so": leaky}, tag=TAG)
+    report = inspect(wheel, baseline=DATA / "reports/4c688b5/leaky.json", only_new=True)
     assert [finding.rule for finding in report.old_findings] == ["build-path"]
 
 

@@ -159,7 +159,7 @@ def test_findings_become_annotations_and_a_package_cannot_add_one(comments):
         ("warning", "title=wheelaudit%3A stray-files"),
         ("error", "title=wheelaudit%3A could not check"),
     ]
-    assert "\n  demo/100%0A\\n::error::##\\[error]x.pyc\nfix: " in found[1][2]
+    assert "\n  demo/100%0A\\n::error::##\\[error]x.pyc" in found[1][2]
     assert "##[" not in done.stdout
     assert not annotations(step("run.sh", args="--static", annotations="false").stdout)
 

@@ -65,6 +65,11 @@ def variant_in_name(project: str) -> Variant | None:
     return None
 
 
+def without_variant(project: str) -> str:
+    """What fbgemm-gpu and fbgemm-gpu-cpu share."""
+    return _IN_NAME.sub("", _MAJOR_AT_THE_END.sub("", canonicalize_name(project)))
+
+
 def claims_of(package: Package, knowledge: Knowledge) -> Iterator[Claim]:
     """The most trusted first."""
     local = package.version.partition("+")[2]

@@ -7,8 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wheelaudit.support.errors import UsageError
+from wheelaudit.support.notices import notify
+from wheelaudit.support.text import listing
 
 SUFFIXES = (".whl", ".conda", ".tar.bz2")
+_SDIST = ".tar.gz"
 
 # A folder that holds one of these is an environment or a tool's cache. The packages in it are other people's.
 _TOOL_FOLDER_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
@@ -16,16 +19,19 @@ _TOOL_FOLDER_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 def find_packages(places: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Files, folders and unexpanded globs as a list of package files. Raises UsageError."""
-    found = []
+    found, sdists = [], []
     for given in places:
         place = os.fspath(given)
-        files = files_at(place, SUFFIXES)
-        is_sdist = place.endswith(".tar.gz")  # `dist/*` holds one too
-        if not files and not is_sdist:
+        everything = files_at(place, (*SUFFIXES, _SDIST))
+        files = [file for file in everything if not file.name.endswith(_SDIST)]
+        sdists += [file.name for file in everything if file not in files]
+        if not files and not place.endswith(_SDIST):  # `dist/*` holds one too
             raise UsageError(f"{place}: no wheel, .conda or .tar.bz2 package there")
         found += files
     if not found:
         raise UsageError("no package to audit: give a wheel, a .conda or .tar.bz2 file, or a folder of them")
+    if sdists:
+        notify(f"source distributions are not audited: {listing(sdists)}")
     return _each_once(found)
 
 

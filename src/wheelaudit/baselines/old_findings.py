@@ -1,22 +1,20 @@
 """Telling the findings that the baseline has too from those that are new."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from wheelaudit.model.findings import Evidence, Finding
+from wheelaudit.knowledge.file_names import without_hash
+from wheelaudit.model.findings import Evidence, Finding, Severity
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison
 from wheelaudit.sizes.diff import stable_name
 from wheelaudit.support.secrets import redact
 
-# What differs from one build to the next while the fault stays the same.
-_CHANGING_PARTS = (
-    re.compile(r"(?<![\w.])[+-]?\d[\d,.]* ?(?:[kKMGT]i?B|B|bytes)\b"),  # a size
-    re.compile(r"\bline \d+|(?<=\.py):\d+"),  # a line number
-    re.compile(r"/tmp/[^/\s]+"),  # a build's temporary folder
-)
+_LINE = re.compile(r"(?<=\.py):\d+$")
+_TEMPORARY_FOLDER = re.compile(r"/tmp/[^/\s]+")
+_FIGURE = re.compile(r"(?<![\w.-])[+-]?\d[\d,.]* (?:[kKMGT]i?B|B|bytes)\b|\bline \d+|(?<=\.py):\d+")
 _WORD = re.compile(r"[^\s,;:()'\"`]+")
 
 
@@ -25,71 +23,73 @@ class Sorted(NamedTuple):
     old: list[Finding]
 
 
-class _Sign(NamedTuple):
-    """One piece of evidence, in a form that two releases share."""
+class Identity(NamedTuple):
+    """One piece of a finding, in a form that two releases share."""
 
     rule: str
-    path: str
-    detail: str
+    subject: str
+    cause: str
+
+
+def identities(finding: Finding, package: PackageReport) -> set[Identity]:
+    return {_identity(finding, evidence, package) for evidence in _pieces(finding)}
 
 
 def sort_out(
     findings: Iterable[Finding], package: PackageReport, baseline: PackageReport, comparison: Comparison
 ) -> Sorted:
     """A finding with some new evidence is split in two. One that became more severe is new."""
-    known = _worst_rank_of_each_sign(baseline)
+    ranks: dict[Identity, int] = {}
+    for finding in _accepted(baseline):
+        for identity in identities(finding, baseline):
+            ranks[identity] = max(finding.severity.rank, ranks.get(identity, -1))
     old_names = {file.path: file.old_path for file in comparison.files if file.old_path}
 
     def was_known(finding: Finding, evidence: Evidence) -> bool:
-        as_it_was_named = replace(evidence, path=old_names.get(evidence.path, evidence.path))
-        return known.get(_sign(finding, as_it_was_named, package), -1) >= finding.severity.rank
+        evidence = replace(evidence, path=old_names.get(evidence.path, evidence.path))
+        forms = (evidence, replace(evidence, cause=None))
+        return any(ranks.get(_identity(finding, form, package), -1) >= finding.severity.rank for form in forms)
 
     result = Sorted([], [])
     for finding in findings:
-        if not finding.evidence:
-            side = result.old if was_known(finding, _message_as_evidence(finding)) else result.new
-            side.append(finding)
-            continue
-        new, old = [], []
-        for evidence in finding.evidence:
-            if was_known(finding, evidence):
-                old.append(evidence)
-            else:
-                new.append(evidence)
-        if new:
-            result.new.append(replace(finding, evidence=tuple(new)))
-        if old:
-            result.old.append(replace(finding, evidence=tuple(old)))
+        is_old = {evidence: was_known(finding, evidence) for evidence in _pieces(finding)}
+        for side, age in ((result.new, False), (result.old, True)):
+            if age in is_old.values():
+                side.append(replace(finding, evidence=tuple(item for item in finding.evidence if is_old[item] == age)))
     return result
 
 
-def _worst_rank_of_each_sign(baseline: PackageReport) -> dict[_Sign, int]:
-    ignored = [entry.finding for entry in baseline.ignored]
-    ranks: dict[_Sign, int] = {}
-    for finding in (*baseline.findings, *baseline.old_findings, *ignored):
-        for evidence in finding.evidence or [_message_as_evidence(finding)]:
-            sign = _sign(finding, evidence, baseline)
-            ranks[sign] = max(finding.severity.rank, ranks.get(sign, -1))
-    return ranks
+def _accepted(baseline: PackageReport) -> Iterator[Finding]:
+    """Not what an audit under --only-new refused the baseline for."""
+    yield from baseline.old_findings
+    yield from (entry.finding for entry in baseline.ignored)
+    was_held_to_its_past = baseline.only_new or bool(baseline.old_findings)
+    for finding in baseline.findings:
+        has_failed = finding.severity is Severity.ERROR or finding.rule in baseline.failed_on
+        if not (was_held_to_its_past and has_failed):
+            yield finding
 
 
-def _message_as_evidence(finding: Finding) -> Evidence:
-    return Evidence("", finding.message)
+def _pieces(finding: Finding) -> tuple[Evidence, ...]:
+    return finding.evidence or (Evidence("", finding.message),)
 
 
-def _sign(finding: Finding, evidence: Evidence, package: PackageReport) -> _Sign:
-    return _Sign(finding.rule, _steady(evidence.path, package), _steady(evidence.detail, package))
+def _identity(finding: Finding, evidence: Evidence, package: PackageReport) -> Identity:
+    cause = evidence.cause
+    if cause is None:
+        # Reports of 0.1.0 have only words. Those that go with a traceback's line say little without the message.
+        words = f"{finding.message} {evidence.detail}" if _LINE.search(evidence.path) else evidence.detail
+        cause = f"in words: {_FIGURE.sub('*', words)}"
+    subject = _LINE.sub("", evidence.path)
+    return Identity(finding.rule, stable_name(_steady(subject, package)), _steady(cause, package))
 
 
 def _steady(text: str, package: PackageReport) -> str:
-    # A saved report has its credentials masked.
-    text = redact(text).replace(package.file, "*")
-    for pattern in _CHANGING_PARTS:
-        text = pattern.sub("*", text)
+    """Without what differs from build to build. A saved report has its credentials masked."""
 
     def steady_word(word: re.Match[str]) -> str:
         if word[0] == package.version:
             return "*"
-        return stable_name(word[0])
+        return stable_name(word[0]) if "/" in word[0] else without_hash(word[0])
 
-    return _WORD.sub(steady_word, text)
+    return _WORD.sub(steady_word, _TEMPORARY_FOLDER.sub("*", redact(text).replace(package.file, "*")))

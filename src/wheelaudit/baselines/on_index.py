@@ -120,7 +120,7 @@ class OnIndex:
 
     def _files_of(self, project: str) -> list[IndexWheel]:
         with progress.step(f"looking up {project} on the index"):
-            return self._indexes.files_of(project)
+            return self._indexes.files_of(project, published_first=True)
 
     def _of_the_line(self, files: list[IndexWheel]) -> list[IndexWheel]:
         return [file for file in files if same_line(self._candidate(file), self._search.new)]

@@ -15,6 +15,7 @@ from wheelaudit.config.options import Options, attribute_of, key_of
 from wheelaudit.knowledge.tables import Knowledge, load_knowledge
 from wheelaudit.model.gpu import Claim, Variant
 from wheelaudit.support.errors import UsageError
+from wheelaudit.support.files import read_toml
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,14 @@ def load_settings(
         layers.append(parse_layer(table, f"{source.path}: ", source.path.parent))
     base = _merged(layers)
     given = parse_layer({key: value for key, value in flags.items() if value is not None}, "--")
-    knowledge = load_knowledge(_merged([base, given]).get("knowledge", ()))
+    own_tables = _merged([base, given]).get("knowledge", ())
+    knowledge = load_knowledge(own_tables)
+    empty = tuple(f"the knowledge file {path.name} is empty" for path in own_tables if not read_toml(path))
     file = ", ".join(_stable_name(source.path, folder) for source in configuration.sources)
     for layer in (base, *(override.layer for override in overrides)):
         _resolve_gpus(layer, knowledge, f"{file}: ")
     _resolve_gpus(given, knowledge, "--")
-    return Settings(knowledge, base, tuple(overrides), given, file or None, configuration.unapplied)
+    return Settings(knowledge, base, tuple(overrides), given, file or None, configuration.unapplied + empty)
 
 
 def _merged(layers: Sequence[Layer]) -> Layer:

@@ -1,7 +1,7 @@
 """The lower end of what a wheel admits: its oldest Python, and the lowest versions of its direct requirements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.utils import canonicalize_name
 
@@ -12,6 +12,7 @@ from wheelaudit.model.markers import admitted_pythons
 from wheelaudit.model.metadata import applicable_requirements
 from wheelaudit.model.package import Package
 from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.text import listing
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ def _interpreter_of(minor: int, package: Package) -> Interpreter | None:
     return None
 
 
-def lowest_pins(package: Package, uv: Uv, wheel: str, siblings: Sequence[str], added: Sequence[str]) -> list[str]:
+def lowest_pins(package: Package, uv: Uv, wheel: str, added: Sequence[str]) -> list[str]:
     """`NAME==VERSION` for each direct requirement: the lowest versions that have a wheel and fit together.
 
-    `siblings` and `added` narrow the choice, but are not themselves lowered.
+    `added` narrows the choice, but is not itself lowered. Raises Unavailable if pip's constraints hold one up.
     """
     direct = [requirement for requirement in applicable_requirements(package) if not requirement.url]
     projects = sorted({canonicalize_name(requirement.name) for requirement in direct})
@@ -60,16 +61,23 @@ def lowest_pins(package: Package, uv: Uv, wheel: str, siblings: Sequence[str], a
         return []
     files = [text for text in added if _names_a_file(text)]
     limits = [text for text in added if not _names_a_file(text)]
-    try:
-        pins = uv.resolve_lowest([wheel, *files, *map(str, direct)], [*limits, *siblings], projects)
-    except Refused as refusal:
-        reason = f"the lowest versions of its requirements cannot be had as wheels: {refusal.in_one_line}"
-        raise Unavailable(reason) from refusal
-    lowest = []
-    for pin in pins:
-        if pin.version and pin.project in projects:
-            # Without its local label, so that the build of the right variant can still be chosen.
-            lowest.append(f"{pin.project}=={pin.version.partition('+')[0]}")
+
+    def lowest_with(constraints: tuple[str, ...]) -> list[str]:
+        # The siblings lie in the run's folder, and are versions like any other.
+        pip = replace(uv.pip, constraints=constraints, find_links=(*uv.pip.find_links, str(uv.space.folder)))
+        try:
+            pins = uv.with_settings(pip).resolve_lowest([wheel, *files, *map(str, direct)], limits, projects)
+        except Refused as refusal:
+            reason = f"the lowest versions of its requirements cannot be had as wheels: {refusal.in_one_line}"
+            raise Unavailable(reason) from refusal
+        # Without its local label, so that the build of the right variant can still be chosen.
+        return [
+            f"{pin.project}=={pin.version.partition('+')[0]}" for pin in pins if pin.version and pin.project in projects
+        ]
+
+    lowest = lowest_with(uv.pip.constraints)
+    if uv.pip.constraints and (barred := [pin for pin in lowest_with(()) if pin not in lowest]):
+        raise Unavailable(f"pip's constraints rule out {listing(barred)}; run --bounds without them")
     return lowest
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from wheelaudit.accelerators.torch import TORCH, suits
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.environments import torch_choice
@@ -50,10 +52,10 @@ class Resolver:
     wheel: str
     siblings: Sequence[str]
 
-    @property
-    def limits(self) -> list[str]:
-        """Whatever requires a sibling's project, at any depth, gets that wheel."""
-        return [f"{project_of(wheel)} @ {wheel}" for wheel in self.siblings]
+    def limits(self, requirements: Sequence[str]) -> list[str]:
+        """Whatever requires a sibling's project, at any depth, gets that wheel, unless another was asked for."""
+        usable = [wheel for wheel in self.siblings if not any(_rules_out(text, wheel) for text in requirements)]
+        return [f"{project_of(wheel)} @ {wheel}" for wheel in usable]
 
     def resolve(self, added: Sequence[str]) -> Resolution:
         first = self._with(added)
@@ -102,8 +104,18 @@ class Resolver:
     def _try(self, added: Sequence[str]) -> Resolution:
         requirements = (self.wheel, *added)
         own = project_of(self.summary.name)
-        pins = [pin for pin in self.installer.resolve(requirements, self.limits) if pin.project != own]
+        pins = [pin for pin in self.installer.resolve(requirements, self.limits(requirements)) if pin.project != own]
         return Resolution(requirements, tuple(pins))
+
+
+def _rules_out(text: str, wheel: str) -> bool:
+    if project_of(text) != project_of(wheel):
+        return False
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:  # a file was named
+        return True
+    return bool(requirement.url) or not requirement.specifier.contains(wheel.split("-")[1], prereleases=True)
 
 
 def require_sound_indexes(refusal: Refused, package: Package, pip: PipSettings) -> None:

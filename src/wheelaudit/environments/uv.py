@@ -73,6 +73,9 @@ class Uv:
             }
         )
 
+    def with_settings(self, pip: PipSettings) -> "Uv":
+        return Uv(self._program, self.interpreter, pip, self.space)
+
     def resolve(self, requirements: Sequence[str], limits: Sequence[str]) -> list[Pin]:
         """`limits` apply only to the projects that something requires."""
         return self._compile(requirements, limits, [])

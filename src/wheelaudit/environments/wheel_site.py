@@ -24,7 +24,6 @@ from wheelaudit.environments.installers import (
 from wheelaudit.environments.interpreter import Interpreter, interpreter_for
 from wheelaudit.environments.linked_venv import Installed, NotAsPipWould, linked_venv
 from wheelaudit.environments.lowest import lowest_pins
-from wheelaudit.environments.pins import project_of
 from wheelaudit.environments.pip import Pip
 from wheelaudit.environments.resolution import Resolution, Resolver, require_sound_indexes
 from wheelaudit.environments.siblings import sibling_choices
@@ -62,7 +61,7 @@ def wheel_site(
         def install_with(installer: Uv | Pip) -> Site:
             resolvers = (
                 Resolver(installer, summary, torch, wheel, [_installable(path, space) for path in choice])
-                for choice in sibling_choices(package, _unless_named(siblings, options), interpreter)
+                for choice in sibling_choices(package, siblings, interpreter)
             )
             return _site(package, options, resolvers, in_use)
 
@@ -95,7 +94,7 @@ def _site(package: Package, options: Options, resolvers: Iterable[Resolver], in_
     resolved, installer = time.monotonic(), resolver.installer
     with progress.step(f"installing {package.file} and {len(resolution.pins)} other packages"):
         if isinstance(installer, Pip):
-            installer.install(resolution.requirements, resolver.limits)
+            installer.install(resolution.requirements, resolver.limits(resolution.requirements))
             installed = Installed()
         else:
             installed = in_use.enter_context(linked_venv(installer, resolution.pins, resolver.wheel, resolver.siblings))
@@ -125,12 +124,6 @@ def _first_that_resolves(
         except Refused as refusal:
             refusals.append(refusal)
     raise refusals[0]
-
-
-def _unless_named(siblings: Sequence[Path], options: Options) -> list[Path]:
-    """What --with asks for stands."""
-    named = set(map(project_of, options.with_))
-    return [path for path in siblings if project_of(path.name) not in named]
 
 
 def _with_torch(
@@ -165,7 +158,7 @@ def _added(package: Package, options: Options, resolver: Resolver) -> list[str]:
         if not program:
             raise Unavailable("only uv can find the lowest versions of requirements, and it is not installed")
         uv = Uv(program, resolver.installer.interpreter, resolver.installer.pip, resolver.installer.space)
-        added += lowest_pins(package, uv, resolver.wheel, resolver.limits, added)
+        added += lowest_pins(package, uv, resolver.wheel, added)
     return added
 
 

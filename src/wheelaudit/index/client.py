@@ -16,7 +16,15 @@ from wheelaudit.archive.zip_directory import ZipDirectory, read_directory
 from wheelaudit.binary.source import Source
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.index.connection import Connection, NoRanges, require_ok, require_valid, without_secrets
-from wheelaudit.index.listing import IndexFile, IndexWheel, file_at, local_path, parse_listing, wheel_at
+from wheelaudit.index.listing import (
+    IndexFile,
+    IndexWheel,
+    file_at,
+    is_usable_fragment,
+    local_path,
+    parse_listing,
+    wheel_at,
+)
 from wheelaudit.support.errors import Malformed, Unavailable, UsageError
 from wheelaudit.support.threads import stop_if_cancelled
 
@@ -49,20 +57,23 @@ class Indexes:
         if "_connection" in vars(self):
             self._connection.close()
 
-    def files_of(self, project: str) -> list[IndexWheel]:
+    def files_of(self, project: str, *, published_first: bool = False) -> list[IndexWheel]:
         """The project's wheels, yanked ones too. Of two with one name, the first is kept.
 
-        An empty list means that every place answered, and none has the project.
+        An empty list means that every place answered, and none has the project. With `published_first`, a
+        find-links folder, which may hold a local build, serves only versions that are nowhere else.
         """
         name = canonicalize_name(project)
         pages = [_as_url(place) for place in self._pip.find_links]
         pages += [_project_page(index, name) for index in self._indexes]
         found: dict[str, IndexWheel] = {}
-        for page in pages:
+        folders = [page for page in pages[: len(self._pip.find_links)] if published_first and local_path(page)]
+        for page in sorted(pages, key=folders.__contains__):
             if self._pip.offline and local_path(page) is None:
                 continue
+            taken = {file.wheel.version for file in found.values()} if page in folders else set()
             for file in self._listing(page):
-                if canonicalize_name(file.wheel.name) == name:
+                if canonicalize_name(file.wheel.name) == name and file.wheel.version not in taken:
                     found[file.filename] = _nearer(found.get(file.filename, file), file)
         if not found:
             self._require_an_index(project)
@@ -74,6 +85,8 @@ class Indexes:
         file = file_at(url)
         if not file.filename.endswith((*SUFFIXES, *also)):
             raise UsageError(f"{without_secrets(url)}: the URL must end in the name of a wheel or conda package")
+        if not is_usable_fragment(url):
+            raise UsageError(f"{without_secrets(url)}: what follows # is no hash; write #sha256=HEX, or nothing")
         if file.local_path and not file.local_path.is_file():
             raise UsageError(f"{file.local_path}: no such file")
         return file

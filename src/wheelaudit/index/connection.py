@@ -91,18 +91,21 @@ class Connection:
         return self._retrying(url, attempt)
 
     def size_of(self, url: str) -> int:
-        """From the headers of a request for one byte. No body is read."""
+        """From the headers of a request for its first bytes, which must be those of an archive."""
 
         def read(response: Any) -> int:
             span = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+            if not (response.status_code == 206 and span):
+                require_ok(response)
+            if not next(response.iter_bytes(2), b"").startswith((b"PK", b"BZ")):
+                raise Unavailable(f"{without_secrets(url)} is no package; a page that asks you to sign in, perhaps")
             if response.status_code == 206 and span:
                 return int(span["size"])
-            require_ok(response)
             if "Content-Length" not in response.headers:
                 raise NoRanges(f"the server does not give the size of {without_secrets(url)}")
             return int(response.headers["Content-Length"])
 
-        return self.fetch(url, read, _range_headers(0, 1))
+        return self.fetch(url, read, _range_headers(0, 2))
 
     def stream(self, url: str, start: int, end: int) -> Generator[bytes, None, None]:
         """The bytes from `start` up to `end`, in pieces. A broken connection is taken up where it broke."""

@@ -71,6 +71,13 @@ def file_at(url: str) -> IndexFile:
     return IndexFile(address, _best_digest(dict(parse_qsl(fragment))))
 
 
+def is_usable_fragment(url: str) -> bool:
+    """Whether what follows a # is a hash that can be checked. Nothing at all is usable too."""
+    fragment = urldefrag(url).fragment
+    parts = [part.lower() for part in fragment.split("&") if part and not part.startswith(("egg=", "subdirectory="))]
+    return all(re.fullmatch(rf"(?:{'|'.join(_HASHES_BEST_FIRST)})=[0-9a-f]+", part) for part in parts)
+
+
 def wheel_at(url: str, **said: Any) -> IndexWheel | None:
     file = file_at(url)
     if not file.filename.endswith(".whl") or parse_wheel_name(file.filename) is None:
@@ -162,6 +169,7 @@ class _Page(HTMLParser):
 
 
 def _best_digest(hashes: dict[str, str]) -> Digest | None:
+    hashes = {algorithm.lower(): value for algorithm, value in hashes.items()}
     for algorithm in _HASHES_BEST_FIRST:
         if hashes.get(algorithm):
             return Digest(algorithm, hashes[algorithm].lower())

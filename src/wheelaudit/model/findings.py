@@ -1,6 +1,6 @@
 """What rules say, and the scales on which a package is judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 
@@ -45,6 +45,9 @@ class Verdict(_Ranked):
 class Evidence:
     path: str
     detail: str = ""
+    # What tells this fault from another of its rule at this path: names, with no sentence and no figure.
+    # None where the detail is such a name, and in reports of 0.1.0.
+    cause: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

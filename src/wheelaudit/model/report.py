@@ -90,6 +90,8 @@ class PackageReport:
     failed_on: tuple[str, ...] = ()
     # Under --only-new: the findings that the baseline has too.
     old_findings: tuple[Finding, ...] = ()
+    # It was held against a baseline under --only-new.
+    only_new: bool = False
     skipped: tuple[Skip, ...] = ()
     ignored: tuple[Ignored, ...] = ()
     # Only an index's listing of the file was read, as by `history`: its name, tags and download size.

@@ -64,7 +64,7 @@ def judge_against_baseline(audit: Audit, findings: Iterable[Finding], skips: Ite
         else:
             others.append(finding)
     by_age = sort_out(others, summary, baseline, summary.comparison)
-    summary = replace(summary, old_findings=tuple(by_age.old), ignored=tuple(filtered.ignored))
+    summary = replace(summary, only_new=True, old_findings=tuple(by_age.old), ignored=tuple(filtered.ignored))
     return decide(summary, (*limits, *by_age.new), skips, options)
 
 

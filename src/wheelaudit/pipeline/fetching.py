@@ -4,6 +4,7 @@ import contextlib
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging import tags
@@ -18,6 +19,7 @@ from wheelaudit.index.listing import IndexFile, IndexWheel
 from wheelaudit.model.release_pins import Pin, parse_pin
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
+from wheelaudit.support.notices import notify
 from wheelaudit.support.text import listing
 from wheelaudit.support.units import version_key
 
@@ -33,7 +35,12 @@ def downloaded(places: Sequence[str], options: Options) -> Iterator[list[Path]]:
             wanted: dict[str, IndexFile] = {}
             for place in places:
                 for file in _files_named_by(place, indexes, options):
-                    wanted.setdefault(file.url, file)
+                    earlier = wanted.get(file.url, file).digest
+                    if earlier and file.digest and earlier != file.digest:
+                        raise UsageError(f"{file.filename} is given twice, with different hashes")
+                    wanted[file.url] = replace(file, digest=file.digest or earlier)
+                    if file.local_path and parse_pin(place):
+                        notify(f"{place} is the local file {file.local_path}")
             paths = []
             for number, file in enumerate(wanted.values()):
                 folder = Path(scratch, str(number))  # two URLs may end in one name
@@ -48,7 +55,7 @@ def _files_named_by(place: str, indexes: Indexes, options: Options) -> Sequence[
     if pin is None:
         return [indexes.package_at(place)]
     with progress.step(f"looking up {pin.name} on the index"):
-        files = _files_of_release(pin, indexes.files_of(pin.name))
+        files = _files_of_release(pin, indexes.files_of(pin.name, published_first=True))
     if pin.files:
         return _matching_the_pin(pin, pin.files, files)
     files = _of_the_variant(files, options)

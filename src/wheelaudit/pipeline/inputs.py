@@ -8,6 +8,8 @@ from pathlib import Path
 from wheelaudit.archive.finding import find_packages
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.release_pins import is_published
+from wheelaudit.repro.dist_folder import DIST, note_of_a_killed_run
+from wheelaudit.support.notices import notify
 
 
 @contextlib.contextmanager
@@ -24,12 +26,20 @@ def packages_at(places: Iterable[str | os.PathLike[str]], settings: Settings) ->
         else:
             local.append(place)
     if not published:
-        yield find_packages(local)
+        yield _on_disk(local)
         return
     # Imported only now: the HTTP library takes longer to load than a small wheel takes to audit.
     from wheelaudit.pipeline.fetching import downloaded
 
     # A mistyped path is found before any download.
-    on_disk = find_packages(local) if local else []
+    on_disk = _on_disk(local) if local else []
     with downloaded(published, settings.options()) as files:
         yield list(dict.fromkeys([*on_disk, *files]))
+
+
+def _on_disk(places: list[str | os.PathLike[str]]) -> list[Path]:
+    files = find_packages(places)
+    for folder in {folder for file in files for folder in file.absolute().parents if folder.name == DIST.name}:
+        if note := note_of_a_killed_run(folder):
+            notify(note)
+    return files

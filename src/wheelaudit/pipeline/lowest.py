@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from packaging.utils import canonicalize_name
 
+from wheelaudit.baselines.old_findings import identities
 from wheelaudit.environments.interpreter import OLDEST_MINOR
 from wheelaudit.environments.lowest import oldest_interpreter, oldest_python
 from wheelaudit.environments.pins import project_of
@@ -61,8 +62,9 @@ def _why_not_to_try(audit: Audit) -> Unproved | None:
     if not audit.package.is_wheel_file:
         return Unproved(f"{what}: that needs a wheel file")
     if audit.summary.run is None or audit.summary.run.failures or not audit.summary.level.rank:
-        # That has decided the verdict already.
-        return Unproved(f"{what}: the first import did not succeed", blocking=False)
+        # That has decided the verdict already, unless its error is excused.
+        is_decided = bool(errors_of(audit)) and not audit.options.only_new
+        return Unproved(f"{what}: the first import did not succeed", blocking=not is_decided)
     return None
 
 
@@ -75,7 +77,7 @@ class _Search:
         self._open_site = open_site
         self._direct = required_projects(audit.package).keys()
         self._claimed_python = claimed_python(audit.package)
-        self._rules_failing_anyway = {finding.rule for finding in errors_of(audit)}
+        self._failing_anyway = {each for finding in errors_of(audit) for each in identities(finding, audit.summary)}
         self._names_missing_anyway = set(_missing_names(audit).evidence)
         self._first = self._outcome(audit, None)
         self._older_version = self._first.python
@@ -214,7 +216,7 @@ class _Search:
                 versions[str(canonicalize_name(name))] = version
         trial = _Trial(interpreter, run.environment.python, versions)
         for finding in errors_of(audit):
-            if finding.rule not in self._rules_failing_anyway:
+            if not identities(finding, audit.summary) <= self._failing_anyway:
                 return replace(trial, error=finding)
         names = _missing_names(audit)
         if new := tuple(item for item in names.evidence if item not in self._names_missing_anyway):

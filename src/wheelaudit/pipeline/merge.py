@@ -17,8 +17,8 @@ from wheelaudit.pipeline.release import as_release
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import Facts
 from wheelaudit.rules.policy import check_rule_ids, decide
-from wheelaudit.rules.release import is_in_release
-from wheelaudit.rules.siblings import Release
+from wheelaudit.rules.release import lacking
+from wheelaudit.rules.siblings import Release, was_audited
 from wheelaudit.support.errors import UsageError
 
 # What only some audits of a package gather.
@@ -79,7 +79,7 @@ def _combined(reports: list[PackageReport]) -> PackageReport:
 
 def _depth(report: PackageReport) -> tuple[object, ...]:
     """The report's text settles a tie."""
-    return (report.level.rank, report.run is not None, json.dumps(encode(report), sort_keys=True))
+    return (report.level.rank, report.run is not None, was_audited(report), json.dumps(encode(report), sort_keys=True))
 
 
 def _of_all(reports: list[PackageReport], field: str) -> list[Any]:
@@ -92,7 +92,7 @@ def _of_all(reports: list[PackageReport], field: str) -> list[Any]:
 def _skips_that_stand(reports: list[PackageReport]) -> tuple[Skip, ...]:
     """Every blocking skip, and those of the deepest audit for checks that no other audit did either."""
     never_checked = {skip.rule for skip in reports[0].skipped}
-    for report in reports[1:]:
+    for report in filter(was_audited, reports[1:]):
         never_checked &= {skip.rule for skip in report.skipped}
     skips = [skip for skip in _of_all(reports, "skipped") if skip.blocking]
     for skip in reports[0].skipped:
@@ -126,7 +126,7 @@ def _still_true(findings: Iterable[Finding], release: Release) -> list[Finding]:
 
 def _is_answered(rule: str, evidence: Evidence, release: Release) -> bool:
     if rule == "release-incomplete":
-        return is_in_release(evidence.path, release)
+        return not lacking(evidence.path, release)
     if rule == "ignore-unused":
         return evidence.path in release.ignored
     return False

@@ -12,7 +12,6 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,8 @@ from wheelaudit.support.text import printable
 
 # GitHub refuses a comment of over 65,536 characters.
 _COMMENT_BYTES = 64_000
-_COMMENTS_PER_PAGE = 100
+_COMMENTS_PER_PAGE, _MOST_PAGES = 100, 100
+_LONGEST_HEADLINE = 1000
 _CASES_SHOWN, _EVIDENCE_SHOWN = 3, 5
 _NO_REPORT = "\n## ⚠️ wheelaudit gave no verdict\n\nIt stopped early; the job's log says why.\n"
 
@@ -48,6 +48,10 @@ def main() -> None:
                 print(line)
     except (Unavailable, UsageError) as error:
         print(_annotation("warning", f"wheelaudit could not {arguments.job}", [str(error)]))
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        # Its text may quote the token.
+        reason = f"GitHub's event or answer has an unexpected form ({type(error).__name__})"
+        print(_annotation("warning", f"wheelaudit could not {arguments.job}", [reason]))
 
 
 def annotations(report: Report) -> Iterator[str]:
@@ -59,7 +63,8 @@ def annotations(report: Report) -> Iterator[str]:
 
 
 def _describe(cause: Cause, packages: int) -> list[str]:
-    lines = [cause.headline]
+    # GitHub cuts an annotation at 4,096 characters.
+    lines = [cause.headline[:_LONGEST_HEADLINE], f"fix: {cause.shared_fix or cause.cases[0].finding.fix}"]
     for case in cause.cases[:_CASES_SHOWN]:
         if packages == 1:
             lines.append(f"in {case.files[0]}")
@@ -71,7 +76,7 @@ def _describe(cause: Cause, packages: int) -> list[str]:
             lines.append(f"  and {len(case.finding.evidence) - _EVIDENCE_SHOWN:,} more")
     if len(cause.cases) > _CASES_SHOWN:
         lines.append("and in further packages")
-    return [*lines, f"fix: {cause.shared_fix or cause.cases[0].finding.fix}"]
+    return lines
 
 
 def _annotation(kind: str, title: str, lines: list[str]) -> str:
@@ -92,6 +97,8 @@ def update_comment(report: Report | None) -> None:
         print("This run is not for a pull request, so there is no comment to write.")
         return
     api = _Api(_variable("GITHUB_API_URL").rstrip("/"), _variable("INPUT_TOKEN"))
+    if not re.fullmatch(r"[!-~]+", api.token):
+        raise Unavailable("the token holds a space, a line break or another character that no token has")
     issues = f"/repos/{_variable('GITHUB_REPOSITORY')}/issues"
     marker = _marker(os.environ.get("INPUT_COMMENT_KEY", ""))
     comment = {"body": f"{marker}\n{_comment_text(report)}"}
@@ -165,8 +172,10 @@ class _Api:
 def _own_comments(api: _Api, path: str, marker: str) -> list[int]:
     """Their ids, oldest first."""
     found = []
-    for page in count(1):
+    for page in range(1, _MOST_PAGES + 1):
         comments = api.call("GET", f"{path}?per_page={_COMMENTS_PER_PAGE}&page={page}")
+        if not isinstance(comments, list):
+            raise Unavailable(f"GitHub's answer to GET {path} is not a list of comments")
         for comment in comments:
             if (comment.get("body") or "").startswith(marker) and _is_ours(api, comment.get("user") or {}):
                 found.append(int(comment["id"]))

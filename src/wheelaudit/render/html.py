@@ -24,10 +24,12 @@ def render(report: Report, *, verbose: bool = False) -> str:
         title, body = overview.name_and_version(wheels[0]), _package(wheels[0])
     else:
         title, body = overview.tally(wheels), _release(report)
+    if not (wheels and overview.checked_nothing(wheels)):
+        title = f"{report.verdict.value.upper()}: {title}"
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f"{tag('title', f'{report.verdict.value.upper()}: {title}')}"
+        f"{tag('title', title)}"
         f"<style>{Path(__file__).with_name('report.css').read_text()}</style>"
     )
     return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>{tag("main", *body)}</body></html>\n'
@@ -35,7 +37,10 @@ def render(report: Report, *, verbose: bool = False) -> str:
 
 def _listing(report: Report) -> Iterator[Html]:
     wheels = report.wheels
-    yield _header(report.verdict, f"{wheels[0].name}: size over time", overview.tally(wheels))
+    if overview.checked_nothing(wheels):
+        yield _header(None, f"{wheels[0].name}: size over time", overview.headline(report))
+    else:
+        yield _header(report.verdict, f"{wheels[0].name}: size over time", overview.tally(wheels))
     yield from _history(wheels)
     yield from _findings(wheels)
     yield from _closing(wheels)
@@ -76,8 +81,8 @@ def _package(wheel: PackageReport) -> Iterator[Html]:
     yield from _closing([wheel])
 
 
-def _header(verdict: Verdict, title: str, subtitle: str) -> Html:
-    return tag("header", _badge(verdict), tag("div", tag("h1", title), tag("p", subtitle)))
+def _header(verdict: Verdict | None, title: str, subtitle: str) -> Html:
+    return tag("header", _badge(verdict) if verdict else "", tag("div", tag("h1", title), tag("p", subtitle)))
 
 
 def _badge(verdict: Verdict) -> Html:

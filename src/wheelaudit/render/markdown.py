@@ -65,12 +65,12 @@ def _sections(report: Report, verbose: bool) -> Iterator[list[str]]:
 
 def _opening(report: Report) -> Iterator[list[str]]:
     wheels = report.wheels
-    mark = _MARKS[report.verdict]
+    mark = "📏" if overview.checked_nothing(report.wheels) else _MARKS[report.verdict]
     if len(wheels) == 1 and not wheels[0].listed:
         yield ["", f"## {mark} {_title(wheels[0])}", ""]
         yield _facts(wheels[0])
         return
-    yield ["", f"## {mark} {report.verdict.value.upper()}: {overview.tally(wheels)}", ""]
+    yield ["", f"## {mark} {overview.headline(report)}", ""]
     if history.is_listing(wheels):
         yield from _history(wheels)
     elif wheels:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from wheelaudit.model.findings import Severity, Verdict
-from wheelaudit.model.report import PackageReport
+from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Headroom, Size
 from wheelaudit.render.gpu_lines import gpu_lines
 from wheelaudit.render.range_lines import range_lines
@@ -125,6 +125,17 @@ def hidden(reports: Sequence[PackageReport]) -> str:
     if ignored:
         parts.append(count(ignored, "ignored finding"))
     return ", ".join(parts)
+
+
+def checked_nothing(reports: Sequence[PackageReport]) -> bool:
+    """A listing with no limit to hold it against has no verdict to show."""
+    return all(report.listed and not report.headroom and report.verdict is Verdict.PASS for report in reports)
+
+
+def headline(report: Report) -> str:
+    if report.wheels and checked_nothing(report.wheels):
+        return f"{count(len(report.wheels), 'file')} listed, and none checked"
+    return f"{report.verdict.value.upper()}: {tally(report.wheels)}"
 
 
 def tally(reports: Sequence[PackageReport]) -> str:

@@ -60,7 +60,7 @@ def _blocks(report: Report, style: _Style) -> Iterator[list[str]]:
     wheels = report.wheels
     is_listing = history.is_listing(wheels)
     if len(wheels) > 1 or is_listing:
-        yield [style.paint(f"{report.verdict.value.upper()}: {overview.tally(wheels)}", report.verdict)]
+        yield [style.paint(overview.headline(report), report.verdict)]
     if len(wheels) > 1 and not is_listing:
         yield as_text(release.grid(wheels), colour=style.colour)
     for series in history.all_series(wheels):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from wheelaudit.archive.finding import packages_in
-from wheelaudit.repro.dist_folder import DIST, dist_emptied, recover_dist
+from wheelaudit.repro.dist_folder import DIST, Dist, guarded_dist
 from wheelaudit.repro.kept_builds import Slot, choose_slots, fill_slot
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
@@ -37,12 +37,11 @@ def build_repeatedly(
         raise UsageError("--keep must name a folder outside dist/")
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--keep: {folder} is not a folder")
-    recover_dist()
     slots = choose_slots(folder, command, repeats, overwrite=overwrite)
     due = [slot for slot in slots if not slot.is_built]
     with contextlib.ExitStack() as stack:
         if builder.uses_dist and due:
-            stack.enter_context(dist_emptied())
+            builder.dist = stack.enter_context(guarded_dist())
         pool = stack.enter_context(ThreadPoolExecutor(jobs))
         stack.callback(builder.stop.set)
         with progress.step(f"building {count(len(due), 'time')}"):
@@ -57,6 +56,7 @@ def build_repeatedly(
 class _Builder:
     def __init__(self, command: Sequence[str]) -> None:
         self.uses_dist = not any(PLACEHOLDER in word for word in command)
+        self.dist: Dist | None = None
         self.stop = threading.Event()
         self._command = command
         self._turn = threading.Lock()
@@ -82,16 +82,15 @@ class _Builder:
         words = self._words(output)
         output.mkdir()
         outcome = run(words, timeout=_BUILD_SECONDS, give_up=self.stop.is_set)
-        if self.uses_dist and DIST.is_dir():
+        if self.dist:
             output.mkdir(parents=True, exist_ok=True)  # the build may have cleaned it away
-            for entry in list(DIST.iterdir()):
-                shutil.move(entry, output / entry.name)
+            self.dist.take_packages(output)
         if not outcome.ok:
             failure = outcome.ending
         elif packages_in(output):
             return
         elif self.uses_dist:
-            failure = "wrote no package to dist/"
+            failure = "wrote no package to dist/; one that it leaves as it was does not count"
         else:
             failure = f"wrote no package to {PLACEHOLDER}"
         raise Unavailable(f"the build {failure}\n$ {shlex.join(words)}\n{last_lines(outcome.output, 200)}")

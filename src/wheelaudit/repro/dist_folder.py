@@ -1,7 +1,7 @@
-"""Keeping the user's dist/ safe while builds write there.
+"""Taking a build's packages out of the user's dist/, without moving or removing any file that was there.
 
-Its files wait outside the project, where no `git clean` or `rm -rf` of a build reaches them. At every
-moment each of them is whole in at least one of the two places, so a kill loses nothing.
+A build may overwrite or delete such files itself. So a copy of each waits outside the project, where no `git clean`
+reaches it, and only what a build changed is put back.
 """
 
 import contextlib
@@ -9,182 +9,174 @@ import filecmp
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from wheelaudit.archive.finding import SUFFIXES
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.notices import notify
 
 DIST = Path("dist")
+_USE_OUTPUT = "put {output} in the command"
+_BUILT = (*SUFFIXES, ".tar.gz")
 
-# Where earlier releases of wheelaudit put the files.
-_FORMER_SHELTER = Path("dist.wheelaudit-aside")
+
+class Dist:
+    def __init__(self, copies: Path) -> None:
+        self._copies = copies
+        self._link = os.readlink(DIST) if DIST.is_symlink() else None
+        self._before = _states(DIST)
+
+    def take_packages(self, output: Path) -> None:
+        """Those that are new or were written anew. Afterwards dist/ has its own files as they were."""
+        is_replaced = self._link and not DIST.is_symlink()
+        for path, state in _states(DIST).items():
+            if state != self._before.get(path) and path.name.endswith(_BUILT):
+                (output / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(DIST / path, output / path)
+                if is_replaced or path not in self._before:
+                    (DIST / path).unlink()
+        self.restore()
+
+    def restore(self) -> None:
+        if self._link and not DIST.is_symlink():
+            with contextlib.suppress(OSError):  # the build replaced the link, and may have left more in its folder
+                DIST.rmdir()
+            if not DIST.exists():
+                Path(self._link).mkdir(parents=True, exist_ok=True)
+                DIST.symlink_to(self._link)
+        now = _states(DIST)
+        _put_back(self._copies, [path for path, state in self._before.items() if now.get(path) != state])
+        self._before = {path: state for path, state in _states(DIST).items() if path in self._before}
 
 
 @contextlib.contextmanager
-def dist_emptied() -> Iterator[None]:
-    """dist/ is empty inside the block. Afterwards it holds what it held before, and nothing else."""
-    if _FORMER_SHELTER.exists():
-        raise UsageError(f"{_FORMER_SHELTER} holds files of dist/ from a run that was killed; move them back first")
+def guarded_dist() -> Iterator[Dist]:
     if os.path.lexists(DIST) and not DIST.is_dir():
-        raise UsageError("dist is not a folder; put {output} in the command")
-    with _shelter() as shelter:
-        existed = DIST.is_dir()
-        link = os.readlink(DIST) if DIST.is_symlink() else None
-        _copy_to_shelter(shelter)
+        raise UsageError(f"dist is not a folder; {_USE_OUTPUT}")
+    if Path.cwd().resolve().is_relative_to(DIST.resolve()):
+        raise UsageError(f"dist leads to {DIST.resolve()}, which holds the project; {_USE_OUTPUT}")
+    existed = DIST.exists()
+    with _alone_with_dist():
+        _recover()
+        copies = _copy_aside()
+        dist = Dist(copies)
         try:
-            _empty(DIST)
-            yield
+            yield dist
         finally:
-            try:
-                _remake_dist(link)
-            finally:
-                _bring_back(shelter)
+            dist.restore()
+            _discard(copies)
             if not existed:
-                DIST.rmdir()
+                with contextlib.suppress(OSError):
+                    DIST.rmdir()
 
 
-def recover_dist() -> None:
-    """Put back what a run that was killed in this folder left waiting."""
-    if any((place / "dist").exists() for place in _places()):
-        with _shelter():
-            pass
+def note_of_a_killed_run(folder: Path) -> str | None:
+    if copies := _waiting_copies(folder):
+        return (
+            f"a `repro` is running on {folder} or was killed there, so it may hold that run's build; "
+            f"copies of the files that it had are in {copies}"
+        )
+    return None
 
 
-def _places() -> list[Path]:
-    """Where this project's files may wait, best first. None lies inside the repository."""
+@contextlib.contextmanager
+def _alone_with_dist() -> Iterator[None]:
+    """The lock is on the folder above, which every path to dist/ shares and no build removes."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    folder = os.open(DIST.resolve().parent, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another `wheelaudit repro` is using dist/; {_USE_OUTPUT}") from None
+        except OSError as error:
+            raise UsageError(f"dist/ cannot be locked: {error.strerror}; {_USE_OUTPUT}") from error
+        yield
+    finally:
+        os.close(folder)
+
+
+def _places(dist: Path) -> list[Path]:
+    """Where its copies may wait, best first. None lies inside the repository."""
     from platformdirs import user_state_path
 
-    project = Path.cwd().resolve()
+    project = dist.absolute().parent.resolve()
     repository = next((place for place in (project, *project.parents) if (place / ".git").exists()), project)
-    name = f"wheelaudit-dist-{hashlib.sha256(os.fsencode(project)).hexdigest()[:16]}"
+    name = f"wheelaudit-dist-{hashlib.sha256(os.fsencode(dist.resolve())).hexdigest()[:16]}"
     folders = (user_state_path("wheelaudit"), Path(tempfile.gettempdir()), Path("/var/tmp"))
     return [folder / name for folder in folders if not folder.resolve().is_relative_to(repository)]
 
 
-@contextlib.contextmanager
-def _shelter() -> Iterator[Path]:
-    """A path that is free and is this run's alone."""
-    from filelock import FileLock, Timeout
-
-    place = _usable_place()
-    lock = FileLock(place / "lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise UsageError("another `wheelaudit repro` is using dist/; put {output} in the command") from None
-    shelter = place / "dist"
-    try:
-        if shelter.exists():
-            _bring_back(shelter)
-            notify("dist/ has its files back from a run that was killed")
-        yield shelter
-    finally:
-        if not shelter.exists():
-            shutil.rmtree(place, ignore_errors=True)
-        lock.release()
+def _waiting_copies(dist: Path) -> Path | None:
+    return next((place / "dist" for place in _places(dist) if _is_ours(place / "dist")), None)
 
 
-def _usable_place() -> Path:
-    in_use_first = sorted(_places(), key=lambda place: not os.path.exists(place / "dist"))
-    for place in in_use_first:
+def _is_ours(folder: Path) -> bool:
+    return os.path.isdir(folder) and (sys.platform == "win32" or folder.lstat().st_uid == os.getuid())
+
+
+def _copy_aside() -> Path:
+    for place in _places(DIST):
         with contextlib.suppress(OSError):  # a container's user may have no home
             place.mkdir(mode=0o700, parents=True, exist_ok=True)
-            is_ours = not hasattr(os, "getuid") or place.lstat().st_uid == os.getuid()
-            if is_ours:
-                return place
-    raise UsageError("there is no folder outside the project to keep dist/ in; put {output} in the command")
+        if _is_ours(place):
+            draft = Path(tempfile.mkdtemp(dir=place))
+            try:
+                if DIST.is_dir():
+                    shutil.copytree(DIST, draft, symlinks=True, dirs_exist_ok=True)
+            except OSError as error:
+                shutil.rmtree(place, ignore_errors=True)
+                raise UsageError(f"cannot keep a copy of dist/: {error}; {_USE_OUTPUT}") from error
+            return draft.rename(place / "dist")
+    raise UsageError(f"there is no folder outside the project to keep a copy of dist/ in; {_USE_OUTPUT}")
 
 
-def _copy_to_shelter(shelter: Path) -> None:
-    if not DIST.is_dir() or not any(DIST.iterdir()):
+def _recover() -> None:
+    """After a kill, nothing tells a build's file from one that the user has made since. So none is overwritten."""
+    if not (copies := _waiting_copies(DIST)):
         return
-    draft = _spare_path_beside(shelter)
+    paths = list(_states(copies))
+    _put_back(copies, [path for path in paths if not os.path.lexists(DIST / path)])
+    for path in paths:
+        if not (copies / path).is_symlink() and not filecmp.cmp(copies / path, DIST / path, shallow=False):
+            raise UsageError(
+                f"{DIST / path} has changed since a run was killed, and the earlier one waits in {copies}; "
+                "delete one of the two"
+            )
+    _discard(copies)
+    notify("dist/ has the files that it had before a run was killed, and may also hold that run's build")
+
+
+def _put_back(copies: Path, paths: list[Path]) -> None:
     try:
-        shutil.copytree(DIST, draft, symlinks=True, copy_function=_link_or_copy)
-    except OSError as error:
-        raise UsageError(f"cannot set dist/ aside: {error}; put {{output}} in the command") from error
-    draft.rename(shelter)
-    notify(f"the files of dist/ wait in {shelter} until the builds end")
-
-
-def _remake_dist(link: str | None) -> None:
-    """Empty, and a link again if it was one: a build may have removed or replaced it."""
-    is_as_before = DIST.is_dir() and (os.readlink(DIST) if DIST.is_symlink() else None) == link
-    if not is_as_before:
-        _remove(DIST)
-        Path(link or DIST).mkdir(parents=True, exist_ok=True)
-        if link:
-            DIST.symlink_to(link)
-    _empty(DIST)
-
-
-def _bring_back(shelter: Path) -> None:
-    """Nothing in dist/ is overwritten, and the shelter goes only when all its files are back."""
-    if not shelter.exists():
-        return
-    try:
-        DIST.mkdir(exist_ok=True)
-        in_the_way = _copy_missing(shelter, DIST)
-    except OSError as error:
-        raise UsageError(f"cannot put dist/ back: {error.strerror}; its files are safe in {shelter}") from error
-    if in_the_way:
-        raise UsageError(
-            f"{in_the_way[0]} has changed since a run was killed, and the earlier one waits in {shelter}; "
-            "move or delete one of the two"
-        )
-    shelter.rename(_spare_path_beside(shelter))  # half a shelter must not be taken for a whole one
-
-
-def _spare_path_beside(shelter: Path) -> Path:
-    return Path(tempfile.mkdtemp(dir=shelter.parent), "files")
-
-
-def _copy_missing(source: Path, target: Path) -> list[Path]:
-    """Returns the paths at which the target already holds something else."""
-    in_the_way = []
-    for original in sorted(source.iterdir()):
-        copy = target / original.name
-        if _is_folder(original) and (_is_folder(copy) or not os.path.lexists(copy)):
-            copy.mkdir(exist_ok=True)
-            in_the_way += _copy_missing(original, copy)
-            shutil.copystat(original, copy)
-        elif not os.path.lexists(copy):
-            draft = target / ".wheelaudit-draft"
+        for path in paths:
+            draft = (DIST / path).with_name(".wheelaudit-draft")
+            draft.parent.mkdir(parents=True, exist_ok=True)
             draft.unlink(missing_ok=True)
-            _link_or_copy(original, draft)
-            draft.rename(copy)
-        elif not _same(original, copy):
-            in_the_way.append(copy)
-    return in_the_way
+            shutil.copy2(copies / path, draft, follow_symlinks=False)
+            draft.replace(DIST / path)
+    except OSError as error:
+        raise UsageError(f"cannot put dist/ back: {error.strerror}; its files are safe in {copies}") from error
 
 
-def _same(first: Path, second: Path) -> bool:
-    if first.is_symlink() or second.is_symlink():
-        return first.is_symlink() and second.is_symlink() and os.readlink(first) == os.readlink(second)
-    return filecmp.cmp(first, second, shallow=False)
+def _discard(copies: Path) -> None:
+    copies.rename(Path(tempfile.mkdtemp(dir=copies.parent), "files"))  # half must not be taken for the whole
+    shutil.rmtree(copies.parent, ignore_errors=True)
 
 
-def _link_or_copy(source: str | Path, target: str | Path) -> None:
-    try:
-        os.link(source, target, follow_symlinks=False)
-    except (OSError, NotImplementedError):  # another file system
-        shutil.copy2(source, target, follow_symlinks=False)
-
-
-def _empty(folder: Path) -> None:
-    if folder.is_dir():
-        for entry in list(folder.iterdir()):
-            _remove(entry)
-
-
-def _remove(path: Path) -> None:
-    if _is_folder(path):
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+def _states(folder: Path) -> dict[Path, tuple[int, ...]]:
+    """Of each file and link below it. Any write moves the change time."""
+    states: dict[Path, tuple[int, ...]] = {}
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in (*folders, *files)):
+            if path.is_symlink() or not path.is_dir():
+                status = path.lstat()
+                states[path.relative_to(folder)] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return states

@@ -135,7 +135,7 @@ def _titles(gpus: Sequence[str], knowledge: Knowledge) -> str:
 def _library_gap(library: Coverage, gpus: list[str]) -> Evidence:
     usual, _ = max(library.units, key=lambda group: group[1], default=((), 0))
     has = summarise(usual if len(usual) > 1 else library.targets)
-    return Evidence(library.files[0], f"lacks {listing(gpus)}; has {has}")
+    return Evidence(library.files[0], f"lacks {listing(gpus)}; has {has}", " ".join(gpus))
 
 
 def _group_gap(library: Coverage, group: Group, gpus: list[str]) -> Evidence:
@@ -144,7 +144,7 @@ def _group_gap(library: Coverage, group: Group, gpus: list[str]) -> Evidence:
     if group.examples:
         more = ", ..." if group.units > len(group.examples) else ""
         which += f" ({', '.join(group.examples)}{more})"
-    return Evidence(library.files[0], f"{which}: no {listing(gpus)}, only {summarise(group.targets)}")
+    return Evidence(library.files[0], f"{which}: no {listing(gpus)}, only {summarise(group.targets)}", " ".join(gpus))
 
 
 @rule("arch-partial", Severity.WARNING)
@@ -308,7 +308,7 @@ def no_ptx(summary: PackageReport) -> Iterator[Fault]:
     for library in summary.gpu_support.coverage:
         vendor = vendor_of(library.backend)
         if library.own and vendor and vendor.expects_portable_code and not _has_portable_code(library, vendor):
-            evidence.append(Evidence(library.files[0], summarise(library.targets)))
+            evidence.append(Evidence(library.files[0], summarise(library.targets), ""))
     if evidence:
         yield Fault("has no PTX, so future GPUs cannot run it", evidence, "add +PTX to the newest plain architecture")
 

@@ -106,9 +106,11 @@ def record_mismatch(package: Package) -> Iterator[Outcome]:
     except Malformed as error:
         yield Fault("RECORD is too large", [Evidence(path, str(error))], fix)
         return
-    faults = [Evidence(name, "in RECORD, but not in the wheel") for name in record.stray_names]
+    faults = [Evidence(name, "in RECORD, but not in the wheel", "stray") for name in record.stray_names]
     if record.further_stray_rows:
-        faults.append(Evidence(path, f"{count(record.further_stray_rows, 'more row')} with no file in the wheel"))
+        faults.append(
+            Evidence(path, f"{count(record.further_stray_rows, 'more row')} with no file in the wheel", "stray")
+        )
     unlisted_by_design = (path, f"{path}.jws", f"{path}.p7s")
     for member in package.members:
         fault = _disagreement(member, record.rows.get(member.path))
@@ -197,7 +199,7 @@ def _top_level_tests(package: Package) -> Iterator[Fault]:
         if path.startswith(("tests/", "test/")):
             files[path.partition("/")[0]] += 1
     if files:
-        evidence = [Evidence(f"{folder}/", count(files[folder], "file")) for folder in sorted(files)]
+        evidence = [Evidence(f"{folder}/", count(files[folder], "file"), "") for folder in sorted(files)]
         fix = "exclude it, or move it inside the package"
         yield Fault("installs a top-level tests package, which collides with other projects'", evidence, fix)
 
@@ -210,7 +212,7 @@ def _names_that_differ_by_case(package: Package) -> Iterator[Fault]:
     for paths in spellings.values():
         first, *others = sorted(paths)
         if others:
-            evidence.append(Evidence(first, f"and {', '.join(others)}"))
+            evidence.append(Evidence(first, f"and {', '.join(others)}", " ".join(others)))
     if evidence:
         yield Fault("names differ only by case, and collide on Windows and macOS", evidence, "rename one of each pair")
 

@@ -110,8 +110,8 @@ def unsettled_syntax(source: PythonSource, options: Options, trial: Trial | None
 
 def _stray_path(stray: StrayPath) -> Evidence:
     if stray.is_finder:
-        return Evidence(stray.path, f"imports {stray.target}, the finder of an editable install")
-    return Evidence(stray.path, f"adds {stray.target} to sys.path")
+        return Evidence(stray.path, f"imports {stray.target}, the finder of an editable install", stray.target)
+    return Evidence(stray.path, f"adds {stray.target} to sys.path", stray.target)
 
 
 def _absent_package(package: Package, absent: AbsentPackage) -> Fault:
@@ -147,7 +147,7 @@ def _imports(imports: Sequence[MissingImport], source: PythonSource) -> Iterator
         if missing.placed.imported.is_offered:
             use = f"offers {missing.module}, which is neither a module nor defined"
         where = f"line {missing.placed.line}" if missing.placed.line else "__all__"
-        yield Evidence(source.tree.sources.get(missing.importer, missing.importer), f"{where} {use}")
+        yield Evidence(source.tree.sources.get(missing.importer, missing.importer), f"{where} {use}", missing.module)
 
 
 def reached_from(route: Route | None) -> str:
@@ -174,9 +174,11 @@ def file_missing(
     optional = {path for module, path in source.tree.sources.items() if is_declared_optional(module, options)}
     named = [each for each in source.missing_files if each.name not in reported and each.path not in optional]
     pointers = [path for path in package.lfs_pointers if not is_binary_name(path)]
-    evidence = [Evidence(missing.path, f"line {missing.line} names {missing.name}") for missing in named]
-    evidence += [Evidence(missing.path, f'includes "{missing.name}"') for missing in source.missing_headers]
-    evidence += [Evidence(path, "is a Git LFS pointer") for path in pointers]
+    evidence = [Evidence(missing.path, f"line {missing.line} names {missing.name}", missing.name) for missing in named]
+    evidence += [
+        Evidence(missing.path, f'includes "{missing.name}"', missing.name) for missing in source.missing_headers
+    ]
+    evidence += [Evidence(path, "is a Git LFS pointer", "LFS") for path in pointers]
     names = sorted({missing.name for missing in (*named, *source.missing_headers)})
     messages, fixes = [], []
     if names:
@@ -227,7 +229,7 @@ def _too_new(what: str, source: PythonSource, oldest: OldestPython, uses: Sequen
     evidence = []
     for use in uses:
         detail = f"line {use.line} has {use.what} (3.{use.minor}){reached_from(use.route)}"
-        evidence.append(Evidence(source.tree.sources[use.module], detail))
+        evidence.append(Evidence(source.tree.sources[use.module], detail, f"3.{use.minor}"))
     message = f"{what} needs Python {needed}, but {oldest.claim} admits {oldest}"
     return Fault(message, evidence, f"require Python {needed} or later, or rewrite the code for {oldest}")
 

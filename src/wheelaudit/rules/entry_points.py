@@ -48,9 +48,11 @@ def _broken_script(script: BrokenScript) -> tuple[tuple[str, str, Severity], Evi
     if script.interpreter:
         message = "a script starts with a Python that only the build machine has"
         fix = "make its first line `#!python`, which the installer rewrites, or declare an entry point"
-        return (message, fix, Severity.ERROR), Evidence(script.path, f"runs {script.interpreter}")
+        return (message, fix, Severity.ERROR), Evidence(script.path, f"runs {script.interpreter}", script.interpreter)
     message, fix = "a script imports a module that was left out", "add the module to the build's package list"
-    return (message, fix, Severity.ERROR), Evidence(script.path, f"imports {script.absent_module}")
+    return (message, fix, Severity.ERROR), Evidence(
+        script.path, f"imports {script.absent_module}", script.absent_module
+    )
 
 
 def _refused_line(refused: Refused) -> Evidence:
@@ -60,7 +62,7 @@ def _refused_line(refused: Refused) -> Evidence:
         Flaw.REPEATED: "repeats a name",
     }[refused.flaw]
     declaration = refused.declaration
-    return Evidence(declaration.path, f"`{declaration.line}` in [{declaration.group}] {flaw}")
+    return Evidence(declaration.path, f"`{declaration.line}` in [{declaration.group}] {flaw}", declaration.line)
 
 
 def _absent_target(target: AbsentTarget) -> Evidence:
@@ -70,7 +72,7 @@ def _absent_target(target: AbsentTarget) -> Evidence:
         lack = f"there is no module {entry_point.module}"
     else:
         lack = f"{entry_point.module} does not define {entry_point.attribute.partition('.')[0]}"
-    return Evidence(entry_point.declared_in, f"{kind} {entry_point.name}: {lack}")
+    return Evidence(entry_point.declared_in, f"{kind} {entry_point.name}: {lack}", entry_point.name)
 
 
 def _script_failures(source: PythonSource, run: ImportRun) -> Iterator[Fault]:

@@ -137,7 +137,7 @@ def _linking_two_majors(package: Package, stems: Sequence[str]) -> list[Evidence
     for binary in package.binaries:
         runtimes = sorted(name for name in binary.needs if has_stem(name, *stems))
         if len(set(filter(None, map(_major_of, runtimes)))) > 1:
-            evidence.append(Evidence(binary.path, f"needs {' and '.join(runtimes)}"))
+            evidence.append(Evidence(binary.path, f"needs {' and '.join(runtimes)}", " ".join(runtimes)))
     return evidence
 
 
@@ -160,16 +160,16 @@ def _duplicated(
     copies = list(shipped)
     for name, paths in external_needs(package).items():
         if has_stem(name, *stems):
-            copies.append(_Copy(name, Evidence(paths[0], f"needs {name}")))
+            copies.append(_Copy(name, Evidence(paths[0], f"needs {name}", name)))
     own_name = shipped[0].file_name
     if len(copies) == 1 and TORCH in summary.frameworks and parse_library_name(own_name).hashed:
-        copies.append(_Copy(own_name, Evidence(TORCH, "loads its own")))
+        copies.append(_Copy(own_name, Evidence(TORCH, "loads its own", "")))
     elif one_per_major:
         copies = _sharing_a_major(copies)
     evidence = [copy.evidence for copy in copies]
     loaded = [path for path in mapped if has_stem(path, *stems)]
     if len(evidence) < 2 and own_name in map(posixpath.basename, loaded):
-        evidence = [Evidence(path, "loaded") for path in loaded]
+        evidence = [Evidence(path, "loaded", "") for path in loaded]
     if len(evidence) > 1:
         fix = "link every library to one copy: exclude yours from the repair step (`auditwheel repair --exclude`)"
         if summary.ecosystem == "conda":
@@ -182,7 +182,7 @@ def _shipped_copies(package: Package, summary: PackageReport, stems: Sequence[st
     digests = {binary.path: binary.sha256 for binary in summary.binaries}
     distinct = {digests[binary.path]: binary for binary in package.libraries if has_stem(binary.name, *stems)}
     by_family = {family(binary.path): binary for binary in distinct.values()}
-    return [_Copy(binary.name, Evidence(binary.path, "bundled")) for binary in by_family.values()]
+    return [_Copy(binary.name, Evidence(binary.path, "bundled", "")) for binary in by_family.values()]
 
 
 def _sharing_a_major(copies: list[_Copy]) -> list[_Copy]:
@@ -212,6 +212,6 @@ def gpu_library_incomplete(package: Package, summary: PackageReport, knowledge: 
         project = project_to_require(library.path, summary, knowledge) or "the project that ships it"
         yield Fault(
             f"bundles {library_title(library.name)}'s dispatcher without its sub-libraries, so the first call fails",
-            [Evidence(library.path, f"opens {' and '.join(absent)}, not in the package")],
+            [Evidence(library.path, f"opens {' and '.join(absent)}, not in the package", " ".join(absent))],
             f"require {project} instead, or bundle all of it",
         )

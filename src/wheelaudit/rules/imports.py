@@ -100,9 +100,12 @@ def library_not_loaded(trial: Trial, run: ImportRun, package: Package, summary: 
     forgotten, lazy = [], []
     for library in trial.libraries:
         if library.loaded is Loaded.ON_DEMAND and library.calls and not library.has_loader:
-            forgotten += [Evidence(library.path, f"{call.operator}, called in {call.file}") for call in library.calls]
+            forgotten += [
+                Evidence(library.path, f"{call.operator}, called in {call.file}", call.operator)
+                for call in library.calls
+            ]
         elif library.loaded is Loaded.ON_DEMAND and trial.modules:
-            lazy.append(Evidence(library.path, "loads on demand"))
+            lazy.append(Evidence(library.path, "loads on demand", "on demand"))
     if forgotten:
         fix = "load it on import with the others (torch.ops.load_library)"
         yield Fault("nothing loads a library whose operators the package's Python calls", forgotten, fix)
@@ -142,7 +145,10 @@ def _unloadable(trial: Trial, run: ImportRun, package: Package) -> Iterator[Faul
     for severity, by_path in failures.items():
         evidence = []
         for path, failure in by_path.items():
-            evidence += [Evidence(path, failure.message), *(e for e in failure.evidence if e.path == "standard error")]
+            evidence += [
+                Evidence(path, failure.message, failure.evidence[0].cause),
+                *(e for e in failure.evidence if e.path == "standard error"),
+            ]
         fix = next(iter(by_path.values())).fix
         yield Fault("a library that the import leaves out fails to load", evidence, fix, severity)
 

@@ -38,7 +38,7 @@ def metadata_invalid(package: Package) -> Iterator[Fault]:
         return
     true_name = undo_download_renaming(package.file)
     if true_name != package.file:
-        evidence = [Evidence(package.file, f"audited as {true_name}")]
+        evidence = [Evidence(package.file, f"audited as {true_name}", "name")]
         yield Fault("a download renamed the file", evidence, f"rename it to {true_name}", Severity.NOTE)
     if faults := list(_faults(package)):
         fix = "set the name, version and requirements in the build and build again; do not rename the file"
@@ -83,7 +83,7 @@ def _core_metadata_faults(package: Package, path: str) -> Iterator[Evidence]:
         yield Evidence(path, str(error))
     yield from _disagreements(package, path, fields["name"][0], fields["version"][0])
     for line in invalid_requirements(package):
-        yield Evidence(path, f"invalid requirement: {line}")
+        yield Evidence(path, f"invalid requirement: {line}", line)
 
 
 def _wheel_faults(package: Package, path: str) -> Iterator[Evidence]:

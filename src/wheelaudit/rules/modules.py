@@ -81,7 +81,11 @@ def _syntax_errors(source: PythonSource, options: Options, trial: Trial | None) 
     errors = [found for found in unsettled_syntax(source, options, trial) if found.minor is None]
     if errors:
         evidence = [
-            Evidence(source.tree.sources[found.module], f"line {found.line}: {found.what}{reached_from(found.route)}")
+            Evidence(
+                source.tree.sources[found.module],
+                f"line {found.line}: {found.what}{reached_from(found.route)}",
+                "SyntaxError",
+            )
             for found in errors
         ]
         severity = Severity.ERROR if any(found.route for found in errors) else Severity.WARNING
@@ -99,7 +103,9 @@ def _as_one_warning(warnings: Sequence[BrokenModules], source: PythonSource, tri
     for broken in warnings:
         failure, others = broken.failure, len(broken.modules) - 1
         more = f" (and {count(others, 'other module')})" if others else ""
-        evidence.append(Evidence(failure.evidence[0].path, f"{failure.subject}{more}: {failure.message}"))
+        evidence.append(
+            Evidence(failure.evidence[0].path, f"{failure.subject}{more}: {failure.message}", failure.evidence[0].cause)
+        )
         evidence += [item for item in failure.evidence if item.path == "standard error"][-1:]
     total = sum(len(broken.modules) for broken in warnings)
     message = f"{total:,} modules do not import, for {len(warnings):,} causes"
@@ -173,7 +179,7 @@ def _evidence(missing: MissingName, source: PythonSource) -> Evidence:
     where = f"line {missing.line}" if missing.line else "in __all__"
     if missing.fault is NameFault.ARGUMENTS:
         where = f"{where} calls it {missing.detail}"
-    return Evidence(source.modules.all[missing.module], f"{missing.name} ({where})")
+    return Evidence(source.modules.all[missing.module], f"{missing.name} ({where})", missing.name)
 
 
 def _fix(missing: MissingName, source: PythonSource) -> str:

@@ -72,7 +72,7 @@ def _uneven(kernels: Kernels, key: str) -> Iterator[Outcome]:
     if uneven := [operator for operator in cpu_only if operator not in doubtful]:
         yield Fault(
             f"{count(len(uneven), 'operator has', 'operators have')} a CPU kernel and none for {key}",
-            (Evidence(operator, f"has no kernel for {key}") for operator in uneven),
+            (Evidence(operator, f"has no kernel for {key}", key) for operator in uneven),
             "register the missing kernels, or pass --ignore 'op-uneven:NAME' for operators meant for the CPU",
             summary=f"operators have a CPU kernel and none for {key}",
         )

@@ -63,7 +63,7 @@ def _describe_absent_init(absent: AbsentInit) -> Evidence:
     detail = f"has {absent.defined}, not {absent.wanted}" if absent.defined else f"has no {absent.wanted}"
     if absent.importer:
         detail += f"; {absent.importer} imports it"
-    return Evidence(absent.path, detail)
+    return Evidence(absent.path, detail, absent.wanted)
 
 
 @rule("executable-stack", Severity.ERROR)
@@ -126,7 +126,7 @@ def _libraries_in_name_only(package: Package) -> Iterator[Evidence]:
         if member.path in explained or member.link is not None:
             continue
         if _EXTENSION_NAME.search(member.path) or posixpath.basename(member.path) in needed:
-            yield Evidence(member.path, f"its {member.size:,} bytes are not a library; was it a symlink?")
+            yield Evidence(member.path, f"its {member.size:,} bytes are not a library; was it a symlink?", "link")
 
 
 class Folder(Enum):
@@ -160,9 +160,9 @@ def build_path(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
         for kind, entries in _search_folders(binary, package, knowledge).items():
             detail = f"{'RUNPATH' if binary.runpath else 'RPATH'} {listing(entries, 2)}"
             if kind is Folder.SYSTEM:
-                conventional.append(Evidence(binary.path, detail))
+                conventional.append(Evidence(binary.path, detail, " ".join(entries)))
             elif kind in _STRAY_FOLDERS:
-                stray.append(Evidence(binary.path, detail))
+                stray.append(Evidence(binary.path, detail, " ".join(entries)))
                 stray_kinds.add(kind)
                 if not is_bundled(binary, knowledge):
                     severity = Severity.WARNING

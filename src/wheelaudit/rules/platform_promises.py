@@ -69,7 +69,11 @@ def _oldest_of_each_kind(platforms: list[Platform]) -> list[Platform]:
 
 
 def _describe(binary: Binary) -> Evidence:
-    return Evidence(binary.path, f"{_SYSTEMS[binary.format]} {' and '.join(binary.machines)}")
+    return Evidence(
+        binary.path,
+        f"{_SYSTEMS[binary.format]} {' and '.join(binary.machines)}",
+        " ".join((binary.format, *binary.machines)),
+    )
 
 
 def _for_another_platform(package: Package, platforms: list[Platform], native: list[Binary]) -> Iterator[Fault]:
@@ -145,7 +149,7 @@ def _other_libc(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
     for binary in binaries:
         for name in (*binary.needs, binary.interpreter or ""):
             if other_libc.search(name):
-                culprits.append(Evidence(binary.path, f"needs {name}"))
+                culprits.append(Evidence(binary.path, f"needs {name}", name))
     if culprits:
         fix = "build with conda's compilers" if platform.system == "linux" else "build in the image of the tag"
         yield Fault(f"a binary needs another libc than {platform.tag} has", culprits, fix)
@@ -166,7 +170,9 @@ def _too_new_for_manylinux(platform: Platform, binaries: list[Binary]) -> Iterat
                 all_named.add(node)
                 nodes.append(node)
         if nodes:
-            culprits.append(Evidence(binary.path, "; ".join(_with_example(binary, node) for node in nodes)))
+            culprits.append(
+                Evidence(binary.path, "; ".join(_with_example(binary, node) for node in nodes), " ".join(nodes))
+            )
     if not culprits:
         return
     gaps = []
@@ -184,7 +190,7 @@ def _above_conda_glibc(platform: Platform, binaries: list[Binary]) -> Iterator[F
     for binary in binaries:
         if version := linux_policy.exceeding(needed_versions(binary), platform.ceilings).get("GLIBC"):
             versions.append(version)
-            culprits.append(Evidence(binary.path, _with_example(binary, f"GLIBC_{version}")))
+            culprits.append(Evidence(binary.path, _with_example(binary, f"GLIBC_{version}"), f"GLIBC_{version}"))
     if culprits:
         needed, bound = max(versions, key=version_key), platform.ceilings["GLIBC"]
         fix = f"build against the sysroot of glibc {bound}, or set c_stdlib_version to {needed} or later"
@@ -212,7 +218,7 @@ def _small_pages_only(binaries: list[Binary]) -> Iterator[Fault]:
         page = binary.largest_page
         if page is None or page >= _LARGE_PAGE or _LARGE_PAGE_MACHINES.isdisjoint(binary.machines):
             continue
-        culprits.append(Evidence(binary.path, f"aligned to {page:,} bytes"))
+        culprits.append(Evidence(binary.path, f"aligned to {page:,} bytes", "page"))
         # The kernel, which maps programs, lets more pass than the loader does.
         if binary.kind == "library":
             severity = Severity.ERROR
@@ -235,7 +241,7 @@ def _too_new_for_macos(platform: Platform, binaries: list[Binary], is_conda: boo
             # From macOS 11 on, a tag cannot state the minor version.
             only_the_minor = needed[0] == promised[0] and promised[0] >= 11
             severity = Severity.WARNING if only_the_minor else Severity.ERROR
-            culprits.setdefault(severity, []).append(Evidence(binary.path, f"macOS {version}"))
+            culprits.setdefault(severity, []).append(Evidence(binary.path, f"macOS {version}", version))
     if is_conda:
         promise, remedy = f"__osx >={'.'.join(map(str, platform.version))}", "c_stdlib_version"
     else:

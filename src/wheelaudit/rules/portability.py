@@ -112,8 +112,8 @@ def _always_uses_avx(binary: Binary, knowledge: Knowledge) -> bool:
 
 def _describe_level(binary: Binary) -> Evidence:
     if binary.cpu.needed > 1:
-        return Evidence(binary.path, f"the loader refuses it below x86-64-v{binary.cpu.needed}")
-    return Evidence(binary.path, "with no sign that it asks the processor first")
+        return Evidence(binary.path, f"the loader refuses it below x86-64-v{binary.cpu.needed}", str(binary.cpu.needed))
+    return Evidence(binary.path, "with no sign that it asks the processor first", str(binary.cpu.used))
 
 
 @rule("runtime-exported", Severity.WARNING)
@@ -133,7 +133,7 @@ def runtime_exported(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     if culprits:
         yield Fault(
             "a library exports its own copy of libstdc++, which can clash with another in the process",
-            [Evidence(binary.path, "exports std::locale") for binary in culprits],
+            [Evidence(binary.path, "exports std::locale", "") for binary in culprits],
             "link with -Wl,--exclude-libs,ALL, or drop -static-libstdc++",
             _warning_if_own(culprits, knowledge),
         )
@@ -164,7 +164,7 @@ def static_tls(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
     if total > tolerated:
         yield Fault(
             f"libraries take {total:,} bytes of static thread-local storage, and {reserve}",
-            [Evidence(binary.path, f"{binary.static_tls:,} bytes") for binary in culprits],
+            [Evidence(binary.path, f"{binary.static_tls:,} bytes", "") for binary in culprits],
             "compile without -ftls-model=initial-exec, or move the data to the heap",
             Severity.WARNING if own_total > tolerated else Severity.NOTE,
         )
@@ -197,7 +197,7 @@ def not_executable(package: Package) -> Iterator[Fault]:
         )
         yield Fault(
             "a program is not executable",
-            [Evidence(member.path, f"mode {stat.S_IMODE(member.mode):03o}") for member in culprits],
+            [Evidence(member.path, f"mode {stat.S_IMODE(member.mode):03o}", "") for member in culprits],
             "chmod +x it before it is packed; in CMake, use install(PROGRAMS) and not install(FILES)",
             Severity.NOTE if only_samples else Severity.WARNING,
         )
@@ -229,7 +229,7 @@ def path_too_long(package: Package) -> Iterator[Fault]:
             continue
         length = len(package.site_path(member.path) or member.path)
         if length > room:
-            culprits.append(Evidence(member.path, f"{length} characters"))
+            culprits.append(Evidence(member.path, f"{length} characters", ""))
     if culprits:
         message = f"a path is over {room} characters, too long for a usual Python folder on Windows"
         yield Fault(message, culprits, "shorten the folder names, or leave the files out")

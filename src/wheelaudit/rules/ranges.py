@@ -85,7 +85,7 @@ def _abi_outcomes(framework: FrameworkAbi, ranges: Ranges, run: ImportRun | None
     cause = f"uses the C++ ABI of {project}, which changes with each minor series"
     yield Fault(
         f"{cause}, but admits several: {listing(framework.declared, 1)}",
-        [Evidence(use.path, f"needs {use.detail}") for use in framework.unstable_uses],
+        [Evidence(use.path, f"needs {use.detail}", "") for use in framework.unstable_uses],
         framework_requirement_fix(ranges, run),
     )
 
@@ -142,7 +142,9 @@ def _what_is_lacking(rows: Sequence[Compatibility]) -> list[Evidence]:
         lacking = row.missing[0]
         if len(row.missing) > 1:
             lacking += f" and {count(len(row.missing) - 1, 'other')}"
-        evidence.append(Evidence(row.needed_by[0], f"{row.project} {row.version} lacks {lacking}"))
+        evidence.append(
+            Evidence(row.needed_by[0], f"{row.project} {row.version} lacks {lacking}", f"{row.project} {row.version}")
+        )
     return evidence
 
 

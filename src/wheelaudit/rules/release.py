@@ -53,7 +53,7 @@ def version_mismatch(summary: PackageReport, options: Options, source: PythonSou
     if stale:
         yield Fault(
             f"__version__ is {listing(sorted(set(stale.values())))}, but the metadata says {summary.version}",
-            [Evidence(module, f"__version__ is {attribute}") for module, attribute in stale.items()],
+            [Evidence(module, f"__version__ is {attribute}", "") for module, attribute in stale.items()],
             "set both from one place, for example with __version__ = importlib.metadata.version(NAME)",
             Severity.ERROR if expected else None,
         )
@@ -109,7 +109,8 @@ def _described(part: Dropped) -> str:
 def release_incomplete(summary: PackageReport, release: Release, options: Options) -> Iterator[Outcome]:
     """No file of the release matches a pattern of `--expect-wheels`.
 
-    A pattern is held against whole file names, and `{a,b}` asks for one file each. The finding is about
+    A pattern is held against whole file names, and `{a,b}` asks for one file each. Only a project's latest version
+    counts, and only if it was audited. A pattern that starts with `*` must be met by one project. The finding is about
     the release, and is listed once, under its first package.
 
     Fix: find the job that should have built the file, and run it again.
@@ -120,17 +121,24 @@ def release_incomplete(summary: PackageReport, release: Release, options: Option
         yield Absent("one installed package is not the whole release", Blocks.NEVER)
         return
     yield Checked("expect-wheels")
-    missing = [glob for glob in expand_braces(*options.expect_wheels) if not is_in_release(glob, release)]
+    missing = [glob for pattern in options.expect_wheels for glob in lacking(pattern, release)]
     if missing:
         yield Fault(
             "the release lacks files that it must have",
-            [Evidence(glob, "matches no file") for glob in missing],
+            [Evidence(glob, "matches no audited file of this version") for glob in missing],
             "run the jobs that should have built them; a pattern must match a whole file name, so use * at its ends",
         )
 
 
-def is_in_release(glob: str, release: Release) -> bool:
-    return any(file_matches(name, glob) for name in release.file_names)
+def lacking(pattern: str, release: Release) -> list[str]:
+    """The globs of the pattern that nothing matches."""
+    groups = list(release.file_names.values())
+    if not pattern.startswith("*"):
+        groups = [[name for names in groups for name in names]]
+    globs = expand_braces(pattern)
+    return min(
+        ([glob for glob in globs if not any(file_matches(name, glob) for name in names)] for names in groups), key=len
+    )
 
 
 @rule("release-inconsistent", Severity.WARNING)

@@ -88,7 +88,7 @@ def _frameworks(needers: dict[str, list[str]], advice: Advice, ranges: Ranges) -
         if needs and required.isdisjoint(knowledge.framework[framework].projects):
             is_described = ranges.framework_abi is not None and ranges.framework_abi.project == framework
             fix = framework_requirement_fix(ranges if is_described else Ranges(), advice.summary.run)
-            evidence = [Evidence(path, f"needs {name}") for path, name in sorted(needs.items())]
+            evidence = [Evidence(path, f"needs {name}", name) for path, name in sorted(needs.items())]
             yield _Undeclared(f"links {framework}", evidence, fix)
 
 
@@ -101,7 +101,7 @@ def _gpu_libraries(needers: dict[str, list[str]], advice: Advice) -> Iterator[_U
         # A requirement on its project for another toolkit is toolkit-mismatch's.
         if not any(map(entry.comes_with, required_projects(advice.package))):
             projects[library.name] = advice.project_for_library(library.needed_as) or library.name
-            evidence.append(Evidence(library.path, f"needs {library.needed_as}"))
+            evidence.append(Evidence(library.path, f"needs {library.needed_as}", library.needed_as))
     if projects:
         fix = f"require {listing(projects.values(), 3)}, or tell users to install the toolkit"
         yield _Undeclared(f"links {listing(projects)}", evidence, fix)

@@ -68,7 +68,7 @@ def run_report(
         imported_modules=trial.all_modules.imported if trial.imported else None,
         broken_modules=broken,
         untried_modules=trial.all_modules.untried,
-        optional_imports=tuple(Evidence(failure.subject, failure.message) for _, failure in undeclared),
+        optional_imports=tuple(Evidence(failure.subject, failure.message, name) for name, failure in undeclared),
         undeclared_modules=tuple(dict.fromkeys(name for name, _ in undeclared)),
         untried_parts=tuple(Evidence(failed.subject, failure.message) for failed, failure in untried),
         logged_errors=tuple(failure for _, failure in imports[Meaning.LOGGED]),
@@ -97,10 +97,12 @@ def _module_counts(trial: Trial) -> ModuleCounts:
 
 def host_evidence(library: HostLibrary) -> Evidence:
     if library.reached is Reached.OPENED:
-        return Evidence(library.path, f"opened by {library.by}")
+        return Evidence(library.path, f"opened by {library.by}", library.by)
     if library.search_entry:
-        return Evidence(library.path, f"needed by {library.by}; add {library.search_entry} to reach the installed copy")
-    return Evidence(library.path, f"needed by {library.by}")
+        return Evidence(
+            library.path, f"needed by {library.by}; add {library.search_entry} to reach the installed copy", library.by
+        )
+    return Evidence(library.path, f"needed by {library.by}", library.by)
 
 
 def collision_evidence(collision: Collision) -> Evidence:

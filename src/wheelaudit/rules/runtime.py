@@ -106,7 +106,7 @@ def _library_against_build(found: Component, summary: PackageReport, knowledge: 
         project = project_to_require(found.file or "", summary, knowledge) or found.name
         yield Fault(
             f"{found.name} is {found.runtime} at run time, but {expectation}",
-            [Evidence(found.file or found.name, f"reports {found.runtime}")],
+            [Evidence(found.file or found.name, f"reports {found.runtime}", found.runtime)],
             f"pin {project} to the build's version, and remove other copies",
         )
 

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
+from wheelaudit.accelerators.claims import without_variant
 from wheelaudit.knowledge.platforms import machines_of
 from wheelaudit.model.findings import Finding
 from wheelaudit.model.metadata import parse_wheel_name, valid_requirements
 from wheelaudit.model.report import PackageReport
 from wheelaudit.sizes.diff import stable_name
+from wheelaudit.support.units import version_key
 
 _PYTHON_IN_VERSION = re.compile(r"[._]?(?:py|cp)\d+")
 _ONLY_AN_EXTRA = re.compile(r'extra == "[^"]*"')
@@ -48,8 +51,16 @@ class Release:
         return self._disagreements.get(id(package), [])
 
     @cached_property
-    def file_names(self) -> list[str]:
-        return [_file_name(package) for package in self.packages]
+    def file_names(self) -> dict[str, list[str]]:
+        """By project, those of its latest version that were audited, and not only measured or compared."""
+        projects = defaultdict(list)
+        for package in self.packages:
+            projects[without_variant(package.name)].append(package)
+        names = {}
+        for project, packages in projects.items():
+            latest = max(map(_age, packages))
+            names[project] = [_file_name(each) for each in packages if _age(each) == latest and was_audited(each)]
+        return names
 
     @cached_property
     def ignored(self) -> dict[str, list[Finding]]:
@@ -174,6 +185,18 @@ def _binaries(package: PackageReport) -> frozenset[str]:
 
 def _gpus(package: PackageReport) -> frozenset[str]:
     return frozenset(device.arch for device in package.gpu_support.devices if device.served)
+
+
+def _age(package: PackageReport) -> tuple[Version, tuple[int, ...]]:
+    try:
+        return Version(Version(package.version).public), ()
+    except InvalidVersion:  # conda's versions are freer
+        return Version("0"), version_key(package.version)
+
+
+def was_audited(package: PackageReport) -> bool:
+    """An audit imports the package, or says why not."""
+    return package.run is not None or any(skip.rule == "import-failed" for skip in package.skipped)
 
 
 def _file_name(package: PackageReport) -> str:

@@ -45,7 +45,7 @@ def import_side_effect(trial: Trial) -> Iterator[Outcome]:
             yield _driver_initialised(side_effect, culprit)
         else:
             message, fix = _MESSAGES_AND_FIXES[side_effect.effect]
-            yield Fault(message, [Evidence(culprit, "did so when it was loaded")], fix)
+            yield Fault(message, [Evidence(culprit, "did so when it was loaded", side_effect.effect.name)], fix)
 
 
 def _driver_initialised(side_effect: SideEffect, culprit: str) -> Fault:
@@ -59,6 +59,6 @@ def _driver_initialised(side_effect: SideEffect, culprit: str) -> Fault:
         detail = f"calls {side_effect.call}, which runs {call}"
     return Fault(
         f"the import initialises {vendor.title}, so that forked workers cannot use the GPU",
-        [Evidence(culprit, detail)],
+        [Evidence(culprit, detail, side_effect.effect.name)],
         "ask for the GPU only when it is needed; a top-level is_available() or device count is the usual cause",
     )

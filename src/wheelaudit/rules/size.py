@@ -75,7 +75,7 @@ def _measure_of(room: Headroom) -> Measure:
 def _largest_files(summary: PackageReport, measure: Measure) -> list[Evidence]:
     sizes = {file.path: getattr(file, measure) for file in summary.contents}
     largest = sorted(sizes, key=lambda path: -sizes[path])[:_FILES_SHOWN]
-    return [Evidence(path, format_size(sizes[path])) for path in largest]
+    return [Evidence(path, format_size(sizes[path]), "") for path in largest]
 
 
 def _how_to_fit(ceiling: Headroom, breakdown: Breakdown | None) -> str:
@@ -204,7 +204,7 @@ def _host_debug_info(summary: PackageReport) -> Iterator[Fault]:
     largest_first = sorted(sizes, key=lambda path: -sizes[path])
     yield Fault(
         message,
-        [Evidence(path, format_size(sizes[path])) for path in largest_first],
+        [Evidence(path, format_size(sizes[path]), "") for path in largest_first],
         "build without `-g`, or run `strip --strip-debug` before the wheel is repaired",
         Severity.NOTE if is_trivial else Severity.WARNING,
         summary="binaries carry debug info",
@@ -226,7 +226,7 @@ def duplicate_binary(summary: PackageReport) -> Iterator[Fault]:
     evidence = []
     for copy in found:
         likeness = "same as" if copy.same_bytes else "same SONAME as"
-        evidence.append(Evidence(copy.file.path, f"{likeness} {copy.original}"))
+        evidence.append(Evidence(copy.file.path, f"{likeness} {copy.original}", copy.original))
     waste = f"{format_size(sum(copy.file.unpacked for copy in found))} unpacked"
     download = sum(copy.file.download for copy in found)
     if download:

@@ -104,7 +104,7 @@ def _abi_misfits(builds: list[Build], tags: Tags) -> list[Evidence]:
         fits = None in abis or len(abis) > 1 or (tags.python.startswith("pp") and _all_pypy(builds))
     if fits:
         return []
-    return [Evidence(build.binary.path, _served_pythons(build)) for build in builds]
+    return [Evidence(build.binary.path, _served_pythons(build), "python") for build in builds]
 
 
 def _all_pypy(builds: list[Build]) -> bool:
@@ -149,7 +149,7 @@ def _platform_misfits(builds: list[Build], platforms: list[Platform]) -> list[Ev
         if any(_is_looked_for(build, platform) for build in candidates):
             continue
         for build in candidates:
-            misfits.append(Evidence(build.binary.path, _served_platform(build)))
+            misfits.append(Evidence(build.binary.path, _served_platform(build), "platform"))
     return misfits
 
 

@@ -96,14 +96,14 @@ def _reaches_the_gpu(package: Package, summary: PackageReport, knowledge: Knowle
 
 
 def _says(claim: Claim) -> Evidence:
-    return Evidence(claim.source, f"says {claim.variant}")
+    return Evidence(claim.source, f"says {claim.variant}", str(claim.variant))
 
 
 def _gpu_in_a_cpu_build(said: str, package: Package, knowledge: Knowledge) -> Fault | None:
     evidence = []
     for binary in package.binaries:
         for sign in signs(binary, knowledge).values():
-            evidence.append(Evidence(binary.path, _SIGN_OF_BACKEND[sign.basis].format(sign.subject)))
+            evidence.append(Evidence(binary.path, _SIGN_OF_BACKEND[sign.basis].format(sign.subject), sign.subject))
     for project in _gpu_requirements(package, knowledge):
         evidence.append(Evidence("requirements", project))
     if not evidence:
@@ -133,7 +133,7 @@ def _no_sign_of_the_gpu(said: str, package: Package, summary: PackageReport, kno
     found = " and ".join(BACKEND_TITLES[name] for name in variants.found)
     return Fault(
         f"{said}, but no binary holds or links {BACKEND_TITLES[backend]} code",
-        [Evidence(package.file, f"found {found} code" if package.binaries else "has no native code")],
+        [Evidence(package.file, f"found {found} code" if package.binaries else "has no native code", found)],
         "check that the build found the toolkit (CUDA_HOME, ROCM_PATH, FORCE_CUDA=1), or correct the label",
         severity,
     )

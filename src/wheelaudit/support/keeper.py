@@ -7,9 +7,9 @@ status, or the text of the error that kept it from starting.
 import _thread
 import marshal
 import os
+import signal
 import sys
 
-_SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
 _SET_CHILD_SUBREAPER = 36
 
 
@@ -22,17 +22,22 @@ def main(line: int) -> None:
 
         # A daemon whose parent has gone becomes our child, whatever session it has made.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    # A command may signal its parent or its group. It does not inherit a handler.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
     try:
-        child = os.posix_spawn(command[0], command, variables, setpgroup=0, setsigdef=(_SIGPIPE, _SIGXFSZ))
+        child = os.posix_spawn(command[0], command, variables, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
     except OSError as error:
         os.write(line, marshal.dumps(error.strerror))
         return
     _thread.start_new_thread(_kill_on_hang_up, (line, child))
     while (ended := os.wait())[0] != child:
         pass
-    _kill(-child)
     _end_orphans()
-    os.write(line, marshal.dumps(os.waitstatus_to_exitcode(ended[1])))
+    try:
+        os.write(line, marshal.dumps(os.waitstatus_to_exitcode(ended[1])))
+    finally:
+        _kill(0)  # its group, which is all that other systems than Linux can find
 
 
 def _kill_on_hang_up(line: int, child: int) -> None:
@@ -64,7 +69,7 @@ def _parent_of(process: str) -> int | None:
 
 def _kill(target: int) -> bool:
     try:
-        os.kill(target, _SIGKILL)
+        os.kill(target, signal.SIGKILL)
     except OSError:
         return False
     return True

@@ -129,6 +129,9 @@ class _Process:
             self._line.shutdown(socket.SHUT_WR)
             answer = self._line.recv(1 << 12)
         status = self.child.wait()
+        if not answer and sys.platform != "win32":
+            with contextlib.suppress(OSError):  # the keeper was killed
+                os.killpg(self.child.pid, signal.SIGKILL)
         return marshal.loads(answer) if answer else status
 
 

@@ -1,6 +1,7 @@
 """The words for a step of the probe that failed."""
 
 import sys
+from dataclasses import replace
 
 from wheelaudit.binary.mangling import demangle
 from wheelaudit.model.findings import Evidence
@@ -39,6 +40,10 @@ def attempt_failure(failed: FailedAttempt, advice: Advice, timeout: float) -> Fa
     elif failed.gpus:
         subject += " with no GPU"
     failure = failure_of(subject, failed.diagnosis, advice, timeout)
+    evidence = (
+        replace(item, cause=" ".join((failed.subject, *failed.gpus, item.cause or ""))) for item in failure.evidence
+    )
+    failure = replace(failure, evidence=tuple(evidence))
     if failed.attempt is not Attempt.IMPORT_AFTER_REQUIREMENTS:
         return failure
     fix = "it works only if it is imported first: hide its own symbols, and do not bundle a library that they load too"
@@ -52,7 +57,9 @@ def broken_modules_fault(broken: BrokenModules, source: PythonSource, shipped: i
     message = f"{failure.subject} failed{cause}: {failure.message}"
     if len(broken.modules) > 1:
         message += f"; that stops {len(broken.modules):,} of {shipped:,} modules"
-        evidence += [Evidence(source.modules.all[name], f"{name} does not import") for name in broken.modules]
+        evidence += [
+            Evidence(source.modules.all[name], f"{name} does not import", "stopped") for name in broken.modules
+        ]
     if broken.imported_in_baseline:
         message += "; it imported in the baseline"
     return message, evidence, failure.fix
@@ -175,4 +182,5 @@ def _evidence(diagnosis: Diagnosis, advice: Advice) -> tuple[Evidence, ...]:
     if not evidence and diagnosis.place:
         evidence.append(Evidence(place, "raised here" if diagnosis.error_type else ""))
     evidence += [Evidence("standard error", line) for line in diagnosis.output if line not in lines]
-    return tuple(evidence) or (Evidence(place),)
+    cause = " ".join(filter(None, (diagnosis.reason.name, diagnosis.error_type, diagnosis.name)))
+    return tuple(replace(item, cause=cause) for item in evidence or [Evidence(place)])

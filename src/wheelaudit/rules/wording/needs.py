@@ -78,7 +78,7 @@ def library_evidence(need: Need) -> Evidence:
         detail += f"; add {supply.search_entry}"
     elif supply.source is Source.NO_CONDA_DEPENDENCY and supply.holder:
         detail += f", which is here only because {supply.holder} is"
-    return Evidence(need.needer, detail)
+    return Evidence(need.needer, detail, need.name)
 
 
 def symbol_account(symbols: Sequence[SymbolNeed], advice: Advice) -> Account:
@@ -110,4 +110,4 @@ def symbol_account(symbols: Sequence[SymbolNeed], advice: Advice) -> Account:
 
 
 def symbol_evidence(symbol: SymbolNeed) -> Evidence:
-    return Evidence(symbol.needer, demangle(symbol.name))
+    return Evidence(symbol.needer, demangle(symbol.name), symbol.name)
