@@ -1,6 +1,5 @@
 """What a package says of its variant, in its labels, its files and its name."""
 
-import json
 import re
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from wheelaudit.knowledge.profiles import recorded_variant
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.gpu import Backend, Claim, Variant
 from wheelaudit.model.package import Package
+from wheelaudit.model.wheel_variants import variant_properties
 
 _SPELLING = re.compile(r"(cpu)|(cuda|cu(?=[\s:_-]?\d)|rocm|xpu)(?:[\s:_-]?(\d+(?:[._-]\d+){0,2})(?:\.?x)?)?")
 _IN_LABEL = re.compile(
@@ -105,11 +105,5 @@ def stamped_toolkit(values: dict[str, str]) -> Variant | None:
 
 def _in_variant_json(package: Package) -> Variant | None:
     """A label can be any word; its properties name the vendor."""
-    try:
-        namespaces = json.loads(package.texts[f"{package.dist_info}/variant.json"])["variants"][package.label]
-        for vendor in VENDORS:
-            if vendor.variant_namespace and vendor.variant_namespace in namespaces:
-                return Variant(vendor.backend)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        pass  # no such file, or one that claims nothing
-    return None
+    namespaces = {namespace for namespace, _, _ in variant_properties(package)}
+    return next((Variant(vendor.backend) for vendor in VENDORS if vendor.variant_namespace in namespaces), None)

@@ -39,6 +39,7 @@ def gpu_support(package: Package, variants: Variants, knowledge: Knowledge) -> G
         least_driver_for_ptx=_driver_for_ptx(coverage, devices, floor.version, knowledge),
         driver_cause=floor.cause,
         driver_raised_by=floor.files,
+        driver_functions=floor.functions,
     )
 
 

@@ -1,11 +1,13 @@
 """The oldest driver that can run a package's device code."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelaudit.accelerators.ownership import family, gpu_library_in, is_bundled
 from wheelaudit.accelerators.variants import Basis, toolkits_of
 from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.knowledge.gpu_interfaces import driver_releases
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.gpu import Backend, Coverage, DriverCause, Variant, Variants
@@ -17,6 +19,7 @@ class DriverFloor(NamedTuple):
     version: int
     cause: DriverCause
     files: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()
 
 
 def deciding_toolkit(package: Package, variants: Variants, knowledge: Knowledge) -> Variant | None:
@@ -54,9 +57,31 @@ def driver_floor(package: Package, toolkit: Variant | None, knowledge: Knowledge
     if for_toolkit is None:
         return None
     for_zstd = knowledge.driver["zstd"]
+    floors = [DriverFloor(for_toolkit, DriverCause.TOOLKIT), *_floors_of_functions(package, knowledge)]
     if for_zstd > for_toolkit and (files := _compressed_with_zstd(package, knowledge)):
-        return DriverFloor(for_zstd, DriverCause.ZSTD, files)
-    return DriverFloor(for_toolkit, DriverCause.TOOLKIT)
+        floors.append(DriverFloor(for_zstd, DriverCause.ZSTD, files))
+    return max(floors, key=lambda floor: floor.version)
+
+
+def _floors_of_functions(package: Package, knowledge: Knowledge) -> Iterator[DriverFloor]:
+    """Of the builds of one library, the one that asks least counts. Weak symbols are optional."""
+    builds: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
+    for binary in package.libraries:
+        if not gpu_library_in(binary, knowledge):
+            builds[family(binary.path)].append((*_newest_function(binary, knowledge), binary.path))
+    needs = [min(each) for each in builds.values()]
+    if newest := max(needs, default=(0,))[0]:
+        _, functions, files = zip(*(need for need in needs if need[0] == newest), strict=True)
+        yield DriverFloor(newest, DriverCause.FUNCTION, files, functions)
+
+
+def _newest_function(binary: Binary, knowledge: Knowledge) -> tuple[int, str]:
+    """With the first driver that has it."""
+    if not any(knowledge.library_of(name) == "cuda-driver" for name in binary.needs):
+        return 0, ""
+    releases = driver_releases()
+    names = [symbol.name for symbol in binary.symbols.imports if symbol.name in releases]
+    return max(((knowledge.driver.get(releases[name], 0), name) for name in names), default=(0, ""))
 
 
 def _compressed_with_zstd(package: Package, knowledge: Knowledge) -> tuple[str, ...]:

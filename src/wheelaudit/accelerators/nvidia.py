@@ -118,7 +118,9 @@ class Nvidia(Vendor):
     def how_to_add(self, gpus: Sequence[str]) -> str:
         capabilities = [_parse(gpu).capability for gpu in gpus]
         numbers = ";".join(f"{capability // 10}.{capability % 10}" for capability in capabilities)
-        fix = f"add {numbers} to TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES"
+        fix = (
+            f"add {numbers} to TORCH_CUDA_ARCH_LIST, or {';'.join(map(str, capabilities))} to CMAKE_CUDA_ARCHITECTURES"
+        )
         if min(capabilities) < _OLDEST_GPU_OF_CUDA_13:
             fix += f"; below sm_{_OLDEST_GPU_OF_CUDA_13} that takes CUDA 12 or older"
         return fix

@@ -1,6 +1,8 @@
 """All that is particular to torch."""
 
+import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from wheelaudit.model.gpu import Variant
 from wheelaudit.model.package import Package
 from wheelaudit.model.ranges import Abi
 from wheelaudit.model.report import PackageReport
-from wheelaudit.support.units import major
+from wheelaudit.support.units import major, version_key
 
 # The name of its project, of its module, and of its entry in the tables.
 TORCH = "torch"
@@ -26,8 +28,8 @@ DISPATCH_KEYS = {"cpu": "CPU", "cuda": "CUDA", "rocm": "CUDA", "xpu": "XPU"}
 UNSTABLE_NAMESPACES = ("at", "c10", "c10d", "caffe2", "torch", "pybind11")
 # The C names of torch's Python bindings, which are no part of the stable ABI either.
 _BINDINGS_PREFIX = "THP"
-# These hold nothing of the stable ABI, and a Windows binary names only the DLLs that it takes symbols from.
-_UNSTABLE_DLLS = ("c10.dll", "torch_python.dll")
+# It holds nothing of the stable ABI, and a Windows binary names only the DLLs that it takes symbols from.
+_UNSTABLE_DLLS = ("torch_python.dll",)
 # As in `+cu128torch2.8` and `+pt210cu128`.
 _DOTTED_IN_LABEL = r"(?:torch|pt)[._]?([12])\.(\d{1,2})(?!\d)"
 _JOINED_IN_LABEL = r"(?<![a-z])pt([12])(\d{1,2})(?!\d)"
@@ -108,6 +110,18 @@ def _is_unstable(symbol: str) -> bool:
     if not parts:
         return symbol.startswith(_BINDINGS_PREFIX)
     return parts[0] in UNSTABLE_NAMESPACES or parts[0].startswith(_BINDINGS_PREFIX)
+
+
+def oldest_with_its_functions(package: Package) -> tuple[str | None, tuple[Evidence, ...]]:
+    """The first torch that has every stable function that the package links, and the uses of that release's."""
+    releases = json.loads((Path(__file__).parent.parent / "data/torch_functions.json").read_bytes())
+    uses: dict[str, list[Evidence]] = defaultdict(list)
+    for binary in package.libraries:
+        for symbol in binary.symbols.imports:
+            if symbol.name in releases and not any(own.symbols.defines(symbol.name) for own in package.libraries):
+                uses[releases[symbol.name]].append(Evidence(binary.path, symbol.name))
+    newest = max(uses, key=version_key, default=None)
+    return newest, tuple(uses[newest]) if newest else ()
 
 
 def built_for(package: Package, knowledge: Knowledge) -> str | None:

@@ -65,6 +65,7 @@ def _binary(binary: Binary, member: Member, target: Variant, knowledge: Knowledg
         sections=tuple(_sections(binary, member)),
         device_code=binary.device_code,
         device_code_external=binary.device_code_external,
+        kernels=binary.kernels,
         toolkits=tuple(sorted(map(str, toolkits_of(binary, knowledge, target)))),
         unreadable=(*binary.damage, *binary.unreadable),
     )
@@ -90,6 +91,8 @@ def _floors(package: Package, variants: Variants) -> dict[str, str]:
                 needed[family.lower()].append(version)
         for _, version in binary.min_macos:
             needed["macos"].append(version)
+        if binary.toolset and "msvcp140.dll" in binary.needs and "msvcp140.dll" not in package.file_names:
+            needed["msvc"].append(binary.toolset)
     floors = {name: max(versions, key=version_key) for name, versions in needed.items()}
     # With one library per toolkit, the oldest toolkit is all that a user needs.
     for toolkit in variants.toolkits:

@@ -9,6 +9,7 @@ from wheelaudit.archive.contents import Examiner, assemble
 from wheelaudit.archive.zip_reader import read_zip
 from wheelaudit.model.metadata import parse_wheel_name, read_core_metadata
 from wheelaudit.model.package import Package
+from wheelaudit.model.wheel_variants import with_variant_markers_decided
 
 
 def read_wheel(path: Path, examine: Examiner) -> Package:
@@ -37,6 +38,9 @@ def with_metadata(package: Package, *, trust_name: bool) -> Package:
     metadata = read_core_metadata(package.texts.get(f"{package.dist_info}/METADATA", ""))
     package = replace(package, requirements=metadata.requirements, requires_python=metadata.requires_python)
     package = replace(package, extras=metadata.extras, import_names=metadata.import_names)
+    if package.label:
+        lines = (with_variant_markers_decided(line, package) for line in package.requirements)
+        package = replace(package, requirements=tuple(lines))
     same_name = canonicalize_name(metadata.name) == canonicalize_name(package.name)
     if metadata.name and (trust_name or same_name):
         package = replace(package, name=metadata.name)

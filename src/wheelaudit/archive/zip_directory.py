@@ -35,6 +35,7 @@ class ZipEntry(NamedTuple):
     size: int
     mode: int
     offset: int
+    has_comment: bool = False
 
     @property
     def is_directory(self) -> bool:
@@ -155,7 +156,9 @@ def _entries(data: bytes, shift: int, faults: list[tuple[str, str]]) -> Iterator
             values = iter(wide)
             size, compressed, offset = (next(values) if n == _OVERFLOW else n for n in (size, compressed, offset))
         position += extra_length + comment_length
-        yield ZipEntry(name, raw_name, flags, method, time, crc, compressed, size, mode >> 16, offset + shift)
+        yield ZipEntry(
+            name, raw_name, flags, method, time, crc, compressed, size, mode >> 16, offset + shift, bool(comment_length)
+        )
 
 
 def _zip64_values(extra: bytes) -> list[int]:

@@ -84,6 +84,7 @@ def _layout(directory: ZipDirectory) -> ZipLayout:
         directory.trailing_bytes,
         data_descriptors=tuple(entry.name for entry in directory.entries if entry.has_data_descriptor),
         directories=tuple(entry.name for entry in directory.entries if entry.is_directory),
+        commented=tuple(entry.name for entry in directory.entries if entry.has_comment),
     )
 
 

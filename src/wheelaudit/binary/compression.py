@@ -18,6 +18,8 @@ _STEP = 1 << 16
 
 def expand(codec: Codec, data: bytes, expanded: int, wanted: int | None = None) -> bytes:
     """Decode `data`, which claims to hold `expanded` bytes; at least the first `wanted` come back."""
+    if codec == "zstd" and wanted is None and (whole := _zstd_at_once(data, expanded)):
+        return whole
     if codec != "lz4":
         return expand_start(codec, [memoryview(data)], expanded if wanted is None else min(wanted, expanded))
     import lz4.block
@@ -29,6 +31,17 @@ def expand(codec: Codec, data: bytes, expanded: int, wanted: int | None = None) 
         return bytes(lz4.block.decompress(data, uncompressed_size=expanded))
     except (lz4.block.LZ4BlockError, ValueError) as error:
         raise Malformed(f"bad LZ4 data: {error}") from error
+
+
+def _zstd_at_once(data: bytes, expanded: int) -> bytes | None:
+    """One call, which leaves the other threads free. None unless the frame states that very size."""
+    import zstandard
+
+    limits.within("the size of one piece of device code", expanded, limits.DEVICE_CODE_BYTES)
+    try:
+        return zstandard.decompress(data) if zstandard.frame_content_size(data) == expanded else None
+    except zstandard.ZstdError:
+        return None
 
 
 def expand_start(codec: Codec, pieces: Iterable[memoryview], wanted: int) -> bytes:

@@ -2,16 +2,17 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from wheelaudit.binary import search
 from wheelaudit.binary.container import Container, Entry, Identity
+from wheelaudit.binary.kernel_bodies import KernelSurvey
 from wheelaudit.binary.kernel_names import template_name
 from wheelaudit.binary.scan import Scan
 from wheelaudit.binary.source import Source
 from wheelaudit.model.binary import Binary, Section
-from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Target, UnitGroup, Units
+from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Kernels, Target, UnitGroup, Units
 from wheelaudit.support.errors import Malformed
 from wheelaudit.support.units import version_key
 
@@ -82,7 +83,28 @@ def attach(binary: Binary, source: Source, scan: Scan) -> Binary:
         if container.offset not in walked:
             placed.append(_placed_by_offset(container, binary.sections))
     binary = replace(binary, device_code_external=external, unreadable=tuple(unreadable))
-    return totalled(binary, placed, scan.identities)
+    binary = totalled(binary, placed, scan.identities)
+    return _with_kernels(binary, scan.kernels) if binary.archs("sass") else binary
+
+
+def _with_kernels(binary: Binary, survey: KernelSurvey) -> Binary:
+    whole = {name.decode(errors="replace") for name in survey.with_a_body}
+    empty = {name.decode(errors="replace") for name in survey.empty - survey.with_a_body}
+    kernels = Kernels(_templates(whole), _templates(empty), tuple(sorted(survey.stub_targets - survey.working_targets)))
+    exported = tuple(name for name, _ in binary.symbols.exports_among(whole))
+    return replace(binary, kernels=kernels, exported_kernels=exported)
+
+
+def _templates(symbols: Iterable[str]) -> tuple[str, ...]:
+    """Instances differ only after their template's name, so a run of them is parsed once."""
+    names, start = set(), "\0"
+    for symbol in sorted(symbols):
+        if not symbol.startswith(start):
+            names.add(name := template_name(symbol))
+            last = name.rpartition("::")[2]
+            head, found, _ = symbol.partition(f"{len(last)}{last}I")
+            start = head + found if found else "\0"
+    return tuple(sorted(names))
 
 
 def _placed_by_offset(container: Container, sections: Sequence[Section]) -> Placed:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wheelaudit.binary.compression import Codec, expand, expand_start
 from wheelaudit.binary.container import NAMING_BYTES, Container, Entry, Identity, prorate
+from wheelaudit.binary.kernel_bodies import NOT_THE_AUTHORS, KernelSurvey
 from wheelaudit.binary.source import Source, c_string
 from wheelaudit.model.device_code import CodeKind
 from wheelaudit.support import limits
@@ -21,13 +22,12 @@ _KINDS: dict[int, CodeKind] = {1: "ptx", 2: "sass", 8: "lto"}
 _GROUP = 0x100
 _DEBUG, _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2, 0x2000, 0x8000, 0x100000, 0x200000
 _LARGEST_SAMPLE = 8 << 20
+_LARGEST_SURVEYED = 24 << 20
 _LONGEST_SOURCE_NAME = 4096
 _KERNEL_NAMES = {
     "sass": re.compile(rb"\0\.text\.([\w$]+)(?=\0)"),
     "ptx": re.compile(rb"\.entry ([\w$]+)(?=\s*\()"),
 }
-# The compiler's own routines, and the kernel that CUB puts into every file that includes it.
-_NOT_THE_AUTHORS = re.compile(rb"__cuda_|\$|_ZN3cub\w*11EmptyKernel")
 _TOOLKIT_NOTE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d{1,2}),")
 
 
@@ -128,42 +128,61 @@ def payloads(source: Source, offset: int) -> Iterator[Payload]:
 
 
 def read_with_identity(
-    source: Source, offset: int, *, sample_toolkit: bool = False
+    source: Source, offset: int, *, sample_toolkit: bool = False, survey: KernelSurvey | None = None
 ) -> tuple[Container, Callable[[], Identity]]:
     """The container, and a function that names it if called before the source moves on.
 
-    With `sample_toolkit`, one cubin is opened to learn which toolkit built it.
+    With `sample_toolkit`, one cubin is opened to learn which toolkit built it. `survey` is shown those that it wants.
     """
     entries: list[Entry] = []
     toolkits = set()
-    last = None
+    last, code, source_file = None, None, None
     for last in payloads(source, offset):
         entries.extend(entry for _, entry in last.entries)
-        start, first = last.entries[0]
-        if sample_toolkit and first.kind == "sass" and last.expanded <= _LARGEST_SAMPLE:
+        source_file = _source_file(source, last)
+        is_sample = sample_toolkit and last.entries[0][1].kind == "sass" and last.expanded <= _LARGEST_SAMPLE
+        is_wanted = is_sample or (survey and any(survey.wants(entry) for _, entry in last.entries))
+        code = _loaded(source, last) if is_wanted else None
+        for start, entry in last.entries:
+            if survey and survey.wants(entry):
+                survey.add(entry, code and (code[start : start + entry.expanded] if entry.prorated else code))
+        if is_sample:
             sample_toolkit = False
-            if toolkit := _sampled_toolkit(source, last, start):
-                toolkits.add(toolkit)
+            toolkits.add(cubin_toolkit((code or b"")[last.entries[0][0] :]))
+        code = code and code[:NAMING_BYTES]
+    if survey:
+        survey.end_container(entries)
     end = offset + _CONTAINER.size + sum(entry.stored for entry in entries)
-    return Container(offset, end, tuple(entries), frozenset(toolkits)), lambda: _identity(source, last)
+    container = Container(offset, end, tuple(entries), frozenset(filter(None, toolkits)))
+    return container, lambda: _identity(source, last, code, source_file)
 
 
-def _identity(source: Source, payload: Payload | None) -> Identity:
-    """From the container's last payload, which the forward pass has yet to cross."""
+def _source_file(source: Source, payload: Payload) -> str | None:
+    if payload.source_name is None:
+        return None
+    at, length = payload.source_name
+    return c_string(source.peek(at, min(length, _LONGEST_SOURCE_NAME))).strip()
+
+
+def _loaded(source: Source, payload: Payload) -> bytes | None:
+    try:
+        return payload.load(source) if payload.expanded <= _LARGEST_SURVEYED else None
+    except Malformed:  # vendors obfuscate some payloads; the headers still stand
+        return None
+
+
+def _identity(source: Source, payload: Payload | None, code: bytes | None, source_file: str | None) -> Identity:
+    """From the start of the container's last payload. Unless that is given, the forward pass has yet to cross it."""
     if payload is None:
         return Identity(is_empty=True)
-    source_file = None
-    if payload.source_name:
-        at, length = payload.source_name
-        source_file = c_string(source.peek(at, min(length, _LONGEST_SOURCE_NAME))).strip()
     pattern = _KERNEL_NAMES.get(payload.entries[0][1].kind)
     try:
-        code = payload.load_start(source, NAMING_BYTES)[:NAMING_BYTES]
-    except Malformed:  # vendors obfuscate some payloads; the headers still stand
+        code = code or payload.load_start(source, NAMING_BYTES)[:NAMING_BYTES]
+    except Malformed:
         return Identity(source_file)
     if pattern is None or not (code.startswith(b"\x7fELF") or b".version" in code):
         return Identity(source_file)
-    kernels = [name.decode() for name in pattern.findall(code) if not _NOT_THE_AUTHORS.match(name)]
+    kernels = [name.decode() for name in pattern.findall(code) if not NOT_THE_AUTHORS.match(name)]
     return Identity(source_file, tuple(kernels), not kernels and payload.expanded <= NAMING_BYTES)
 
 
@@ -176,13 +195,6 @@ def cubin_toolkit(cubin: bytes) -> str | None:
         return f"{number // 10}.{number % 10}" if 60 <= number < 200 else None
     match = _TOOLKIT_NOTE.search(cubin)
     return match[1].decode() if match else None
-
-
-def _sampled_toolkit(source: Source, payload: Payload, start: int) -> str | None:
-    try:
-        return cubin_toolkit(payload.load(source)[start:])
-    except Malformed:  # vendors obfuscate some payloads; the headers still stand
-        return None
 
 
 def _group_members(data: bytes, outer: _Header) -> tuple[tuple[int, Entry], ...]:

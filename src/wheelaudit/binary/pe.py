@@ -48,7 +48,7 @@ class Pe:
             self._image.parse_data_directories(tables, import_dllnames_only=True)
         except pefile.PEFormatError as error:
             raise Malformed(f"bad import table: {error.value}") from error
-        header = self._image.FILE_HEADER
+        header, linker = self._image.FILE_HEADER, self._image.OPTIONAL_HEADER
         return replace(
             binary,
             kind="library" if header.Characteristics & _DLL else "executable",
@@ -56,6 +56,7 @@ class Pe:
             needs=self._names("DIRECTORY_ENTRY_IMPORT"),
             optional_needs=self._names("DIRECTORY_ENTRY_DELAY_IMPORT"),
             sections=self.sections,
+            toolset=f"14.{linker.MinorLinkerVersion}" if linker.MajorLinkerVersion == 14 else None,
         )
 
     def _names(self, table: str) -> tuple[str, ...]:

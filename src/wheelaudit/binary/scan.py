@@ -11,6 +11,7 @@ from itertools import islice
 
 from wheelaudit.binary import fatbin, function_names, hip, library_names, search, signatures
 from wheelaudit.binary.container import Container, Identity
+from wheelaudit.binary.kernel_bodies import KernelSurvey
 from wheelaudit.binary.library_names import NamedLibrary
 from wheelaudit.binary.source import Source
 from wheelaudit.support import limits
@@ -35,6 +36,7 @@ class Scan:
     mentions: dict[bytes, list[tuple[int, bytes]]] = field(default_factory=dict)
     library_names: list[NamedLibrary] = field(default_factory=list)
     function_names: dict[int, str] = field(default_factory=dict)
+    kernels: KernelSurvey = field(default_factory=KernelSurvey)
     _next_toolkit_sample: int = 0
     _entries: int = 0
     _named: Counter[object] = field(default_factory=Counter)
@@ -47,7 +49,7 @@ class Scan:
         else:
             # One library can mix toolkits, so sample ever more thinly all the way through.
             sample = len(self.containers) >= self._next_toolkit_sample
-            container, identify = fatbin.read_with_identity(source, offset, sample_toolkit=sample)
+            container, identify = fatbin.read_with_identity(source, offset, sample_toolkit=sample, survey=self.kernels)
             if sample and (container.toolkits or len(self.containers) > 8):
                 self._next_toolkit_sample = 16 * len(self.containers) + 1
         self._entries += len(container.entries) + 1

@@ -29,6 +29,10 @@ class Declared:
     def admits(self, version: Version) -> bool:
         return is_within(version, self.ranges)
 
+    def admits_below(self, floor: Version) -> bool:
+        samples = [version for admitted in self.ranges for version in _versions_near(admitted)]
+        return any(self.admits(version) and version.release[:2] < floor.release[:2] for version in samples)
+
     @property
     def spans_series(self) -> bool:
         """Whether one user may get either of two minor series."""

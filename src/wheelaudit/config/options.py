@@ -46,6 +46,8 @@ class Options:
         "GPUs that the package must have code for: sm_80,sm_90 or 8.0;9.0 or gfx942 or H100", ())
     driver: str | None = _option(
         TARGET, values.driver, "VERSION", "the oldest NVIDIA driver that the package must work with: 535 or 535.104.05")
+    torch_abi: str | None = _option(
+        TARGET, one_of("stable"), "ABI", "with stable, fail a library that uses torch's unstable C++ ABI")
     bounds: bool = _switch(
         TARGET, "also check the other versions that the metadata allows: link against each release series of a "
         "requirement, and import on the oldest Python with the oldest requirements")

@@ -10,6 +10,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from wheelaudit.environments.site import Site
+from wheelaudit.knowledge.platforms import parse_platform
+from wheelaudit.model.findings import Evidence
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,19 @@ def distributions_in(folder: Path) -> list[Distribution]:
     return [_from_record(info) for info in sorted(folder.glob("*.dist-info"))]
 
 
-def headers_of(info: Path) -> Message:
+def least_glibc(folder: Path) -> Evidence | None:
+    floors = []
+    for info in folder.glob("*.dist-info"):
+        tags = [parse_platform(tag.rpartition("-")[2]) for tag in headers_of(info, "WHEEL").get_all("Tag", [])]
+        if versions := [platform.version for platform in tags if platform.system == "manylinux"]:
+            floors.append((min(versions), info.stem.rpartition("-")[0]))
+    version, project = max(floors, default=((), ""))
+    return Evidence(project, ".".join(map(str, version))) if floors else None
+
+
+def headers_of(info: Path, name: str = "METADATA") -> Message:
     try:
-        with (info / "METADATA").open("rb") as file:
+        with (info / name).open("rb") as file:
             return BytesHeaderParser().parse(file)
     except OSError:
         return Message()

@@ -12,6 +12,7 @@ from packaging.version import Version
 from wheelaudit.accelerators.torch import TORCH, torch_build
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import PipSettings, pip_settings
+from wheelaudit.environments.distributions import least_glibc
 from wheelaudit.environments.extras import require_extras, unknown_extras
 from wheelaudit.environments.installers import (
     Refused,
@@ -107,6 +108,7 @@ def _site(package: Package, options: Options, resolvers: Iterable[Resolver], in_
         installer.interpreter.version,
         installer.name,
         reused=installed.reused,
+        least_glibc=least_glibc(root),
         unknown_extras=tuple(unknown_extras(applicable_requirements(package), root)),
     )
     environment = _with_torch(environment, resolver.torch, resolution, root, resolver.summary)
@@ -151,6 +153,8 @@ def _added(package: Package, options: Options, resolver: Resolver) -> list[str]:
     added = [_requirement(text, resolver.installer.space) for text in options.with_]
     if extras := [name for name in package.extras if name in options.extras or "all" in options.extras]:
         added.append(f"{package.name}[{','.join(extras)}]")
+    if package.label:  # it is installed without its label, so markers that go by its variant would be false
+        added += map(str, applicable_requirements(package))
     if resolver.torch.added and resolver.torch.requirement:
         added.append(resolver.torch.requirement)
     if options.lowest_requirements:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Signature, Units, arch_key
+from wheelaudit.model.device_code import CodeKind, CodePlace, DeviceCode, Kernels, Signature, Units, arch_key
 from wheelaudit.model.symbols import SymbolTable
 
 BinaryFormat = Literal["elf", "pe", "macho", "archive", "device"]
@@ -57,6 +57,8 @@ class Binary:
     interpreter: str | None = None
     # (machine, least macOS version) for each slice.
     min_macos: tuple[tuple[str, str], ...] = ()
+    # The version of the linker of a Windows binary, which is that of its toolset.
+    toolset: str | None = None
     executable_stack: bool = False
     # Of an ELF: the largest page size, up to 64 KiB, with which its segments can be mapped.
     largest_page: int | None = None
@@ -67,6 +69,9 @@ class Binary:
     symbols: SymbolTable = field(default_factory=SymbolTable, repr=False, compare=False)
     device_code: tuple[DeviceCode, ...] = ()
     units: Units = ()
+    kernels: Kernels | None = None
+    # The symbols of those that other libraries can bind to.
+    exported_kernels: tuple[str, ...] = ()
     # Some of the device code was compiled with nvcc -G.
     device_debug: bool = False
     # GPU libraries whose names it holds as text, to open them at run time.

@@ -44,6 +44,16 @@ class UnitGroup(NamedTuple):
 Units = tuple[UnitGroup, ...]
 
 
+class Kernels(NamedTuple):
+    """The NVIDIA kernels of a file, by the names of their templates."""
+
+    with_a_body: tuple[str, ...] = ()
+    # An instance does nothing on every target of its source file.
+    empty: tuple[str, ...] = ()
+    # The targets on which every kernel does nothing.
+    empty_targets: tuple[str, ...] = ()
+
+
 class Signature(NamedTuple):
     """Proof that the code of a GPU library is inside a file."""
 

@@ -178,6 +178,7 @@ class DriverCause(Enum):
 
     TOOLKIT = "toolkit"
     ZSTD = "zstd"
+    FUNCTION = "function"
 
 
 @dataclass(frozen=True)
@@ -193,5 +194,7 @@ class GpuSupport:
     driver_cause: DriverCause | None = None
     # The files that raise the least driver above the toolkit's.
     driver_raised_by: tuple[str, ...] = ()
+    # For each of those files, if functions are the cause: the newest that it links.
+    driver_functions: tuple[str, ...] = ()
     # Where the libraries that lack a GPU are a small part of the package: those libraries.
     limited_to: tuple[str, ...] = ()

@@ -74,6 +74,7 @@ class ZipLayout(NamedTuple):
     trailing_bytes: int = 0
     data_descriptors: tuple[str, ...] = ()
     directories: tuple[str, ...] = ()
+    commented: tuple[str, ...] = ()
 
 
 class Neighbours(NamedTuple):

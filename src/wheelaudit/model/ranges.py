@@ -61,6 +61,11 @@ class FrameworkAbi:
     unstable_uses: tuple[Evidence, ...] = ()
     # The minor series that the package says it was built for.
     built_for: str | None = None
+    # The first release with all the stable functions that it links, those of that release, and whether an older
+    # one is admitted.
+    oldest: str | None = None
+    newest_functions: tuple[Evidence, ...] = ()
+    admits_older: bool = False
 
 
 @dataclass(frozen=True)

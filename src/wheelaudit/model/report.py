@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wheelaudit.model.binary import BinaryFormat, BinaryKind
-from wheelaudit.model.device_code import DeviceCode
+from wheelaudit.model.device_code import DeviceCode, Kernels
 from wheelaudit.model.findings import Finding, Ignored, Level, Severity, Skip, Verdict
 from wheelaudit.model.gpu import GpuLibrary, GpuSupport, Variants
 from wheelaudit.model.package import Ecosystem, Tags
@@ -48,6 +48,8 @@ class BinaryReport:
     sections: tuple[SectionSize, ...] = ()
     device_code: tuple[DeviceCode, ...] = ()
     device_code_external: bool = False
+    # None without compiled code for NVIDIA, and in reports of 0.1.0.
+    kernels: Kernels | None = None
     toolkits: tuple[str, ...] = ()
     unreadable: tuple[str, ...] = ()
 

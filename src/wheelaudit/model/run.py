@@ -149,6 +149,8 @@ class Environment:
     torch_not_tried: str | None = None
     # The later release of torch that the requirements resolve to, where an older one was picked for its variant.
     torch_passed_over: str | None = None
+    # The installed requirement whose manylinux tag asks for the newest glibc, and that version.
+    least_glibc: Evidence | None = None
     # Requirements that ask a project for an extra which it does not provide under that name.
     unknown_extras: tuple[Evidence, ...] = ()
 

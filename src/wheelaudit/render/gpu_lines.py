@@ -67,6 +67,7 @@ def _runs_on(support: GpuSupport) -> str:
         clauses.append(f"not on {names}{_culprits(support.limited_to)}")
     if support.least_driver and devices:
         why = " (zstd)" if support.driver_cause is DriverCause.ZSTD else ""
+        why += "".join(f" ({name})" for name in support.driver_functions[:1])
         clauses.append(f"needs driver {support.least_driver}{why}")
     return "; ".join(clauses)
 

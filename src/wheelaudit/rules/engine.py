@@ -17,8 +17,8 @@ from wheelaudit.support.text import suggestion
 # The order in which the manual lists the modules of rules. Any other comes last.
 FAMILIES = (
     "archive", "metadata", "upload", "contents", "entry_points", "size", "platform", "portability", "linking",
-    "requirements", "symbols", "gpu_libraries", "variant", "architectures", "floors", "ranges", "imports", "modules",
-    "runtime", "side_effects", "operators", "release", "dropped", "versions", "reproducibility", "ignores",
+    "requirements", "symbols", "gpu_libraries", "variant", "architectures", "kernels", "floors", "ranges", "imports",
+    "modules", "runtime", "side_effects", "operators", "release", "dropped", "versions", "reproducibility", "ignores",
 )  # fmt: skip
 
 

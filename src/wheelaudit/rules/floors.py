@@ -16,10 +16,12 @@ from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.support.text import listing
 from wheelaudit.support.units import major, version_key
 
-_FLOOR_TITLES = {"glibc": "glibc", "glibcxx": "GLIBCXX", "macos": "macOS"}
+_FLOOR_TITLES = {"glibc": "glibc", "glibcxx": "GLIBCXX", "macos": "macOS", "msvc": "the Visual C++ runtime"}
 _FLOOR_TITLES |= {vendor.backend: vendor.title for vendor in VENDORS}
+_WITHOUT_LINKING = "look the function up with cudaGetDriverEntryPoint, and do without it where it is absent"
 _WITHOUT_ZSTD = "build with nvcc's --compress-mode=speed, or without the flag"
 
 
@@ -27,7 +29,7 @@ _WITHOUT_ZSTD = "build with nvcc's --compress-mode=speed, or without the flag"
 def floor_raised(
     package: Package, summary: PackageReport, baseline: PackageReport, knowledge: Knowledge
 ) -> Iterator[Outcome]:
-    """The package needs a newer glibc, libstdc++, macOS, CUDA, ROCm or GPU driver than the baseline did.
+    """The package needs a newer glibc, libstdc++, macOS, Visual C++ runtime, CUDA, ROCm or driver than the baseline.
 
     Some users of the last release cannot run this one. A new link to a library of the driver counts too:
     the binary then no longer loads on a machine without a GPU.
@@ -38,6 +40,8 @@ def floor_raised(
     raised: list[Evidence] = []
     for key, name in _FLOOR_TITLES.items():
         raised += _if_raised(name, baseline.floors.get(key), summary.floors.get(key))
+    if "msvc" in summary.floors.keys() - baseline.floors.keys():
+        yield Absent("the baseline shows no version of the Visual C++ runtime", Blocks.NEVER)
     raised += _if_raised("the platform tag", _tag_floor(baseline), _tag_floor(summary))
     fix = "build in the same image and with the same toolkit as before, or announce the new floor"
     before, now = baseline.gpu_support, summary.gpu_support
@@ -47,6 +51,10 @@ def floor_raised(
             yield Absent("the baseline's report judged its least driver in another way", Blocks.NEVER)
         elif now.driver_cause is DriverCause.TOOLKIT:
             raised.append(Evidence("the driver", change))
+        elif now.driver_cause is DriverCause.FUNCTION:
+            if not raised:
+                fix = f"{_WITHOUT_LINKING}; or announce the new floor"
+            raised.append(Evidence("the driver", f"{change}, for {listing(now.driver_functions)}"))
         else:
             if not raised:
                 fix = f"{_WITHOUT_ZSTD}, or announce the new floor"
@@ -108,7 +116,8 @@ def _driver_files(needs: tuple[str, ...], knowledge: Knowledge) -> set[str]:
 def driver_too_old(summary: PackageReport, options: Options, knowledge: Knowledge) -> Iterator[Outcome]:
     """The NVIDIA driver that `--driver` names cannot run the package.
 
-    Each CUDA major has a least driver, and kernels compressed with zstd need 550. A GPU of `--gpu-archs` that
+    Each CUDA major has a least driver, kernels compressed with zstd need 550, and each function that a binary
+    links from the driver needs the one that brought it. A GPU of `--gpu-archs` that
     is served only by PTX needs a driver as new as the toolkit that wrote the PTX. Drivers are compared by
     branch, which is the number before the first dot. NVIDIA's forward-compatibility packages are not counted.
 
@@ -137,6 +146,10 @@ def driver_too_old(summary: PackageReport, options: Options, knowledge: Knowledg
         if support.driver_cause is DriverCause.ZSTD:
             evidence = [Evidence(path, "has kernels compressed with zstd") for path in support.driver_raised_by]
             fix = _WITHOUT_ZSTD
+        elif support.driver_cause is DriverCause.FUNCTION:
+            links = zip(support.driver_raised_by, support.driver_functions, strict=True)
+            evidence = [Evidence(path, f"links {name}, which older drivers lack") for path, name in links]
+            fix = _WITHOUT_LINKING
         else:
             evidence = [Evidence(summary.file, f"is for {toolkit}")]
             fix = "build with an older toolkit"

@@ -34,6 +34,7 @@ def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
     $ORIGIN entry that leads to it.
     """
     left_to_requirements, not_installed, lost_with_the_build = [], [], []
+    on_most_machines = []
     by_cause: _ByCause = defaultdict(list)
     for need in links.needs:
         if need.supply.source is Source.CONDA_NOT_INSTALLED:
@@ -44,6 +45,8 @@ def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
             not_installed.append(library_evidence(need))
         elif _is_lost_with_the_build_folder(need, advice):
             lost_with_the_build.append(library_evidence(need))
+        elif need.supply.source is Source.REDISTRIBUTABLE and need.name.startswith("msvcp140"):
+            on_most_machines.append(library_evidence(need))
         elif severity := library_severity(need):
             by_cause[severity, library_account(need, advice).message].append(need)
     for (severity, predicate), needs in _with_one_finding_for_each_library(by_cause).items():
@@ -51,6 +54,10 @@ def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
     if left_to_requirements:
         fix = "none, if the import passes"
         yield Fault("a needed library is left to a requirement", left_to_requirements, fix, Severity.NOTE)
+    if on_most_machines:
+        version = advice.summary.floors.get("msvc")
+        message = f"users need the Visual C++ redistributable{f', {version} or later' if version else ''}"
+        yield Fault(message, on_most_machines, f"none, or bundle it ({advice.repair_command})", Severity.NOTE)
     if not_installed:
         fix = "to check that part too, add the library's project with --with"
         yield Fault("an optional part was not loaded, for want of a library", not_installed, fix, Severity.NOTE)

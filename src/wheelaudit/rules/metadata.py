@@ -30,7 +30,7 @@ def metadata_invalid(package: Package) -> Iterator[Fault]:
     holds anything but purelib, platlib, scripts, headers and data.
 
     A name that a download has changed (`%2B`, ` (1)`) is only a note: the wheel is audited under its
-    true name.
+    true name. A label such as `+cu128` that only the file name has is a warning.
 
     Fix: set the name and version in the build. Renaming a wheel does not change what is inside it.
     """
@@ -43,6 +43,14 @@ def metadata_invalid(package: Package) -> Iterator[Fault]:
     if faults := list(_faults(package)):
         fix = "set the name, version and requirements in the build and build again; do not rename the file"
         yield Fault("installers will refuse the wheel's name or metadata", faults, fix)
+    inner = (package.dist_info or "").removesuffix(".dist-info").rpartition("-")[2]
+    if "+" in package.version and _normal(inner) == _normal(package.version.partition("+")[0]):
+        yield Fault(
+            "only the file name has the label, so pip installs it by path or URL, and passes over it on an index",
+            [Evidence(package.file, f"its metadata gives the version {inner}", "label")],
+            "set the label in the build's version, and do not rename the file",
+            Severity.WARNING,
+        )
     yield from _no_python_fits(package)
     yield from _unknown_data_folders(package)
 
@@ -95,7 +103,7 @@ def _wheel_faults(package: Package, path: str) -> Iterator[Evidence]:
 def _disagreements(package: Package, path: str, name: str, version: str) -> Iterator[Evidence]:
     if canonicalize_name(name) != canonicalize_name(package.name):
         yield Evidence(path, f"names the project {name}, the file name {package.name}")
-    if _normal(version) != _normal(package.version):
+    if _normal(version) not in (_normal(package.version), _normal(package.version.partition("+")[0])):
         yield Evidence(path, f"gives the version {version}, the file name {package.version}")
 
 

@@ -11,11 +11,12 @@ from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import ORIGIN, Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package, is_binary_name
+from wheelaudit.model.run import ImportRun
 from wheelaudit.probe.facts import Reason, Trial
 from wheelaudit.python.facts import PythonSource
 from wheelaudit.python.init_functions import AbsentInit
 from wheelaudit.rules.engine import Fault, rule
-from wheelaudit.rules.platform_promises import broken_promises
+from wheelaudit.rules.platform_promises import broken_promises, hidden_glibc_floor
 from wheelaudit.rules.suffixes import suffix_faults
 from wheelaudit.support.text import listing
 
@@ -23,18 +24,21 @@ _EXTENSION_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
 
 
 @rule("platform-tag", Severity.ERROR)
-def platform_tag(package: Package) -> Iterator[Fault]:
+def platform_tag(package: Package, run: ImportRun | None = None) -> Iterator[Fault]:
     """A binary needs a newer glibc, libstdc++ or macOS, or another machine, libc or page size, than the tag promises.
 
     Installers trust the tag, so the wheel installs and then fails to load. The limits are auditwheel's,
     for version nodes without a number, such as GLIBC_PRIVATE, too. On aarch64 and ppc64le, some
     distributions use 64 KiB pages, so every segment must be aligned to that.
 
+    A plain `linux_x86_64` tag fails for a musl build, and warns of a newer glibc than the requirements' tags ask for.
     A conda package is held to its subdirectory, such as linux-64, and to its `__glibc` or `__osx` dependency.
 
     Fix: build in the manylinux image of the tag, or give the wheel the tag that the finding names.
     """
     yield from broken_promises(package)
+    if run and run.environment.least_glibc:
+        yield from hidden_glibc_floor(package, run.environment.least_glibc)
 
 
 @rule("python-abi", Severity.ERROR)
@@ -43,7 +47,7 @@ def python_abi(package: Package, source: PythonSource, trial: Trial | None = Non
 
     A suffix names a Python version, whether it is free-threaded, a machine and a libc. A module shipped
     once for each is fine. A library that has no init function is loaded by its path, so its suffix is only a note,
-    unless the package's Python imports it.
+    unless the package's Python imports it. An `abi3t` tag needs `.abi3t.so`, and `PyModExport` needs Python 3.15.
     Whether an abi3 module keeps to the stable ABI is for abi3audit to say.
 
     Fix: build from a clean tree with the interpreter of the tag; for abi3, build with Py_LIMITED_API.

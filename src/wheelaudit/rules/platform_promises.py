@@ -58,7 +58,24 @@ def broken_promises(package: Package) -> Iterator[Fault]:
                 yield from _above_conda_glibc(platform, binaries)
             elif platform.system == "manylinux":
                 yield from _too_new_for_manylinux(platform, binaries)
+        elif platform.system == "linux" and not any(_GLIBC.search(name) for each in binaries for name in each.needs):
+            yield from _other_libc(platform, binaries, "tag it musllinux; machines with glibc accept the plain tag")
     yield from _small_pages_only(portable_linux)
+
+
+def hidden_glibc_floor(package: Package, served: Evidence) -> Iterator[Fault]:
+    """`served` is the requirement with the highest manylinux tag, and that glibc. The package installs where it does."""
+    if not package.tags.platform.startswith("linux_"):
+        return
+    needs = {binary: needed_versions(binary).get("GLIBC", "0") for binary in native_binaries(package)}
+    if above := {binary: glibc for binary, glibc in needs.items() if version_key(glibc) > version_key(served.detail)}:
+        newest = max(above.values(), key=version_key)
+        yield Fault(
+            f"needs glibc {newest}, which its tag does not show; {served.path} installs from {served.detail} on",
+            [Evidence(binary.path, _with_example(binary, f"GLIBC_{glibc}"), glibc) for binary, glibc in above.items()],
+            f"build in the manylinux_{served.detail.replace('.', '_')} image, or tag it with `auditwheel repair`",
+            Severity.WARNING,
+        )
 
 
 def _oldest_of_each_kind(platforms: list[Platform]) -> list[Platform]:
@@ -143,7 +160,7 @@ def _modules_in_noarch(package: Package) -> Iterator[Fault]:
         yield Fault("an extension module is in a noarch package", map(_describe, modules), fix)
 
 
-def _other_libc(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
+def _other_libc(platform: Platform, binaries: list[Binary], fix: str = "") -> Iterator[Fault]:
     other_libc = _GLIBC if platform.system == "musllinux" else _MUSL
     culprits = []
     for binary in binaries:
@@ -151,7 +168,7 @@ def _other_libc(platform: Platform, binaries: list[Binary]) -> Iterator[Fault]:
             if other_libc.search(name):
                 culprits.append(Evidence(binary.path, f"needs {name}", name))
     if culprits:
-        fix = "build with conda's compilers" if platform.system == "linux" else "build in the image of the tag"
+        fix = fix or ("build with conda's compilers" if platform.system == "linux" else "build in the image of the tag")
         yield Fault(f"a binary needs another libc than {platform.tag} has", culprits, fix)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.config.options import Options
 from wheelaudit.linking.needs import Links, Use
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.ranges import Abi, Compatibility, EndFailure, FrameworkAbi, LinkRange, Pinned, Ranges
@@ -12,7 +13,7 @@ from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import count, listing
 
-_ASK_COMPAT = "`wheelaudit compat` on the wheel prints the line"
+_ASK_COMPAT = "`wheelaudit compat` shows which releases link"
 
 
 @rule("requirement-too-loose", Severity.WARNING, asked_by=("bounds",))
@@ -23,7 +24,8 @@ def requirement_too_loose(
 
     By default this is a warning, for a package that uses torch's unstable C++ ABI and admits more than one minor
     series of torch, or that fails beside an older torch that was picked for its variant and passes beside the
-    latest. It is an error once it is proved. `compat` and `--bounds` prove it when an admitted release
+    latest. It is an error once it is proved, as by a
+    stable function that is newer than an admitted torch. `compat` and `--bounds` prove it when an admitted release
     lacks a library or a symbol that the package needs. `--bounds` also proves it when the import fails with the
     lowest admitted version and passes with a newer one, all else being equal. It stays a warning
     where only a library that the import does not load is at fault, and that library links against no release at all.
@@ -45,11 +47,37 @@ def requirement_too_loose(
         reported.add(TORCH)
         yield _older_torch_fault(run.older_torch_failure, run)
     framework = ranges.framework_abi
+    if framework and framework.admits_older and framework.project not in reported:
+        reported.add(framework.project)
+        project, oldest = framework.project, framework.oldest
+        names = listing((use.detail for use in framework.newest_functions), 1)
+        message = f"links {names}, which came with {project} {oldest}, but admits {listing(framework.declared, 1)}"
+        yield Fault(message, framework.newest_functions, f"require {project}>={oldest}", Severity.ERROR)
     if framework and framework.spans_series and framework.project not in reported:
         yield from _abi_outcomes(framework, ranges, run)
     for part in ranges.unproved:
         yield Absent(part.reason, Blocks.ALWAYS if part.blocking else Blocks.NEVER, flag=part.flag)
     yield Checked("bounds")
+
+
+@rule("torch-abi", Severity.ERROR, asked_by=("torch-abi",))
+def torch_abi(ranges: Ranges, options: Options) -> Iterator[Outcome]:
+    """A library uses torch's unstable C++ ABI, though `--torch-abi stable` is set.
+
+    Symbols are read only from Linux binaries. For others, the ABI is unknown and the verdict `incomplete`.
+
+    Fix: use only `torch/csrc/stable` and `torch/headeronly`, or exempt a library with `--ignore torch-abi:PATH`.
+    """
+    framework = ranges.framework_abi
+    if not options.torch_abi:
+        return
+    if framework and framework.abi is Abi.UNKNOWN:
+        yield Absent(f"which ABI of {framework.project} is used is read only from Linux binaries")
+        return
+    yield Checked("torch-abi")
+    if framework and framework.unstable_uses:
+        fix = "use only torch/csrc/stable and torch/headeronly, or exempt the library with --ignore torch-abi:PATH"
+        yield Fault("a library uses the unstable C++ ABI of torch", framework.unstable_uses, fix)
 
 
 def framework_requirement_fix(ranges: Ranges, run: ImportRun | None) -> str:
@@ -63,12 +91,14 @@ def framework_requirement_fix(ranges: Ranges, run: ImportRun | None) -> str:
     for link_range in ranges.link_ranges or ():
         if link_range.project == project and link_range.suggested:
             return f"require {link_range.suggested}, which it links against"
+    if framework.abi is Abi.STABLE and framework.oldest:
+        return f"require {project}>={framework.oldest}, which has the functions that it calls"
     if framework.abi is Abi.STABLE:
         return f"require the oldest {project} that has the functions it calls; {_ASK_COMPAT}"
     imported_with = run.component(project).runtime if run and _all_linked(run) else None
     if imported_with:
         series = ".".join(imported_with.split(".")[:2])
-        return f"require {project}=={series}.*, which it imports with, if it was built for that; else {_ASK_COMPAT}"
+        return f"require {project}=={series}.*; {_ASK_COMPAT}"
     return f"require the one minor series of {project} that it was built for; {_ASK_COMPAT}"
 
 

@@ -16,8 +16,8 @@ from wheelaudit.support.units import format_size
 
 _FILES_SHOWN = 5
 # Start-up objects of some toolchains bring a little debug info with them.
-_TRIVIAL_DEBUG_INFO = 100_000
-_TRIVIAL_DEBUG_SHARE = 0.001
+# Less is a note: as bytes of the download, and as a share of it.
+_WEIGHTY_DEBUG_INFO, _WEIGHTY_DEBUG_SHARE = 20_000_000, 0.1
 
 _INSTALLED = "an installed package has no download size"
 _NOT_STATED = "the index does not give the file's size"
@@ -171,7 +171,8 @@ def _growth_of(file: FileChange) -> str:
 def debug_info(package: Package, summary: PackageReport) -> Iterator[Fault]:
     """A binary carries DWARF debug information, or GPU code that was built for a debugger.
 
-    A symbol table does not count. `nvcc -G` also turns off the optimisation of kernels, which no stripping undoes.
+    Under a tenth of the download and 20 MB, it is a note. A symbol table does not count. `nvcc -G` also turns off the
+    optimisation of kernels, which no stripping undoes.
 
     Fix: build without `-g` and `-G`. Host code can instead go through `strip --strip-debug` before
     `auditwheel repair`.
@@ -200,7 +201,8 @@ def _host_debug_info(summary: PackageReport) -> Iterator[Fault]:
     message = f"debug info takes {format_size(unpacked)} unpacked"
     if download:
         message += f", and an estimated {format_size(download)} of the download"
-    is_trivial = unpacked < _TRIVIAL_DEBUG_INFO and unpacked < _TRIVIAL_DEBUG_SHARE * summary.size.unpacked
+    share = download / summary.size.download if download else unpacked / summary.size.unpacked
+    is_trivial = download < _WEIGHTY_DEBUG_INFO and share < _WEIGHTY_DEBUG_SHARE
     largest_first = sorted(sizes, key=lambda path: -sizes[path])
     yield Fault(
         message,

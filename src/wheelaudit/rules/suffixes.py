@@ -8,6 +8,7 @@ from wheelaudit.knowledge.platforms import Platform, native_binaries, platforms_
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package, Tags
+from wheelaudit.python.oldest_python import oldest_python, oldest_tagged
 from wheelaudit.rules.engine import Fault
 
 _CPYTHON_SUFFIX = re.compile(r"\.(?:cpython-|cp)(?P<abi>\d+t?d?)[mu]*(?:-(?P<platform>[\w-]+))?\.(?:so|pyd)")
@@ -26,6 +27,7 @@ _WINDOWS_PLATFORMS = {"x86_64": "win_amd64", "i686": "win32", "aarch64": "win_ar
 _FIRST_MINOR_TO_NAME_MUSL = 11
 # From 3.15 on, a free-threaded Python looks for .abi3t.so and no longer for .abi3.so.
 _FIRST_MINOR_WITH_ABI3T = 15
+_FIRST_MINOR_WITH_EXPORT_HOOK = 15
 # Py_DECREF calls it in code that was compiled for a free-threaded Python.
 _FREE_THREADED_CALL = b"_Py_DecRefShared"
 
@@ -57,8 +59,11 @@ def suffix_faults(package: Package) -> Iterator[Fault]:
             for_other_pythons.extend(wrong_abi)
         else:
             for_other_platforms.extend(wrong_platform)
+    yield from _hooks_too_new(package)
     if for_other_pythons:
         fix = "build from a clean tree with the tag's Python; an abi3 module needs Py_LIMITED_API and an .abi3.so name"
+        if "abi3t" in tags.abi:
+            fix = "build with Py_TARGET_ABI3T, and name the module .abi3t.so"
         yield Fault(f"a module does not fit the tag {tags.python}-{tags.abi}", for_other_pythons, fix)
     if for_other_platforms:
         message = f"a module has a suffix that Python never looks for on {tags.platform}"
@@ -102,9 +107,35 @@ def _abi_misfits(builds: list[Build], tags: Tags) -> list[Evidence]:
         # The tag is open-ended, and a build for each of several Pythons is the best that can be done for it.
         abis = {build.abi for build in builds}
         fits = None in abis or len(abis) > 1 or (tags.python.startswith("pp") and _all_pypy(builds))
+        if abis == {None}:
+            fits = all(_is_served(abi, builds) for abi in _first_pythons(tags))
     if fits:
         return []
     return [Evidence(build.binary.path, _served_pythons(build), "python") for build in builds]
+
+
+def _first_pythons(tags: Tags) -> Iterator[str]:
+    """Of each stable ABI that the tag names, as an ABI tag."""
+    oldest = oldest_tagged(tags.python)
+    if "abi3" in tags.abi.split("."):
+        yield f"cp3{oldest}"
+    if "abi3t" in tags.abi.split("."):
+        yield f"cp3{max(oldest, _FIRST_MINOR_WITH_ABI3T)}t"
+
+
+def _hooks_too_new(package: Package) -> Iterator[Fault]:
+    if not package.tags.python or oldest_tagged(package.tags.python) >= _FIRST_MINOR_WITH_EXPORT_HOOK:
+        return
+    culprits = []
+    for builds in _builds_by_module(package):
+        binary, stem = builds[0].binary, builds[0].binary.name.partition(".")[0]
+        has_the_hook = binary.symbols.defines(f"PyModExport_{stem}")
+        if has_the_hook and not any(build.binary.symbols.defines(f"PyInit_{stem}") for build in builds):
+            culprits.append(Evidence(binary.path, f"has PyModExport_{stem}, and no PyInit_{stem}", "hook"))
+    oldest = oldest_python(package)
+    if culprits and not (oldest and oldest.minor >= _FIRST_MINOR_WITH_EXPORT_HOOK):
+        message = f"a module has only the init function of Python 3.15, but the tag is {package.tags.python}"
+        yield Fault(message, culprits, "export PyInit as well, or tag the wheel cp315")
 
 
 def _all_pypy(builds: list[Build]) -> bool:

@@ -20,6 +20,7 @@ _MIB = 1 << 20
 _DEFAULT_LIMIT = 100 * _MIB
 _BOMB_SIZE, _BOMB_RATIO = 64 * _MIB, 50
 _SCRIPT_NAME = re.compile(r"[\w.-]+")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _REPACK = "repack it with `wheel pack`"
 
 
@@ -28,8 +29,8 @@ def pypi_rejects(package: Package, options: Options, knowledge: Knowledge) -> It
     """PyPI would refuse the upload. Checked only with `--pypi`.
 
     The file: over 100 MiB, unless `--max-size` states a raised limit; unpacking to over 64 MiB and over
-    50 times its size; methods other than stored and deflate; data descriptors; duplicate names; data
-    before or after the zip.
+    50 times its size; methods other than stored and deflate; data descriptors; comments on files; duplicate names or
+    control characters in them; data before or after the zip.
 
     The name: a project name that is not in lower case with underscores, or that the .dist-info folder
     spells differently; a local version; a variant label; a platform tag that PyPI does not know, such as
@@ -37,8 +38,8 @@ def pypi_rejects(package: Package, options: Options, knowledge: Knowledge) -> It
 
     The metadata: what packaging's strict reader refuses; an unknown Metadata-Version; requirements by URL;
     unknown, private or deprecated classifiers; a License-File that is absent; License beside
-    License-Expression; malformed links, addresses and script names; a reStructuredText description that does
-    not render. That last check needs the extra `wheelaudit[pypi]`, and is listed as not checked without it.
+    License-Expression; malformed links, addresses, script names and `entry_points.txt`; a reStructuredText description
+    that does not render. That last check needs the extra `wheelaudit[pypi]`, and is listed as not checked without it.
     Whether the project's name is free, and the file name unused, is not checked.
 
     Fix: follow the finding, or publish to an index of your own.
@@ -54,6 +55,7 @@ def pypi_rejects(package: Package, options: Options, knowledge: Knowledge) -> It
     from wheelaudit.rules.pypi.metadata import metadata_refusals
 
     yield Checked("pypi")
+    yield Absent("the project's total quota on PyPI, 10 GB by default", Blocks.NEVER, option="")
     yield from _size_refusals(package, options)
     yield from _name_refusals(package)
     yield from _tag_refusals(package, knowledge)
@@ -118,6 +120,16 @@ def _tag_refusals(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
 
 
 def _script_refusals(package: Package) -> Iterator[Fault]:
+    import configparser
+
+    path = f"{package.dist_info}/entry_points.txt"
+    parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    try:
+        parser.read_string(package.texts.get(path, ""), "entry_points.txt")
+    except configparser.Error as error:
+        evidence = [Evidence(path, " ".join(error.message.split()))]
+        yield Fault("PyPI cannot read entry_points.txt", evidence, "write each section, and each name in it, once")
     culprits = []
     for entry_point in read_entry_points(package).valid:
         if entry_point.is_script and not _SCRIPT_NAME.fullmatch(entry_point.name):
@@ -137,6 +149,11 @@ def _zip_refusals(package: Package) -> Iterator[Fault]:
     if layout.data_descriptors:
         message = "PyPI refuses data descriptors, which a zip written to a pipe has"
         yield Fault(message, map(Evidence, layout.data_descriptors), _REPACK)
+
+    if layout.commented:
+        yield Fault("PyPI refuses a comment on a file of the zip", map(Evidence, layout.commented), _REPACK)
+    if unprintable := [Evidence(member.path) for member in package.members if _CONTROL.search(member.path)]:
+        yield Fault("PyPI refuses a control character in a file's name", unprintable, "rename the file")
 
     occurrences = Counter(member.path for member in package.members)
     repeated = [Evidence(path) for path, times in occurrences.items() if times > 1]

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from wheelaudit.accelerators.coverage import judge
 from wheelaudit.accelerators.ownership import family, is_bundled
 from wheelaudit.accelerators.projects import backend_of_project
 from wheelaudit.accelerators.variants import Basis, Sign, signs, toolkits_of, variant_in_name
 from wheelaudit.accelerators.vendor import Vendor
-from wheelaudit.accelerators.vendors import vendor_of
+from wheelaudit.accelerators.vendors import vendor_of, vendor_of_target
 from wheelaudit.config.options import Options
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.tables import Knowledge
@@ -22,9 +23,11 @@ from wheelaudit.model.gpu import BACKEND_TITLES, Backend, Claim, Variant
 from wheelaudit.model.metadata import applicable_requirements, conda_name, required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
+from wheelaudit.model.wheel_variants import variant_properties
 from wheelaudit.probe.facts import Trial
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.support.text import listing
 from wheelaudit.support.units import major
 
 _SIGN_OF_BACKEND = {
@@ -52,10 +55,12 @@ def variant_mismatch(
     variant label, version file or name. Kernels and links to a GPU library are signs. A GPU library that is
     only opened at run time satisfies a GPU target, and does not contradict a CPU target: the package holds its
     name or its functions' names, or calls it on a simulated GPU. A pure-Python package may carry any label, but
-    fails a GPU target that you state: its build may have skipped the extension.
+    fails a GPU target that you state: its build may have skipped the extension. The architectures of a
+    `variant.json` must have code.
 
     Fix: check that the build found the toolkit that was meant, and only that one, or correct the label.
     """
+    yield from _gpus_claimed_in_vain(package, summary, knowledge)
     claims = summary.variant.claims
     if not claims:
         return
@@ -81,6 +86,21 @@ def variant_mismatch(
     if contrary:
         evidence = map(_says, contrary)
         yield Fault(f"{said}, but the package says otherwise", evidence, "give the build one variant throughout")
+
+
+def _gpus_claimed_in_vain(package: Package, summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]:
+    """Installers choose a variant by the architectures of its variant.json, such as `90_real`."""
+    coverage, lacking = summary.gpu_support.coverage, {}
+    for _, feature, value in variant_properties(package):
+        number = re.match(r"\d{2,3}", value)
+        gpu = f"sm_{number[0]}" if feature == "sm_arch" and number else value if feature == "gfx_arch" else ""
+        vendor = vendor_of_target(gpu)
+        has_code = vendor and any(library.backend == vendor.backend for library in coverage)
+        if has_code and judge(coverage, gpu, knowledge).status == "no":
+            lacking[gpu] = Evidence(f"{package.dist_info}/variant.json", f"{feature} has {value}", value)
+    if lacking:
+        message = f"variant.json claims {listing(lacking)}, and no code runs there"
+        yield Fault(message, lacking.values(), "build for it, or take it out of the variant's properties")
 
 
 def _is_only_labelled(package: Package, summary: PackageReport) -> bool:

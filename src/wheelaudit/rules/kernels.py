@@ -1,0 +1,97 @@
+"""The library has code for the GPU. Can that code do its job?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from wheelaudit.accelerators.architectures import runs_on, summarise, title
+from wheelaudit.accelerators.ownership import family, is_bundled
+from wheelaudit.binary.kernel_names import template_name
+from wheelaudit.config.options import Options
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.model.binary import Binary
+from wheelaudit.model.device_code import Kernels, arch_key
+from wheelaudit.model.findings import Evidence, Severity
+from wheelaudit.model.package import Package
+from wheelaudit.model.report import PackageReport
+from wheelaudit.rules.engine import Fault, Outcome, rule
+from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.support.text import count, listing
+
+_FIX = "build for the target that its `#if __CUDA_ARCH__` asks for, such as 90a in place of 90, or widen that test"
+
+
+@rule("kernel-empty", Severity.WARNING)
+def kernel_empty(
+    package: Package, options: Options, knowledge: Knowledge, baseline: PackageReport | None = None
+) -> Iterator[Outcome]:
+    """A kernel only returns, traps or asserts on every target; or every kernel of a library does so on a required GPU.
+
+    Code under `#if __CUDA_ARCH__` compiles to nothing when the target is wrong. The launch then succeeds and computes
+    nothing. It is an error if the kernel had a body in the baseline. A kernel that is empty on only some targets is
+    taken to be chosen by host code, and one with no parameters to be empty on purpose. Only NVIDIA's compiled code from
+    sm_70 on is read, and not that of bundled libraries.
+
+    Fix: build for the target that the kernel's test asks for, such as `sm_90a` for `sm_90`, or widen the test.
+    """
+    before = [binary.kernels for binary in baseline.binaries if binary.sass] if baseline else []
+    had_a_body = {name for each in before if each for name in each.with_a_body}
+    had_a_body -= {name for each in before if each for name in each.empty}
+    found: dict[bool, list[Evidence]] = defaultdict(list)
+    for binary in package.binaries:
+        if not binary.kernels or is_bundled(binary, knowledge):
+            continue
+        for name in binary.kernels.empty:
+            detail = f"{name} (on {summarise(binary.archs('sass'))})"
+            found[name in had_a_body].append(Evidence(binary.path, detail, name))
+        if not binary.kernels.empty or binary.kernels.with_a_body:
+            yield from _empty_on_a_required_gpu(binary, binary.kernels, options, knowledge)
+    for is_lost, evidence in found.items():
+        names = listing(dict.fromkeys(item.cause or "" for item in evidence), 2)
+        message = f"a kernel has no body on any target, so its launch computes nothing: {names}"
+        if is_lost and baseline:
+            yield Fault(f"{message}; it had one in {baseline.version}", evidence, _FIX, Severity.ERROR)
+        else:
+            yield Fault(message, evidence, _FIX)
+    if found and None in before:
+        yield Absent("the baseline's report does not say which kernels had a body", Blocks.NEVER)
+
+
+def _empty_on_a_required_gpu(
+    binary: Binary, kernels: Kernels, options: Options, knowledge: Knowledge
+) -> Iterator[Fault]:
+    for gpu in options.gpu_archs:
+        # The driver takes the latest compiled code that runs, and PTX only if there is none.
+        target = max((arch for arch in binary.archs("sass") if runs_on(arch, gpu, knowledge)), key=arch_key, default="")
+        if target in kernels.empty_targets:
+            evidence = [Evidence(binary.path, f"{listing(kernels.with_a_body)} (on {target})", gpu)]
+            yield Fault(f"every kernel of a library is empty on {title(gpu, knowledge)}", evidence, _FIX)
+
+
+@rule("kernel-exported", Severity.WARNING)
+def kernel_exported(package: Package, knowledge: Knowledge) -> Iterator[Fault]:
+    """Two libraries export one kernel, so the loader may bind both launches to one copy.
+
+    That copy may be for other GPUs, or belong to another statically linked runtime. Builds of one library for several
+    toolkits or Pythons do not count.
+
+    Fix: give kernels internal or hidden linkage. nvcc does so by default from CUDA 13 on; 12.8 and later take
+    `-static-global-template-stub=true -device-entity-has-hidden-visibility=true`.
+    """
+    owners: dict[str, dict[str, str]] = defaultdict(dict)
+    for binary in package.libraries:
+        for symbol in () if is_bundled(binary, knowledge) else binary.exported_kernels:
+            owners[symbol].setdefault(family(binary.path), binary.path)
+    shared: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for symbol, paths in owners.items():
+        if len(paths) > 1:
+            shared[tuple(paths.values())].append(template_name(symbol))
+    evidence = [
+        Evidence(first, f"{name} (also in {listing(others, 1)})", name)
+        for (first, *others), names in shared.items()
+        for name in dict.fromkeys(names)
+    ]
+    if evidence:
+        total = count(sum(map(len, shared.values())), "kernel")
+        fix = "compile with -static-global-template-stub=true -device-entity-has-hidden-visibility=true (CUDA 12.8+)"
+        message = f"several libraries export {total}, so the loader may bind their launches to one copy"
+        yield Fault(message, evidence, fix, summary="several libraries export one kernel")
