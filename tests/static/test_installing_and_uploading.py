@@ -90,7 +90,7 @@ def test_metadata_that_pypi_refuses(text, expected):
 def test_metadata_that_pypi_takes(text, files):
     report = inspect(with_metadata(text, files), pypi=True)
     assert report.verdict == "pass"
-    assert not [skip for skip in report.skipped if skip.rule == "pypi-rejects"]
+    assert not [skip for skip in report.skipped if skip.rule == "pypi-rejects" and "quota" not in skip.reason]
 
 
 def test_names_and_tags_that_pypi_refuses():

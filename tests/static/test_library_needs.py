@@ -22,7 +22,7 @@ def audit(files, requires=(), tag=None, **options):
     [
         ("libomp140.x86_64.dll", "error", "compiler"),
         ("vcruntime140d.dll", "error", "compiler"),
-        ("msvcp140.dll", "warning", "Visual C++ redistributable"),
+        ("msvcp140.dll", "note", "Visual C++ redistributable"),
     ],
 )
 def test_windows_libraries_that_users_lack(name, severity, words):

@@ -89,8 +89,13 @@ def attach(binary: Binary, source: Source, scan: Scan) -> Binary:
 
 def _with_kernels(binary: Binary, survey: KernelSurvey) -> Binary:
     whole = {name.decode(errors="replace") for name in survey.with_a_body}
-    empty = {name.decode(errors="replace") for name in survey.empty - survey.with_a_body}
-    kernels = Kernels(_templates(whole), _templates(empty), tuple(sorted(survey.stub_targets - survey.working_targets)))
+    with_a_body, empty = _templates(whole), set()
+    for symbol in survey.empty - survey.with_a_body:
+        name = template_name(symbol.decode(errors="replace"))
+        # An instance that asserts, beside others that work, is how a template refuses a type.
+        if symbol not in survey.asserting or name not in with_a_body:
+            empty.add(name)
+    kernels = Kernels(with_a_body, tuple(sorted(empty)), tuple(sorted(survey.stub_targets - survey.working_targets)))
     exported = tuple(name for name, _ in binary.symbols.exports_among(whole))
     return replace(binary, kernels=kernels, exported_kernels=exported)
 

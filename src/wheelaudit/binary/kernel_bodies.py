@@ -2,8 +2,11 @@
 
 import re
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from enum import Enum, auto
+from functools import cached_property
+from itertools import compress, count, islice
 
 from wheelaudit.binary.container import Entry
 from wheelaudit.model.device_code import arch_key
@@ -18,10 +21,16 @@ _ALWAYS = 7
 _EXIT, _BRANCH, _NOTHING, _TRAP, _CALL_BY_REGISTER = 0x94D, 0x947, 0x918, 0x95C, 0x343
 _LOADS_OF_CONSTANTS = (0xB82, 0x7AC)
 _LONGEST_STUB = 1024
-_SECTION = struct.Struct("<I20xQQ24x")
-_TABLE = struct.Struct("<40xQ12xHH")
+_TABLE = struct.Struct("<4s36xQ12xHH")
+_IS_CODE = 4
 # The attributes that describe a parameter.
 _PARAMETER = re.compile(rb"\x04[\x17\x45]\x0c\x00")
+
+
+class Body(Enum):
+    WHOLE = auto()
+    EMPTY = auto()
+    ASSERTS = auto()
 
 
 @dataclass
@@ -31,6 +40,7 @@ class KernelSurvey:
     with_a_body: set[bytes] = field(default_factory=set)
     # Empty on every target of their source file.
     empty: set[bytes] = field(default_factory=set)
+    asserting: set[bytes] = field(default_factory=set)
     # The targets on which some kernel has a body or could not be read, and on which some kernel is empty.
     working_targets: set[str] = field(default_factory=set)
     stub_targets: set[str] = field(default_factory=set)
@@ -48,8 +58,9 @@ class KernelSurvey:
             self.working_targets.add(entry.arch)
             self._suspects = set()
             return
-        whole = {name for name, has_a_body in kernels.items() if has_a_body}
+        whole = {name for name, body in kernels.items() if body is Body.WHOLE}
         stubs = kernels.keys() - whole
+        self.asserting.update(name for name in stubs if kernels[name] is Body.ASSERTS)
         self._suspects = (stubs if self._suspects is None else self._suspects) - whole
         self.with_a_body |= whole
         if whole:
@@ -65,29 +76,65 @@ class KernelSurvey:
         self._suspects = None
 
 
-def _bodies(cubin: bytes) -> dict[bytes, bool] | None:
-    """Whether each kernel has one. An empty kernel with no parameters is meant to be, and is left out."""
+def _bodies(cubin: bytes) -> dict[bytes, Body] | None:
+    """An empty kernel with no parameters is meant to be, and is left out."""
     try:
-        table, count, names_index = _TABLE.unpack_from(cubin)
-        rows = list(_SECTION.iter_unpack(cubin[table : table + count * _SECTION.size]))
-        names = rows[names_index][1]
-        spans = {cubin[names + at : cubin.index(0, names + at)]: (start, size) for at, start, size in rows}
-    except (struct.error, IndexError, ValueError, OverflowError):  # vendors obfuscate some
+        sections = _Sections(cubin)
+        code_sections = dict(sections.code())
+        kernels = dict.fromkeys(code_sections, Body.WHOLE)
+        for name, (start, size) in code_sections.items():
+            if size <= _LONGEST_STUB and (body := _body_of(cubin[start : start + size], sections)) is not Body.WHOLE:
+                kernels[name] = body
+                if not sections.has_parameters(name):
+                    del kernels[name]
+    except (struct.error, IndexError, ValueError, TypeError, OverflowError):  # vendors obfuscate some
         return None
-    if not cubin.startswith(b"\x7fELF"):
-        return None
-    strings, strings_size = spans.get(b".strtab", (0, 0))
-    kernels = {}
-    for section, (start, size) in spans.items():
-        if not section.startswith(b".text.") or NOT_THE_AUTHORS.match(name := section[6:]):
-            continue
-        code = cubin[start : start + size - size % _INSTRUCTION.size] if size <= _LONGEST_STUB else b""
-        asserts = _only_calls(code) and cubin.find(b"__assertfail", strings, strings + strings_size) >= 0
-        if not code or not (asserts or _only_ends(code)):
-            kernels[name] = True
-        elif (info := spans.get(b".nv.info." + name)) and _PARAMETER.search(cubin[info[0] : info[0] + info[1]]):
-            kernels[name] = False
     return kernels
+
+
+class _Sections:
+    """As columns, since a cubin has thousands and few of them matter."""
+
+    def __init__(self, cubin: bytes) -> None:
+        magic, table, length, names_index = _TABLE.unpack_from(cubin)
+        if magic != b"\x7fELF":
+            raise ValueError("no ELF")
+        rows = memoryview(cubin[table : table + length * 64])
+        self._cubin, self._names = cubin, rows.cast("I")[::16]
+        self._flags, self._starts, self._sizes = (rows.cast("Q")[column::8] for column in (1, 3, 4))
+        self._names_start = self._starts[names_index]
+
+    def code(self) -> Iterator[tuple[bytes, tuple[int, int]]]:
+        for index in compress(count(), map(_IS_CODE.__and__, self._flags)):
+            name = self._name(index)
+            if name.startswith(b".text.") and not NOT_THE_AUTHORS.match(name, 6):
+                yield name[6:], (self._starts[index], self._sizes[index])
+
+    def has_parameters(self, kernel: bytes) -> bool:
+        """A C++ name ends in its parameters, and in `v` if it has none."""
+        if kernel.startswith(b"_Z") and not kernel.endswith(b"v"):
+            return True
+        return bool(_PARAMETER.search(self._data(b".nv.info." + kernel)))
+
+    @cached_property
+    def may_assert(self) -> bool:
+        return b"__assertfail" in self._data(b".strtab")
+
+    def _data(self, name: bytes) -> bytes:
+        for index, offset in enumerate(self._names):
+            if self._cubin.startswith(name + b"\0", self._names_start + offset):
+                return self._cubin[self._starts[index] : self._starts[index] + self._sizes[index]]
+        return b""
+
+    def _name(self, index: int) -> bytes:
+        start = self._names_start + self._names[index]
+        return self._cubin[start : self._cubin.index(0, start)]
+
+
+def _body_of(code: bytes, sections: _Sections) -> Body:
+    if _only_ends(code):
+        return Body.EMPTY
+    return Body.ASSERTS if sections.may_assert and _only_calls(code) else Body.WHOLE
 
 
 def _only_ends(code: bytes) -> bool:

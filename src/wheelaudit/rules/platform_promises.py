@@ -64,7 +64,7 @@ def broken_promises(package: Package) -> Iterator[Fault]:
 
 
 def hidden_glibc_floor(package: Package, served: Evidence) -> Iterator[Fault]:
-    """`served` is the requirement with the highest manylinux tag, and that glibc. The package installs where it does."""
+    """`served` is the requirement with the highest manylinux tag, and that glibc. The package goes where it does."""
     if not package.tags.platform.startswith("linux_"):
         return
     needs = {binary: needed_versions(binary).get("GLIBC", "0") for binary in native_binaries(package)}

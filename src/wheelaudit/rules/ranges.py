@@ -95,6 +95,8 @@ def framework_requirement_fix(ranges: Ranges, run: ImportRun | None) -> str:
         return f"require {project}>={framework.oldest}, which has the functions that it calls"
     if framework.abi is Abi.STABLE:
         return f"require the oldest {project} that has the functions it calls; {_ASK_COMPAT}"
+    if framework.abi is Abi.UNKNOWN:
+        return f"require the releases of {project} that it works with"
     imported_with = run.component(project).runtime if run and _all_linked(run) else None
     if imported_with:
         series = ".".join(imported_with.split(".")[:2])
