@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from wheelaudit.model.report import PackageReport, Report
     from wheelaudit.support.errors import Unavailable, UsageError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Evidence",
     "Finding",

@@ -128,7 +128,11 @@ def built_for(package: Package, knowledge: Knowledge) -> str | None:
     """The minor series of torch that the package says it was built for: by its profile, or its version's label."""
     if paired := paired_torch(package, knowledge.profile_of(package.name)):
         return ".".join(paired.split(".")[:2])
-    label = package.version.partition("+")[2].lower()
+    return series_in_label(package.version)
+
+
+def series_in_label(version: str) -> str | None:
+    label = version.partition("+")[2].lower()
     if match := re.search(_DOTTED_IN_LABEL, label) or re.search(_JOINED_IN_LABEL, label):
         return f"{match[1]}.{match[2]}"
     return None

@@ -50,7 +50,9 @@ class Baselines:
             return self._among_files(search, str(file), shown=file.name)
         baseline = _best(on_index.candidates(), search)
         if baseline is None:
-            raise NoBaseline(f"the index has no baseline for {search.line}")
+            raise NoBaseline(
+                f"the index has no baseline for {search.line}: that takes an earlier wheel, and an sdist is none"
+            )
         return baseline
 
     def _among_files(self, search: Search, place: str, shown: str) -> Baseline:

@@ -5,11 +5,8 @@ from collections.abc import Iterator
 
 from wheelaudit.binary import code_object, elf, fatbin, hip
 from wheelaudit.binary.device_code import DEVICE_SECTIONS, skip_zeros
-from wheelaudit.binary.kernel_names import template_name
 from wheelaudit.binary.source import Source, c_string
 from wheelaudit.model.binary import Binary, Section
-
-__all__ = ["kernels", "template_name"]
 
 _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION = 2

@@ -22,10 +22,12 @@ COMMANDS = {
     "history": "show the size of each release on the indexes",
     "compat": "show which releases of its requirements a wheel links against",
     "repro": "tell whether a build is deterministic, and if not, why",
+    "doctor": "say what is wrong with an environment, and how to mend it",
+    "init": "print a configuration that these wheels pass",
     "host": "describe this machine",
     "report": "merge saved reports and judge them as one release",
     "explain": "say what a rule means and how to fix it",
-    "cache": "show or clear the cache of test environments",
+    "cache": "show or clear the cache of requirements",
 }
 USAGE_ERROR, INCOMPLETE = 2, 3
 

@@ -115,6 +115,8 @@ class Options:
     symbol: tuple[str, ...] = _option(IMPORT, values.text, "NAME", "a C or C++ name that a library must export", ())
     smoke: tuple[Path, ...] = _option(
         IMPORT, values.path, "SCRIPT", "a Python script that must succeed with the package installed", ())
+    test_command: tuple[str, ...] = _option(
+        IMPORT, values.text, "CMD", "a command, such as `pytest tests`, that must succeed in the test environment", ())
     timeout: float = _option(
         IMPORT, values.seconds, "SECONDS",
         "how long each import or smoke script may take (default: 180); all modules together get five times that", 180.0)

@@ -1,7 +1,10 @@
 """What is installed in an environment, from its RECORD files or its conda-meta."""
 
+import base64
 import csv
 import json
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from email.message import Message
 from email.parser import BytesHeaderParser
@@ -9,6 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from wheelaudit.archive.zip_reader import file_sha256
 from wheelaudit.environments.site import Site
 from wheelaudit.knowledge.platforms import parse_platform
 from wheelaudit.model.findings import Evidence
@@ -53,6 +57,21 @@ def installed_distributions(site: Site) -> list[Distribution]:
 
 def distributions_in(folder: Path) -> list[Distribution]:
     return [_from_record(info) for info in sorted(folder.glob("*.dist-info"))]
+
+
+def disputed_paths(distributions: Iterable[Distribution]) -> dict[str, tuple[str, ...]]:
+    """Each path that several own with different contents, and its owners."""
+    owners: dict[str, dict[str, str]] = defaultdict(dict)
+    for distribution in distributions:
+        for path, digest in distribution.files.items():
+            if digest:
+                owners[path][distribution.name] = digest
+    return {path: tuple(digests) for path, digests in owners.items() if len(set(digests.values())) > 1}
+
+
+def recorded_digest(path: str | Path) -> str:
+    """As RECORD spells it."""
+    return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(file_sha256(Path(path)))).decode().rstrip("=")
 
 
 def least_glibc(folder: Path) -> Evidence | None:

@@ -1,7 +1,6 @@
 """A new environment, whose requirements are hard links into uv's cache."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from wheelaudit.environments import sharing
 from wheelaudit.environments.bytecode import shared_bytecode
-from wheelaudit.environments.distributions import Distribution, distributions_in, headers_of
+from wheelaudit.environments.distributions import Distribution, disputed_paths, distributions_in, headers_of
 from wheelaudit.environments.installers import site_packages_in
 from wheelaudit.environments.pins import Pin, in_install_order, project_of
 from wheelaudit.environments.shared_files import SharedFiles
@@ -52,7 +51,7 @@ def linked_venv(uv: Uv, pins: Sequence[Pin], wheel: str, siblings: Sequence[str]
     if not all(_admits(distribution, uv.interpreter.version) for distribution in distributions):
         raise NotAsPipWould
     # uv installs side by side, so a path that two projects own goes to either.
-    rivals = _owners_of_disputed_paths(distributions)
+    rivals = {name for owners in disputed_paths(distributions).values() for name in owners}
     if ordered := [pin for pin in in_install_order(pins) if pin.project in rivals]:
         with space.cache.lock("install"):
             for pin in ordered:
@@ -88,11 +87,3 @@ def _admits(distribution: Distribution, python: str) -> bool:
         return SpecifierSet(headers_of(distribution.info).get("Requires-Python", "")).contains(python)
     except InvalidSpecifier:  # pip passes over it too
         return True
-
-
-def _owners_of_disputed_paths(distributions: Sequence[Distribution]) -> set[str]:
-    owners: dict[str, dict[str, str]] = defaultdict(dict)
-    for distribution in distributions:
-        for path, digest in distribution.files.items():
-            owners[path][distribution.name] = digest
-    return {name for its in owners.values() if len(its) > 1 and len(set(its.values())) > 1 for name in its}

@@ -3,15 +3,13 @@
 Each such file is given a date of long ago when it is first installed. Any ordinary write moves that date.
 """
 
-import base64
 import contextlib
-import hashlib
 import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from wheelaudit.environments.distributions import Distribution
+from wheelaudit.environments.distributions import Distribution, recorded_digest
 
 # 2001 to 2017. Each installation draws its own, which tells its bytecode from that of another build.
 _STAMPS = range(1_000_000_000, 1_500_000_000)
@@ -61,8 +59,8 @@ class SharedFiles:
 
     def _is_as_recorded(self, path: str) -> bool:
         """Where two projects own a path, the copy that lost has no date yet."""
-        digest = base64.urlsafe_b64encode(hashlib.sha256((self._root / path).read_bytes()).digest())
-        return any(each.files.get(path) == f"sha256={digest.decode().rstrip('=')}" for each in self._distributions)
+        digest = recorded_digest(self._root / path)
+        return any(each.files.get(path) == digest for each in self._distributions)
 
     def _statuses(self, paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
         for path in paths:

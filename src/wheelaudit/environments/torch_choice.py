@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
-from wheelaudit.accelerators.torch import TORCH, suits
+from wheelaudit.accelerators.torch import TORCH, series_in_label, suits
 from wheelaudit.accelerators.variants import parse_variant, variant_in_label, variant_in_name
 from wheelaudit.config.options import Options
 from wheelaudit.config.pip import PipSettings
@@ -46,8 +46,11 @@ def choose_torch(
             return TorchChoice(text, "which you asked for", explicit=True)
     for requirement in applicable_requirements(package):
         if project_of(requirement.name) == TORCH:
+            series = series_in_label(package.version)
+            if series and requirement.specifier.contains(f"{series}.0") and not requirement.url:
+                break
             return TorchChoice(str(requirement).partition(";")[0].strip(), "which the package requires")
-    paired = paired_torch(package, knowledge.profile_of(package.name))
+    paired = paired_torch(package, knowledge.profile_of(package.name)) or series_in_label(package.version)
     if paired:
         return TorchChoice(f"{TORCH}=={paired}.*", f"which {package.name} {package.version} is built for", added=True)
     if TORCH not in summary.frameworks:

@@ -32,7 +32,7 @@ def with_baseline(audit: Audit, baselines: Baselines, *, only_input: bool) -> Au
     except NoBaseline as error:
         if options.allow_missing_baseline:
             return _without_baseline(audit, Absent(str(error), Blocks.NEVER))
-        reason = f"{error}; for a first release, pass --allow-missing-baseline"
+        reason = f"{error}; if there is none yet, pass --allow-missing-baseline"
         return _without_baseline(audit, Absent(reason, Blocks.ALWAYS))
     except Unavailable as error:
         return _without_baseline(audit, Absent(str(error), Blocks.ALWAYS))

@@ -70,11 +70,12 @@ def _with_savings(audit: Audit, *, measure: bool = True) -> Audit:
         except Unavailable as error:
             audit = audit.skipping(Skip("savings", str(error)))
     advisor = Advisor(audit.summary, audit.knowledge, measured)
-    candidates = advisor.candidates()
+    required = {gpu.partition(":")[0] for gpu in audit.options.gpu_archs}
+    candidates = [each for each in advisor.candidates() if required.isdisjoint(each.saving.gpus_lost)]
     plans = []
     for room in _broken_limits(audit):
         assert room.measure is not None
-        plans.append(plan(candidates, advisor.parts, room.measure, room.used, room.limit, audit.options.gpu_archs))
+        plans.append(plan(candidates, advisor.parts, room.measure, room.used, room.limit))
     savings = tuple(candidate.saving for candidate in candidates)
     return audit.knowing(breakdown=Breakdown(size_tree(audit.summary), savings, plans=tuple(plans)))
 

@@ -37,6 +37,8 @@ class Reason(Enum):
     NEEDS_DEVICE = auto()
     NEEDS_NETWORK = auto()
     LOGGED = auto()
+    # A test command failed, and the error's text says how it ended.
+    COMMAND = auto()
     # A script's module has no main guard, and ran its program.
     RAN_ITS_PROGRAM = auto()
     # Its function is defined only under a guard.

@@ -44,6 +44,8 @@ def launch(site: Site, job: dict[str, Any], timeout: float) -> Transcript:
         )
     )
     variables = _variables(site, home)
+    if job.get("library_path"):
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join(job["library_path"])
     if gpu := job.get("gpu"):
         variables["LD_LIBRARY_PATH"] = os.pathsep.join((gpu["folder"], str(site.stand_ins)))
         variables = {name: value for name, value in variables.items() if not name.endswith("_VISIBLE_DEVICES")}

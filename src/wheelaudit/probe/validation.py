@@ -18,6 +18,7 @@ from wheelaudit.environments.site import Site
 from wheelaudit.linking.machine import real_library
 from wheelaudit.model.run import Device, Environment, Stub, Timing
 from wheelaudit.probe.collisions import collisions
+from wheelaudit.probe.commands import failed_commands
 from wheelaudit.probe.comparison import hidden_failures, import_failures, simulated_imports
 from wheelaudit.probe.components import components
 from wheelaudit.probe.diagnosis import Diagnoser
@@ -76,7 +77,10 @@ def try_package(plan: Plan) -> Trial:
         launch_again = partial(importer.launch_on, fullest.gpu if plain.failure else None)
         trial = _with_loads_alone(trial, plan, launch_again)
         trial = _with_other_order(trial, plan, fullest.transcript, launch_again)
-    return trial if plain.failure else _with_scripts(trial, plan, plain.transcript)
+    if plain.failure:
+        return trial
+    trial = _with_scripts(trial, plan, plain.transcript)
+    return replace(trial, failures=(*trial.failures, *failed_commands(plan)))
 
 
 def _devices(plan: Plan) -> Iterator[Device]:

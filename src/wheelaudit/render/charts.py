@@ -1,11 +1,12 @@
 """The drawings of the HTML page: meters, size trees and columns over time. Style sheets draw them."""
 
 from wheelaudit.model.findings import Verdict
-from wheelaudit.model.sizes import Headroom, Node
+from wheelaudit.model.sizes import Headroom, Measure, Node
 from wheelaudit.render import details, overview
 from wheelaudit.render.history import Series
 from wheelaudit.render.markup import Html, tag
-from wheelaudit.sizes.tree import largest
+from wheelaudit.render.treemap import treemap
+from wheelaudit.sizes.tree import largest, ordered_by
 from wheelaudit.support.units import format_size
 
 _BRANCHES_SHOWN = 25
@@ -22,17 +23,18 @@ def meter(room: Headroom) -> Html:
     return tag("div", tag("span", room.what), fill, tag("span", text), class_="meter")
 
 
-def tree(title: str, root: Node, *, signed: bool) -> Html:
+def tree(title: str, root: Node, measure: Measure, *, signed: bool) -> Html:
     """Branches that open, each with a bar. With `signed`, growth goes right of the middle and shrinkage left."""
-    scale = _scale(root)
+    root, scale = ordered_by(root, measure), _scale(root, measure)
 
     def row(node: Node, depth: int) -> list[Html]:
-        share = min(abs(node.unpacked) / scale, 1)
+        share = min(abs(getattr(node, measure)) / scale, 1)
         return [
             tag("span", node.name, class_="name", style=f"padding-left:{depth * _INDENT_EM:.1f}em"),
-            _change_bar(share, grew=node.unpacked > 0) if signed else _bar(0, share, "size"),
+            _change_bar(share, grew=getattr(node, measure) > 0) if signed else _bar(0, share, "size"),
             _figure(format_size(node.download, signed=signed)),
             _figure(format_size(node.unpacked, signed=signed)),
+            _figure(details.share(node, root, measure)),
         ]
 
     def branch(node: Node, depth: int, opened: bool = False) -> Html:
@@ -41,12 +43,13 @@ def tree(title: str, root: Node, *, signed: bool) -> Html:
         below = [branch(child, depth + 1) for child in largest(node.children, _BRANCHES_SHOWN)]
         return tag("details", tag("summary", *row(node, depth), class_="row"), *below, open=opened)
 
-    parts = [tag("h2", title)]
-    parts.append(tag("div", tag("span"), tag("span"), _figure("download"), _figure("unpacked"), class_="row head"))
+    parts = [tag("h2", title)] if signed else [tag("h2", title), treemap(root, measure)]
+    headings = map(_figure, ("download", "unpacked", "share"))
+    parts.append(tag("div", tag("span"), tag("span"), *headings, class_="row head"))
     for child in root.children:
         parts.append(branch(child, 0, opened=child is root.children[0]))
     parts.append(tag("div", *row(Node("total", root.download, root.unpacked), 0), class_="row total"))
-    parts.append(tag("p", f"Bars show unpacked bytes; {details.ESTIMATE_NOTE}.", class_="note"))
+    parts.append(tag("p", f"Bars and shares go by the {measure} size; {details.ESTIMATE_NOTE}.", class_="note"))
     return tag("section", *parts, class_="tree signed" if signed else "tree")
 
 
@@ -61,12 +64,12 @@ def columns(series: Series) -> Html:
     return tag("div", *parts, class_="chart scroll")
 
 
-def _scale(root: Node) -> int:
+def _scale(root: Node, measure: Measure) -> int:
     """The largest size down to the level of files. Deeper changes can cancel out, and would dwarf these."""
-    sizes = [1, abs(root.unpacked)]
+    sizes = [1, abs(getattr(root, measure))]
     for category in root.children:
-        sizes.append(abs(category.unpacked))
-        sizes += [abs(file.unpacked) for file in category.children]
+        sizes.append(abs(getattr(category, measure)))
+        sizes += [abs(getattr(file, measure)) for file in category.children]
     return max(sizes)
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from wheelaudit.accelerators.architectures import summarise
+from wheelaudit.accelerators.vendor import Vendor
+from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import ImportRun
-from wheelaudit.model.sizes import Change, Comparison, KernelGroup, Node, Saving
+from wheelaudit.model.sizes import Change, Comparison, KernelGroup, Measure, Node, Saving
 from wheelaudit.render.range_lines import range_tables
 from wheelaudit.render.table import Cell, Row, Table
-from wheelaudit.sizes.tree import code_name, largest
+from wheelaudit.sizes.tree import code_name, largest, ordered_by
 from wheelaudit.support.text import count
 from wheelaudit.support.units import format_size
 
@@ -23,17 +25,19 @@ _LEAST_OPENED_SHARE = 0.02
 _FILES_SHOWN = 8
 _SAVINGS_SHOWN = 8
 _KERNELS_SHOWN = 20
-_LIBRARIES_SHOWN = 200
 
 
 def tables(report: PackageReport, *, verbose: bool) -> list[Table]:
     """Those that text and Markdown show. `size` and `diff` give a report a breakdown."""
     found: list[Table] = []
     if report.comparison and (report.breakdown or verbose):
-        found.append(tree_table("What changed", report.comparison.tree, verbose, signed=True))
-        found += change_tables(report.comparison, verbose)
+        found.append(tree_table("What changed", report.comparison.tree, measure_of(report), verbose, signed=True))
+        gained_and_lost, *others = change_tables(report.comparison, verbose)
+        found = [gained_and_lost, *found, *others]
     elif report.breakdown:
-        found.append(tree_table("Where the bytes are", report.breakdown.tree, verbose, signed=False))
+        found.append(
+            tree_table("Where the bytes are", report.breakdown.tree, measure_of(report), verbose, signed=False)
+        )
     found += breakdown_tables(report, verbose)
     found += range_tables(report, verbose=verbose)
     if verbose:
@@ -44,25 +48,40 @@ def tables(report: PackageReport, *, verbose: bool) -> list[Table]:
     return [table for table in found if table.rows]
 
 
-def tree_table(title: str, root: Node, verbose: bool, *, signed: bool) -> Table:
-    least_opened = 0.0
+def measure_of(report: PackageReport) -> Measure:
+    """The size that the tightest ceiling is about. With none, the download, where that is known for each file."""
+    ceilings = [room for room in report.headroom if room.measure]
+    if ceilings and (measure := min(ceilings, key=lambda room: room.left / (room.limit or 1)).measure) == "unpacked":
+        return measure
+    return "download" if report.size.download and report.ecosystem == "wheel" else "unpacked"
+
+
+def share(node: Node, root: Node, measure: Measure) -> str:
+    """Of a change, the share is of all that moved either way."""
+    whole = sum(abs(getattr(child, measure)) for child in root.children)
+    return f"{getattr(node, measure) / whole:.0%}" if whole else ""
+
+
+def tree_table(title: str, root: Node, measure: Measure, verbose: bool, *, signed: bool) -> Table:
+    root, least_opened = ordered_by(root, measure), 0.0
     if not verbose:
-        least_opened = _LEAST_OPENED_SHARE * sum(abs(child.unpacked) for child in root.children)
+        least_opened = _LEAST_OPENED_SHARE * sum(abs(getattr(child, measure)) for child in root.children)
     rows: list[Row] = []
 
     def add_row(node: Node, name: str) -> None:
-        rows.append((format_size(node.download, signed=signed), format_size(node.unpacked, signed=signed), name))
+        sizes = (format_size(node.download, signed=signed), format_size(node.unpacked, signed=signed))
+        rows.append((*sizes, share(node, root, measure), name))
 
     def add_branches(nodes: Sequence[Node], levels: Sequence[int], indent: str) -> None:
         shown, *deeper = levels
         for node in largest(nodes, shown):
             add_row(node, indent + node.name)
-            if deeper and abs(node.unpacked) >= least_opened:
+            if deeper and abs(getattr(node, measure)) >= least_opened:
                 add_branches(node.children, deeper, indent + "  ")
 
     add_branches(root.children, _FULL_LEVELS if verbose else _BRIEF_LEVELS, "")
     add_row(root, "total")
-    return Table(f"{title} ({ESTIMATE_NOTE})", ("download", "unpacked", ""), rows, right=(0, 1))
+    return Table(f"{title} ({ESTIMATE_NOTE})", ("download", "unpacked", f"of {measure}", ""), rows, right=(0, 1, 2))
 
 
 def change_tables(comparison: Comparison, verbose: bool) -> Iterator[Table]:
@@ -102,23 +121,25 @@ def breakdown_tables(report: PackageReport, verbose: bool) -> Iterator[Table]:
         return
     if breakdown.kernels is not None:
         yield _kernel_table("Kernels by template", breakdown.kernels, verbose, signed=False)
-    rows = [_saving_row(saving) for saving in breakdown.savings]
+    measure = measure_of(report)
+    rows = [_saving_row(saving, measure, getattr(report.size, measure)) for saving in breakdown.savings]
     left_out = len(rows) - _SAVINGS_SHOWN
     if left_out > 1 and not verbose:
-        rows[_SAVINGS_SHOWN:] = [("", "", f"and {left_out:,} more (-v)")]
+        rows[_SAVINGS_SHOWN:] = [("", "", "", f"and {left_out:,} more (-v)")]
     title = "Possible savings, harmless ones first (~ marks an estimate; they overlap, so they do not add up)"
-    yield Table(title, ("download", "unpacked", ""), rows, right=(0, 1))
+    yield Table(title, ("download", "unpacked", f"of {measure}", ""), rows, right=(0, 1, 2))
 
 
-def _saving_row(saving: Saving) -> Row:
+def _saving_row(saving: Saving, measure: Measure, whole: int) -> Row:
     remarks = []
-    if saving.flag:
+    if saving.flag not in saving.action:
         remarks.append(f"`{saving.flag}`")
     if saving.price:
         remarks.append(saving.price)
     return (
         _saved(saving.download, saving.download_is_estimate),
         _saved(saving.unpacked, saving.unpacked_is_estimate),
+        f"{getattr(saving, measure) / (whole or 1):.0%}",
         Cell(saving.action, note="; ".join(remarks)),
     )
 
@@ -164,24 +185,30 @@ def _coverage_table(report: PackageReport) -> Table:
     return Table("GPU code by library", ("library", "", "targets"), rows)
 
 
-def architecture_table(report: PackageReport) -> Table:
+def architecture_tables(report: PackageReport) -> list[Table]:
+    return [_architecture_table(report, vendor) for vendor in VENDORS]
+
+
+def _architecture_table(report: PackageReport, vendor: Vendor) -> Table:
     """The bytes of each library for each target, compiled code first."""
     sizes: dict[str, dict[str, int]] = {}
     order = {}
     for binary in report.binaries:
         for code in binary.device_code:
-            if code.place == "main":
+            if code.place == "main" and vendor.owns(code.arch):
                 name = code_name(code)
                 sizes.setdefault(binary.path, {})[name] = code.stored
                 order[name] = (name != code.arch, arch_key(code.arch))
     names = sorted(order, key=order.__getitem__)
     rows = []
-    for path in list(sizes)[:_LIBRARIES_SHOWN]:
+    for path in sizes:
         row = [path]
         for name in names:
             row.append(format_size(sizes[path][name]) if name in sizes[path] else "-")
         rows.append(row)
-    return Table("GPU code by library and architecture", ("library", *names), rows, right=range(1, len(names) + 1))
+    return Table(
+        f"{vendor.title} code by library and architecture", ("library", *names), rows, right=range(1, len(names) + 1)
+    )
 
 
 def runtime_tables(run: ImportRun) -> Iterator[Table]:

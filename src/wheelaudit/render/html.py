@@ -67,14 +67,19 @@ def _package(wheel: PackageReport) -> Iterator[Html]:
         terms += [tag("dt", label), tag("dd", text)]
     yield tag("section", tag("dl", *terms), *map(charts.meter, wheel.headroom))
     yield from _findings([wheel])
-    yield from _table_sections(range_tables(wheel, verbose=False))
-    yield from _table_sections(list(details.breakdown_tables(wheel, verbose=False)))
+    yield from _table_sections(range_tables(wheel, verbose=True))
+    yield from _table_sections(list(details.breakdown_tables(wheel, verbose=True)))
     if wheel.comparison:
-        yield charts.tree(f"What changed since {wheel.comparison.version}", wheel.comparison.tree, signed=True)
-        yield from _table_sections(list(details.change_tables(wheel.comparison, verbose=False)))
+        yield charts.tree(
+            f"What changed since {wheel.comparison.version}",
+            wheel.comparison.tree,
+            details.measure_of(wheel),
+            signed=True,
+        )
+        yield from _table_sections(list(details.change_tables(wheel.comparison, verbose=True)))
     if wheel.variant.found:
-        yield charts.tree("Where the bytes are", size_tree(wheel), signed=False)
-    tables = [details.architecture_table(wheel), details.gpu_library_table(wheel)]
+        yield charts.tree("Where the bytes are", size_tree(wheel), details.measure_of(wheel), signed=False)
+    tables = [*details.architecture_tables(wheel), details.gpu_library_table(wheel)]
     if wheel.run:
         tables += details.runtime_tables(wheel.run)
     yield from _table_sections([*tables, details.ignored_table([wheel])])
@@ -125,9 +130,12 @@ def _card(cause: Cause, packages: int, *, opened: bool) -> Html:
 
 
 def _evidence(finding: Finding) -> Html:
-    items = [tag("li", tag("code", item.path), " ", item.detail) for item in finding.evidence[:_EVIDENCE_SHOWN]]
-    if len(finding.evidence) > _EVIDENCE_SHOWN:
-        items.append(tag("li", f"and {len(finding.evidence) - _EVIDENCE_SHOWN:,} more"))
+    items = [tag("li", tag("code", item.path), " ", item.detail) for item in finding.evidence]
+    if len(items) > _EVIDENCE_SHOWN:
+        rest = tag(
+            "details", tag("summary", f"and {len(items) - _EVIDENCE_SHOWN:,} more"), tag("ul", *items[_EVIDENCE_SHOWN:])
+        )
+        items[_EVIDENCE_SHOWN:] = [tag("li", rest)]
     return tag("ul", *items)
 
 

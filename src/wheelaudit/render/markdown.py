@@ -94,7 +94,8 @@ def _tables(wheel: PackageReport, verbose: bool) -> list[str]:
     tables = details.tables(wheel, verbose=verbose)
     # A pull request's reader wants the change, which the terminal shows only on request.
     if wheel.comparison and not wheel.breakdown and not verbose:
-        tables.insert(0, details.tree_table("What changed", wheel.comparison.tree, False, signed=True))
+        tree, measure = wheel.comparison.tree, details.measure_of(wheel)
+        tables.insert(0, details.tree_table("What changed", tree, measure, verbose=False, signed=True))
     lines = []
     for table in tables:
         lines += as_markdown(table)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from wheelaudit.model.findings import Severity, Verdict
+from wheelaudit.model.findings import Level, Severity, Verdict
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Headroom, Size
 from wheelaudit.render.gpu_lines import gpu_lines
@@ -46,7 +46,8 @@ def heading(report: PackageReport) -> list[str]:
 
 
 def verdict_and_level(report: PackageReport) -> str:
-    return f"{report.verdict.value.upper()} ({report.level})"
+    has_failed_to_import = report.level is Level.STATIC and report.run and report.run.failures
+    return f"{report.verdict.value.upper()} ({'import failed' if has_failed_to_import else report.level})"
 
 
 def outcome(report: PackageReport) -> str:
@@ -66,8 +67,11 @@ def facts(report: PackageReport, *, headroom: bool = True) -> list[tuple[str, st
 
 
 def _facts(report: PackageReport, headroom: bool) -> Iterator[tuple[str, str]]:
+    is_a_diff = report.comparison and report.breakdown
+    if is_a_diff:
+        yield "Change", main_change(report)
     yield "Size", _size(report.size)
-    if report.comparison:
+    if report.comparison and not is_a_diff:
         yield "Change", f"{_changes(report.comparison.size, report.size)} since {report.comparison.version}"
     if headroom:
         yield "Headroom", "; ".join(f"{room.what}: {room_left(room)}" for room in report.headroom)
@@ -94,6 +98,17 @@ def _changes(old: Size, new: Size) -> str:
     if old.unpacked and new.unpacked:
         changes.append(size_change(old.unpacked, new.unpacked, " unpacked"))
     return ", ".join(changes)
+
+
+def main_change(report: PackageReport) -> str:
+    """The answer of `diff`: how much, and where most of it lies."""
+    if not report.comparison:
+        return ""
+    answer = f"{_changes(report.comparison.size, report.size)} since {report.comparison.version}"
+    if file := max(report.comparison.files, key=lambda each: (abs(each.download), abs(each.unpacked)), default=None):
+        change = format_size(file.download or file.unpacked, signed=True)
+        answer += f"; the largest part is {change} in {file.path.rpartition('/')[2]}"
+    return answer
 
 
 def size_change(old: int, new: int, label: str = "") -> str:

@@ -24,8 +24,14 @@ _ERROR_EVIDENCE_SHOWN = 5
 _LONGEST_DETAIL = 200
 _WIDEST_PATH_COLUMN = 70
 # Their evidence is the diagnosis itself: symbols, or the last lines of an installer.
-_RULES_WITH_LONG_EVIDENCE = ("import-failed", "symbol-missing", "install-failed")
+_RULES_WITH_LONG_EVIDENCE = ("import-failed", "symbol-missing", "install-failed", "smoke-failed")
 _LONG_EVIDENCE_SHOWN = 20
+_CLEAN_PASS_LINES = 9
+# The most wanted first.
+_FACTS_OF_A_CLEAN_PASS = (
+    "Enter", "Size", "Imported", "Simulated", "Runs on", "Change", "Headroom", "Proved", "GPU", "GPU code", "Bundles",
+    "Links", "Opens", "Needs", "Stubs", "Installed", "Torch",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class _Style:
 
 def render(report: Report, *, verbose: bool = False, colour: bool = False) -> str:
     style = _Style(verbose, colour)
+    if not verbose and _is_a_clean_pass(report):
+        return "".join(f"{line}\n" for line in _clean_pass(report, style))
     text = _draw(report, style)
     if verbose or len(report.wheels) != 1 or report.wheels[0].breakdown:
         return text
@@ -49,6 +57,39 @@ def render(report: Report, *, verbose: bool = False, colour: bool = False) -> st
         if text.count("\n") > _SCREEN_LINES:
             text = _draw(report, replace(style, largest_files=False, warning_evidence_shown=evidence_shown))
     return text
+
+
+def _is_a_clean_pass(report: Report) -> bool:
+    if len(report.wheels) != 1:
+        return False
+    wheel = report.wheels[0]
+    has_more_to_say = wheel.listed or wheel.reproducibility or wheel.old_findings or _tables_are_the_answer(wheel)
+    has_a_finding = any(finding.severity is not Severity.NOTE for finding in wheel.findings)
+    return wheel.verdict is Verdict.PASS and not has_a_finding and not has_more_to_say
+
+
+def _clean_pass(report: Report, style: _Style) -> list[str]:
+    """Under ten lines."""
+    wheel = report.wheels[0]
+    closing = [f"Not checked: {line}" for line in unchecked.in_one_line(wheel)]
+    if configuration := overview.configuration([wheel]):
+        closing.append(f"Configuration: {configuration}")
+    facts = dict(overview.facts(wheel))
+    kept = [label for label in _FACTS_OF_A_CLEAN_PASS if label in facts][: _CLEAN_PASS_LINES - 2 - len(closing)]
+    table = Table("", (), [(label, text) for label, text in facts.items() if label in kept])
+    heading = printable("   ".join(overview.heading(wheel)))
+    return [heading, *as_text(table), *map(printable, closing), _verdict(report, style)]
+
+
+def _verdict(report: Report, style: _Style) -> str:
+    """The last line."""
+    text = overview.headline(report)
+    if len(report.wheels) == 1 and not report.wheels[0].listed:
+        wheel = report.wheels[0]
+        text = f"{overview.outcome(wheel)}: {overview.name_and_version(wheel)}"
+        if any(skip.flag == "--static" for skip in wheel.skipped):
+            text += " was inspected, and not imported"
+    return style.paint(printable(text), report.verdict)
 
 
 def _draw(report: Report, style: _Style) -> str:
@@ -75,7 +116,7 @@ def _blocks(report: Report, style: _Style) -> Iterator[list[str]]:
         lines += _cause(cause, len(wheels), style)
     yield lines
     yield _old_findings(wheels, style)
-    yield [printable(line) for line in _closing(wheels, style.verbose)]
+    yield [printable(line) for line in _closing(wheels, style.verbose)] + [_verdict(report, style)]
 
 
 def _package(wheel: PackageReport, style: _Style, *, alone: bool) -> Iterator[list[str]]:
@@ -101,11 +142,13 @@ def _shows_largest_files(wheel: PackageReport) -> bool:
 
 
 def _largest_files(wheel: PackageReport) -> Table:
-    total = wheel.size.download
-    largest = sorted(wheel.contents, key=lambda file: -file.download)[:2]
-    parts = {file.path: file.download for file in largest}
+    measure = details.measure_of(wheel)
+    total = getattr(wheel.size, measure) or 1
+    largest = sorted(wheel.contents, key=lambda file: -getattr(file, measure))[:2]
+    parts = {file.path: getattr(file, measure) for file in largest}
     others = count(len(wheel.contents) - len(largest), "other file")
-    parts[f"{others} and zip overhead"] = total - sum(parts.values())
+    rest = f"{others} and zip overhead" if measure == "download" else f"{others}, unpacked"
+    parts[rest] = total - sum(parts.values())
     rows = []
     for name, size in parts.items():
         rows.append((format_size(size), f"{size / total:4.0%}", history.bar(size / total, 20), name))

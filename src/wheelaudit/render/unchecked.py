@@ -126,3 +126,15 @@ def not_checked(reports: Sequence[PackageReport], *, verbose: bool) -> list[str]
     if unasked:
         lines.append(f"not asked for: {', '.join(sorted(set(unasked)))}")
     return lines
+
+
+def in_one_line(report: PackageReport) -> list[str]:
+    """The topics alone. What the user set, and was left without effect, keeps its reason."""
+    found = gaps([report])
+    parts = [f"{gap.topic}: {gap.why}" for gap in found if gap.options or "configuration" in gap.rules]
+    others = [gap for gap in found if not gap.options and "configuration" not in gap.rules]
+    if topics := dict.fromkeys(gap.topic for gap in others if not gap.nobody_asked):
+        parts.append(f"{', '.join(topics)} (-v says why)")
+    if flags := sorted({flag for gap in others if gap.nobody_asked for flag in gap.flags}):
+        parts.append(f"not asked for: {', '.join(flags)}")
+    return ["; ".join(parts)] if parts else []

@@ -153,9 +153,9 @@ def _unloadable(trial: Trial, run: ImportRun, package: Package) -> Iterator[Faul
         yield Fault("a library that the import leaves out fails to load", evidence, fix, severity)
 
 
-@rule("smoke-failed", Severity.ERROR, asked_by=("smoke",))
+@rule("smoke-failed", Severity.ERROR, asked_by=("smoke", "test-command"))
 def smoke_failed(trial: Trial, run: ImportRun, options: Options) -> Iterator[Outcome]:
-    """A `--smoke` script failed, crashed or hung, or the profile's operation did so on a real GPU.
+    """A `--smoke` script or a `--test-command` failed, crashed or hung, or the profile's operation did on a real GPU.
 
     A script can import the modules that lie beside it.
 
@@ -164,11 +164,15 @@ def smoke_failed(trial: Trial, run: ImportRun, options: Options) -> Iterator[Out
     if not trial.imported:
         yield NOT_IMPORTED
         return
-    if trial.demands_a_gpu and options.smoke:
+    if trial.demands_a_gpu and (options.smoke or options.test_command):
         yield Absent("the package imports only with a GPU, and a simulated one runs no smoke script")
         return
     yield Checked("smoke")
+    yield Checked("test-command")
     if trial.failures_of(Attempt.SMOKE):
-        yield Fault("a smoke test failed", run.smoke_failures, "run it in the environment that --keep-env keeps")
-    elif not options.smoke:
+        fix = "run it in the environment that --keep-env keeps"
+        if options.test_command:
+            fix += "; what only the tests need, such as pytest, goes in --with"
+        yield Fault("a smoke test failed", run.smoke_failures, fix)
+    elif not options.smoke and not options.test_command:
         yield Absent("no smoke script given (--smoke)", flag="--smoke")

@@ -93,6 +93,8 @@ def _is_left_out_of_the_environment(need: Need) -> bool:
 def _missing(needs: list[Need], predicate: str, severity: Severity, advice: Advice) -> Fault:
     names = tuple(dict.fromkeys(need.name for need in needs))
     message = said_of(names, predicate)
+    if needs[0].supply.source is Source.OTHER_FRAMEWORK_VARIANT:
+        message = predicate
     if all(need.use is Use.ON_DEMAND for need in needs) and severity is Severity.WARNING:
         message += "; only a part that loads on demand needs it"
     elif any(need.supply.source is Source.ABSENT and need.supply.status is Status.UNKNOWN for need in needs):

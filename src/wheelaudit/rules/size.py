@@ -102,7 +102,7 @@ def _plan_for(ceiling: Headroom, breakdown: Breakdown | None) -> Plan | None:
 
 def _step(saving: Saving) -> str:
     remarks = []
-    if saving.flag:
+    if saving.flag not in saving.action:
         remarks.append(f"`{saving.flag}`")
     if not saving.harmless:
         remarks.append(saving.price)

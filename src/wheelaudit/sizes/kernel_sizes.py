@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 
 from wheelaudit.archive.reader import open_members
-from wheelaudit.binary.kernels import kernels, template_name
+from wheelaudit.binary.kernel_names import instance_name
+from wheelaudit.binary.kernels import kernels
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.package import Package
 from wheelaudit.model.sizes import KernelGroup
@@ -21,7 +22,7 @@ def kernel_groups(package: Package) -> tuple[KernelGroup, ...]:
         try:
             with progress.step(f"listing the kernels of {path}"):
                 for symbol, arch, size in kernels(holders[path], source):
-                    name = template_name(symbol)
+                    name = instance_name(symbol)
                     instances[name].add(hash(symbol))  # the symbols themselves run to kilobytes each
                     sizes[name][arch] += size
         except Malformed as error:

@@ -1,18 +1,16 @@
 """The least harmful savings that would bring a package under a limit."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.sizes import Measure, Plan
 from wheelaudit.sizes.parts import Candidate, Kind, Parts, saved_together
 
 
-def plan(
-    candidates: Sequence[Candidate], parts: Parts, measure: Measure, size: int, limit: int, required: Collection[str]
-) -> Plan:
+def plan(candidates: Sequence[Candidate], parts: Parts, measure: Measure, size: int, limit: int) -> Plan:
     """`candidates` come least harmful first. If nothing is enough, the plan holds all that keeps every target.
 
-    It drops one target at most, since two may lose a GPU that neither loses alone, and never a `required` GPU's.
+    It drops one target at most, since two may lose a GPU that neither loses alone.
     """
 
     def size_after(chosen: Sequence[Candidate]) -> int:
@@ -30,7 +28,7 @@ def plan(
     helpful = [candidate for candidate in candidates if _takes_off(candidate, measure)]
     chosen = [candidate for candidate in helpful if candidate.kind is not Kind.TARGET]
     if size_after(chosen) > limit:
-        for drop in _allowed_drops(helpful, required):
+        for drop in _drops(helpful):
             if size_after([*chosen, drop]) <= limit:
                 chosen.append(drop)
                 break
@@ -44,11 +42,7 @@ def _takes_off(candidate: Candidate, measure: Measure) -> bool:
     return candidate.saving.unpacked > 0
 
 
-def _allowed_drops(candidates: Sequence[Candidate], required: Collection[str]) -> list[Candidate]:
+def _drops(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Those that lose no GPU first, then the oldest GPUs."""
-    processors = {gpu.partition(":")[0] for gpu in required}
-    drops = []
-    for candidate in candidates:
-        if candidate.kind is Kind.TARGET and processors.isdisjoint(candidate.saving.gpus_lost):
-            drops.append(candidate)
+    drops = [candidate for candidate in candidates if candidate.kind is Kind.TARGET]
     return sorted(drops, key=lambda drop: [arch_key(gpu) for gpu in drop.saving.gpus_lost])

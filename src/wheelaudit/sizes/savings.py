@@ -25,6 +25,8 @@ from wheelaudit.support.units import version_key
 _LEAST_SHARE = 0.01
 # A smaller gain on device code is within the error of its estimate: the code is as compressed as it can be.
 _LEAST_COMPRESSION_GAIN = 0.08
+# Other sections point into it, so /DISCARD/ does not link.
+_WITHOUT_RELOCATABLE_CODE = "SECTIONS { __nv_relfatbin (NOLOAD) : { *(__nv_relfatbin) } } INSERT AFTER .bss;"
 
 
 class Advisor:
@@ -133,8 +135,10 @@ class Advisor:
             if DEVICE_SECTIONS.get(name) == "relocatable":
                 cuts.update(self._section(path, name))
                 names.add(name)
-        action = f"discard relocatable device code ({', '.join(sorted(names))}) in a linker script"
-        yield _candidate(_advice(action, "", "only if nothing links its own device code against it"), cuts)
+        action = f"leave out relocatable device code ({', '.join(sorted(names))}) with a linker script"
+        price = "save that as fatbin.ld, and link with -Xlinker -T,fatbin.ld; "
+        price += "only if nothing links its own device code against it, and every GPU has compiled code"
+        yield _candidate(_advice(action, _WITHOUT_RELOCATABLE_CODE, price), cuts)
 
     def _files(self, paths: set[str]) -> dict[Part, Bytes]:
         return {part: size for part, size in self.parts.items() if part.path in paths}
@@ -181,7 +185,7 @@ class Advisor:
                 for part, size in self._section(binary.path, name).items():
                     by_target.setdefault(part.target, {})[part] = size
         for target in droppable_targets(self._report, self._knowledge):
-            advice = _advice(f"drop the target {target.name}", target.flag, target.price)
+            advice = _advice(f"remove {target.flag}", target.flag, target.price)
             yield _candidate(replace(advice, gpus_lost=target.gpus_lost), by_target.get(target.name, {}), Kind.TARGET)
 
 

@@ -10,7 +10,7 @@ from wheelaudit.binary.device_code import DEVICE_SECTIONS
 from wheelaudit.model.binary import is_dwarf
 from wheelaudit.model.device_code import DeviceCode
 from wheelaudit.model.report import BinaryReport, FileSize, PackageReport
-from wheelaudit.model.sizes import Node
+from wheelaudit.model.sizes import Measure, Node
 
 GPU_CODE = "GPU code"
 HOST_CODE = "host code"
@@ -75,6 +75,12 @@ def build_tree(name: str, leaves: Mapping[tuple[str, ...], tuple[int, int]]) -> 
     children = [build_tree(child, below) for child, below in groups.items()]
     children.sort(key=lambda node: (-abs(node.unpacked), -abs(node.download), node.name))
     return replace(_sum_of(name, children), children=tuple(children))
+
+
+def ordered_by(node: Node, measure: Measure) -> Node:
+    """Every level with its largest first."""
+    children = sorted(node.children, key=lambda child: -abs(getattr(child, measure)))
+    return replace(node, children=tuple(ordered_by(child, measure) for child in children))
 
 
 def largest(nodes: Sequence[Node], limit: int) -> list[Node]:

@@ -82,7 +82,7 @@ def _missing_libraries(subject: str, diagnosis: Diagnosis, advice: Advice) -> Fa
     telling = min(accounts.values(), key=lambda account: _CAUSES_BY_WEIGHT.index(account.cause))
     needs = [need for need, account in accounts.items() if account.cause is telling.cause]
     names = tuple(dict.fromkeys(need.name for need in needs))
-    message = said_of(names, telling.message)
+    message = telling.message if telling.cause is Cause.WRONG_TORCH_VARIANT else said_of(names, telling.message)
     return Failure(subject, telling.cause, message, telling.fix, tuple(map(library_evidence, needs)), names)
 
 
@@ -146,6 +146,8 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
         case Reason.NEEDS_DEVICE:
             limit = f" (the simulated GPU {name})" if name else ""
             return Account(Cause.NEEDS_A_GPU, (raised or _ended(diagnosis)) + limit, "audit it on a machine with a GPU")
+        case Reason.COMMAND:
+            return Account(broken, f"it {diagnosis.error_text}", _INSPECT)
         case Reason.LOGGED:
             return Account(broken, raised, f"mend what it reports, at {diagnosis.place}")
     place = f"mend {diagnosis.place}; to debug it, " if diagnosis.place else ""

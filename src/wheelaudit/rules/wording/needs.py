@@ -8,6 +8,7 @@ from wheelaudit.accelerators.torch import TORCH, suits
 from wheelaudit.binary.mangling import demangle
 from wheelaudit.linking.needs import Lack, Need, Source, SymbolNeed
 from wheelaudit.model.findings import Evidence
+from wheelaudit.model.gpu import BACKEND_TITLES
 from wheelaudit.model.run import Cause
 from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.support.text import count
@@ -35,7 +36,11 @@ def library_account(need: Need, advice: Advice) -> Account:
             fix = f"import {supply.holder} before loading the library"
             return Account(Cause.LIBRARY_OUT_OF_REACH, f"is there, but {supply.holder} was not imported first", fix)
         case Source.OTHER_FRAMEWORK_VARIANT if advice.torch:
-            message = f"is not in {TORCH} {advice.torch.version}, which is for {advice.torch.variant}"
+            backend = advice.knowledge.backend_of(need.name) or advice.summary.variant.target.backend
+            wanted = f"a {BACKEND_TITLES[backend]} {TORCH}"
+            if backend == advice.torch.variant.backend:
+                wanted = f"a {TORCH} for {advice.summary.variant.title}"
+            message = f"it needs {wanted}, and {advice.torch.version} is installed"
             return Account(Cause.WRONG_TORCH_VARIANT, message, advice.use_the_right_torch)
         case Source.VENDORED_BUT_ABSENT:
             fix = f"run {advice.repair_command} again, and remove nothing afterwards"

@@ -1,0 +1,116 @@
+"""The checks of `doctor`, root causes first, and its report."""
+
+import platform
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from wheelaudit import __version__
+from wheelaudit.doctor.environment import Environment, Problem
+from wheelaudit.doctor.imports import failed_imports, import_problem
+from wheelaudit.doctor.links import LinkCheck
+from wheelaudit.doctor.machine import Machine, gpu_problems
+from wheelaudit.doctor.records import overwritten, unmet_requirements
+from wheelaudit.environments.distributions import Distribution
+from wheelaudit.environments.existing_site import site_of
+from wheelaudit.environments.interpreter import Interpreter
+from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.support import progress
+from wheelaudit.support.errors import UsageError
+from wheelaudit.support.text import count, printable, suggestion
+
+
+class Examination(NamedTuple):
+    checked: int
+    problems: tuple[Problem, ...]
+    machine_lines: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        blocks = [list(_lines_of(number, problem)) for number, problem in enumerate(self.problems, 1)]
+        blocks.append(["For a report:", *(f"  {line}" for line in self.machine_lines)])
+        found = count(len(self.problems), "problem") if self.problems else "No problem"
+        blocks.append([f"{found} found in {count(self.checked, 'package')}"])
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in blocks) + "\n"
+
+
+def examine(
+    python: Interpreter, names: Sequence[str], machine: Machine, knowledge: Knowledge, timeout: float
+) -> Examination:
+    with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
+        root = next(iter(python.search_path), python.prefix)
+        site = site_of(python.prefix, root, python, Path(scratch).resolve(), "existing")
+        site.stand_ins.mkdir()
+        environment = Environment(replace(site, disposable=False), knowledge)
+        subjects = _subjects(environment, names)
+        problems = _problems(environment, subjects, names, machine, timeout)
+        return Examination(len(subjects), tuple(problems), tuple(_machine_lines(environment, machine)))
+
+
+def _subjects(environment: Environment, names: Sequence[str]) -> list[Distribution]:
+    """A requirement comes before what requires it."""
+    installed = environment.distributions
+    named = [project for name in names for project in _projects_behind(name, environment)]
+    reached = environment.with_requirements(named or installed)
+    subjects = [each for each in reached if each.name in named or environment.libraries_of(each)]
+    return sorted(subjects, key=lambda each: (each.name != "torch", len(environment.with_requirements([each.name]))))
+
+
+def _projects_behind(name: str, environment: Environment) -> list[str]:
+    installed = environment.distributions
+    found = [
+        each.name for each in installed.values() if any(f"{name}.".startswith(f"{top}.") for top in each.top_modules())
+    ]
+    found += {canonicalize_name(name)} & installed.keys()
+    if not found:
+        hint = suggestion(name, installed) or "; choose another with --python"
+        raise UsageError(f"no project or module {name} is installed for {environment.site.python}{hint}")
+    return found
+
+
+def _problems(
+    environment: Environment, subjects: list[Distribution], names: Sequence[str], machine: Machine, timeout: float
+) -> list[Problem]:
+    def is_sound(distribution: Distribution, left_out: set[str]) -> bool:
+        return not any(LinkCheck(environment, distribution, left_out).problems(import_failed=True))
+
+    problems = [*overwritten(environment, subjects, is_sound)]
+    problems += unmet_requirements(environment, subjects)
+    stopped = {project for problem in problems for project in problem.projects}
+    others = [each for each in subjects if each.name not in stopped]
+    with progress.step(f"importing {count(len(others), 'package')}"):
+        failures = failed_imports(environment, others, names, timeout)
+    for distribution in others:
+        failure = failures.get(distribution.name)
+        found = list(LinkCheck(environment, distribution).problems(import_failed=failure is not None))[:1]
+        required = {each.name for each in environment.with_requirements([distribution.name])}
+        if failure and not found and stopped.isdisjoint(required):
+            found = [import_problem(environment, distribution, failure)]
+        if found:
+            stopped.add(distribution.name)
+        problems += found or gpu_problems(environment, distribution, machine)
+    return problems
+
+
+def _lines_of(number: int, problem: Problem) -> Iterator[str]:
+    yield f"{number}. {problem.message}"
+    yield from (f"   {detail[:200]}" for detail in problem.details)
+    if problem.commands:
+        yield "   To mend it:"
+    yield from (f"     {command}" for command in problem.commands)
+    if problem.advice:
+        yield f"   {problem.advice}"
+
+
+def _machine_lines(environment: Environment, machine: Machine) -> Iterator[str]:
+    yield f"{platform.platform()}, Python {environment.site.environment.python}, wheelaudit {__version__}"
+    gpus = ", ".join(f"{device.name} ({device.arch})" for device in machine.devices)
+    yield f"GPU: {gpus or 'none, so device code was not checked'}; NVIDIA driver: {machine.nvidia_driver or 'none'}"
+    if environment.torch:
+        yield f"torch {environment.torch.version}, for {environment.torch.variant}"
+    if environment.library_path:
+        yield f"LD_LIBRARY_PATH={':'.join(environment.library_path)}"
