@@ -1,6 +1,6 @@
 import pytest
 
-from wheelaudit.linking.needs import Lack, Need, Source, Status, Supply, SymbolNeed, Use
+from wheelaudit.linking.needs import Lack, Need, Origin, Status, Supply, SymbolNeed, Use
 from wheelaudit.rules.severity import SEVERITY, library_severity, symbol_severity
 
 
@@ -11,13 +11,13 @@ def test_the_table_is_whole():
 @pytest.mark.parametrize(
     ("source", "status", "on_import", "on_demand"),
     [
-        (Source.PLATFORM, Status.MET, None, None),
-        (Source.COMMON, Status.UNKNOWN, "warning", "warning"),
-        (Source.ABSENT, Status.UNKNOWN, "warning", "warning"),
-        (Source.ABSENT, Status.UNMET, "error", "warning"),
-        (Source.OUT_OF_REACH, Status.UNMET, "error", "warning"),
-        (Source.LIBPYTHON, Status.UNMET, "error", "warning"),
-        (Source.VENDORED_BUT_ABSENT, Status.UNMET, "error", "error"),
+        (Origin.PLATFORM, Status.MET, None, None),
+        (Origin.COMMON, Status.UNKNOWN, "warning", "warning"),
+        (Origin.ABSENT, Status.UNKNOWN, "warning", "warning"),
+        (Origin.ABSENT, Status.UNMET, "error", "warning"),
+        (Origin.OUT_OF_REACH, Status.UNMET, "error", "warning"),
+        (Origin.LIBPYTHON, Status.UNMET, "error", "warning"),
+        (Origin.VENDORED_BUT_ABSENT, Status.UNMET, "error", "error"),
     ],
 )
 def test_libraries(source, status, on_import, on_demand):

@@ -16,7 +16,7 @@ _SHORTEST_TELLING_WORD = 3
 
 
 @dataclass(frozen=True)
-class Candidate:
+class PossibleSupplier:
     project: str
     # The versions that are of interest.
     ranges: tuple[SpecifierSet, ...]
@@ -49,7 +49,7 @@ def named_in_tables(project: str, libraries: Set[str], knowledge: Knowledge) -> 
 
 def find_suppliers(
     libraries: Set[str],
-    candidates: Sequence[Candidate],
+    candidates: Sequence[PossibleSupplier],
     catalogue: Catalogue,
     knowledge: Knowledge,
     *,
@@ -86,7 +86,7 @@ def _may_ship_libraries(project: str, knowledge: Knowledge) -> bool:
     return not is_framework and project not in knowledge.names.projects_without_libraries
 
 
-def _shipped(sought: Set[str], candidate: Candidate, catalogue: Catalogue, knowledge: Knowledge) -> set[str]:
+def _shipped(sought: Set[str], candidate: PossibleSupplier, catalogue: Catalogue, knowledge: Knowledge) -> set[str]:
     """Raises Unavailable if nothing was found and something could not be read.
 
     A library that is named like the project is looked for in every series, and any other at both ends of the range.

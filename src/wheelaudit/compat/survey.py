@@ -14,7 +14,7 @@ from wheelaudit.compat.demand import Demand, OutsideNeeds
 from wheelaudit.compat.releases import Release, overview
 from wheelaudit.compat.rows import link_against
 from wheelaudit.compat.suggestion import Tried, suggest_one_series, suggest_range
-from wheelaudit.compat.suppliers import Candidate, Suppliers, find_suppliers
+from wheelaudit.compat.suppliers import PossibleSupplier, Suppliers, find_suppliers
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
@@ -66,7 +66,7 @@ class Surveyor:
         survey.unproved += self._unattributed(suppliers, candidates)
         return survey
 
-    def _candidates(self) -> list[Candidate]:
+    def _candidates(self) -> list[PossibleSupplier]:
         asked = self._asked_ranges()
         projects = list(asked) or [*required_projects(self.package, extras=True)]
         if not asked:
@@ -77,7 +77,7 @@ class Surveyor:
         for project in projects:
             ranges = asked.get(project) or declared_range(self.package, project).ranges or [SpecifierSet()]
             if project != canonicalize_name(self.package.name):
-                candidates.append(Candidate(project, tuple(ranges)))
+                candidates.append(PossibleSupplier(project, tuple(ranges)))
         return candidates
 
     def _asked_ranges(self) -> dict[str, list[SpecifierSet]]:
@@ -86,7 +86,7 @@ class Surveyor:
             asked.setdefault(canonicalize_name(requirement.name), []).append(public_range(requirement))
         return asked
 
-    def _unattributed(self, suppliers: Suppliers, candidates: Sequence[Candidate]) -> list[Unproved]:
+    def _unattributed(self, suppliers: Suppliers, candidates: Sequence[PossibleSupplier]) -> list[Unproved]:
         unproved = []
         for project, reason in suppliers.unknown.items():
             unproved.append(Unproved(f"it is not known which libraries {project} ships: {reason}"))

@@ -20,7 +20,7 @@ _NEARLY_OWN_FILE = re.compile(r"\.?wheel[-_]?audit\.(toml|toml\.txt|toml\.toml|t
 
 
 @dataclass(frozen=True)
-class Source:
+class ConfigurationFile:
     path: Path
     # Its keys are not checked yet.
     table: Table
@@ -29,7 +29,7 @@ class Source:
 @dataclass(frozen=True)
 class Configuration:
     # Where two set one key, the first counts.
-    sources: tuple[Source, ...] = ()
+    sources: tuple[ConfigurationFile, ...] = ()
     # What looks like configuration and is not applied, and why.
     unapplied: tuple[str, ...] = ()
 
@@ -41,7 +41,7 @@ def find_configuration(folder: Path, config: Path | None = None) -> Configuratio
     sources, unapplied = [], _misnamed_files(folder)
     own, shared = folder / OWN_FILE, folder / SHARED_FILE
     if os.path.lexists(own):
-        sources.append(Source(own, _our_table(own, read_toml(own))))
+        sources.append(ConfigurationFile(own, _our_table(own, read_toml(own))))
     document = {}
     if os.path.lexists(shared):
         try:
@@ -51,7 +51,7 @@ def find_configuration(folder: Path, config: Path | None = None) -> Configuratio
                 raise
             unapplied.append(str(error))
     if table := _our_table(shared, document):
-        sources.append(Source(shared, table))
+        sources.append(ConfigurationFile(shared, table))
     if len(sources) == 2:
         unapplied += _hidden_keys(*sources)
     if not sources:
@@ -66,7 +66,7 @@ def _named_configuration(config: Path) -> Configuration:
     table = _our_table(path, read_toml(path))
     if not table and path.is_file():  # /dev/null asks for no configuration
         return Configuration(unapplied=(f"{path.name} sets nothing for wheelaudit",))
-    return Configuration((Source(path, table),))
+    return Configuration((ConfigurationFile(path, table),))
 
 
 def _our_table(path: Path, document: Table) -> Table:
@@ -123,7 +123,7 @@ def _resembles(written: str, meant: str) -> bool:
     return difflib.SequenceMatcher(a=written, b=meant).ratio() >= 0.85
 
 
-def _hidden_keys(first: Source, second: Source) -> list[str]:
+def _hidden_keys(first: ConfigurationFile, second: ConfigurationFile) -> list[str]:
     counted = {key_of(name): value for name, value in first.table.items()}
     hidden = []
     for name, value in second.table.items():

@@ -35,7 +35,7 @@ class Problem:
 
 
 @dataclass
-class Environment:
+class ExaminedEnvironment:
     site: Site
     knowledge: Knowledge
     library_path: list[str] = field(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from wheelaudit import __version__
-from wheelaudit.doctor.environment import Environment, Problem
+from wheelaudit.doctor.environment import ExaminedEnvironment, Problem
 from wheelaudit.doctor.imports import failed_imports, import_problem
 from wheelaudit.doctor.links import LinkCheck
 from wheelaudit.doctor.machine import Machine, gpu_problems
@@ -45,13 +45,13 @@ def examine(
         root = next(iter(python.search_path), python.prefix)
         site = site_of(python.prefix, root, python, Path(scratch).resolve(), "existing")
         site.stand_ins.mkdir()
-        environment = Environment(replace(site, disposable=False), knowledge)
+        environment = ExaminedEnvironment(replace(site, disposable=False), knowledge)
         subjects = _subjects(environment, names)
         problems = _problems(environment, subjects, names, machine, timeout)
         return Examination(len(subjects), tuple(problems), tuple(_machine_lines(environment, machine)))
 
 
-def _subjects(environment: Environment, names: Sequence[str]) -> list[Distribution]:
+def _subjects(environment: ExaminedEnvironment, names: Sequence[str]) -> list[Distribution]:
     """A requirement comes before what requires it."""
     installed = environment.distributions
     named = [project for name in names for project in _projects_behind(name, environment)]
@@ -60,7 +60,7 @@ def _subjects(environment: Environment, names: Sequence[str]) -> list[Distributi
     return sorted(subjects, key=lambda each: (each.name != "torch", len(environment.with_requirements([each.name]))))
 
 
-def _projects_behind(name: str, environment: Environment) -> list[str]:
+def _projects_behind(name: str, environment: ExaminedEnvironment) -> list[str]:
     installed = environment.distributions
     found = [
         each.name for each in installed.values() if any(f"{name}.".startswith(f"{top}.") for top in each.top_modules())
@@ -73,7 +73,11 @@ def _projects_behind(name: str, environment: Environment) -> list[str]:
 
 
 def _problems(
-    environment: Environment, subjects: list[Distribution], names: Sequence[str], machine: Machine, timeout: float
+    environment: ExaminedEnvironment,
+    subjects: list[Distribution],
+    names: Sequence[str],
+    machine: Machine,
+    timeout: float,
 ) -> list[Problem]:
     def is_sound(distribution: Distribution, left_out: set[str]) -> bool:
         return not any(LinkCheck(environment, distribution, left_out).problems(import_failed=True))
@@ -106,7 +110,7 @@ def _lines_of(number: int, problem: Problem) -> Iterator[str]:
         yield f"   {problem.advice}"
 
 
-def _machine_lines(environment: Environment, machine: Machine) -> Iterator[str]:
+def _machine_lines(environment: ExaminedEnvironment, machine: Machine) -> Iterator[str]:
     yield f"{platform.platform()}, Python {environment.site.environment.python}, wheelaudit {__version__}"
     gpus = ", ".join(f"{device.name} ({device.arch})" for device in machine.devices)
     yield f"GPU: {gpus or 'none, so device code was not checked'}; NVIDIA driver: {machine.nvidia_driver or 'none'}"

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from wheelaudit.doctor.environment import Environment, Problem, title
+from wheelaudit.doctor.environment import ExaminedEnvironment, Problem, title
 from wheelaudit.environments.distributions import Distribution
 from wheelaudit.knowledge.module_projects import projects_of
 from wheelaudit.knowledge.roles import is_product
@@ -14,7 +14,7 @@ from wheelaudit.support.process import describe_status
 
 
 def failed_imports(
-    environment: Environment, subjects: Sequence[Distribution], named: Sequence[str], timeout: float
+    environment: ExaminedEnvironment, subjects: Sequence[Distribution], named: Sequence[str], timeout: float
 ) -> dict[str, Step]:
     """By project. `named` are modules that the user gave."""
     owners = {module: each.name for each in subjects for module in _modules_of(each, named)}
@@ -36,7 +36,7 @@ def failed_imports(
     return failed
 
 
-def import_problem(environment: Environment, distribution: Distribution, step: Step) -> Problem:
+def import_problem(environment: ExaminedEnvironment, distribution: Distribution, step: Step) -> Problem:
     """For a failure that nothing else explains."""
     message, stops = f"{title(distribution)} does not import", frozenset([distribution.name])
     again = environment.install("--force-reinstall", "--no-deps", f"{distribution.name}=={distribution.version}")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from wheelaudit.accelerators.ownership import family
 from wheelaudit.accelerators.torch import TORCH, is_built_for_each_series
 from wheelaudit.binary.mangling import demangle
-from wheelaudit.doctor.environment import Environment, Problem, title
+from wheelaudit.doctor.environment import ExaminedEnvironment, Problem, title
 from wheelaudit.environments.distributions import Distribution
 from wheelaudit.linking.installed import explain_symbols, undefined_imports
 from wheelaudit.linking.needs import Lack
@@ -19,7 +19,9 @@ from wheelaudit.support.text import count, listing
 class LinkCheck:
     """A library that nothing has may be optional. It counts only beside its other major, or once an import failed."""
 
-    def __init__(self, environment: Environment, distribution: Distribution, left_out: Collection[str] = ()) -> None:
+    def __init__(
+        self, environment: ExaminedEnvironment, distribution: Distribution, left_out: Collection[str] = ()
+    ) -> None:
         self._environment, self._knowledge, self._distribution = environment, environment.knowledge, distribution
         self._stops = frozenset([distribution.name])
         paths = [path for path in environment.libraries_of(distribution) if path not in left_out]

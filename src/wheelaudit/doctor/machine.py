@@ -9,7 +9,7 @@ from wheelaudit.accelerators.coverage import deciding, judge
 from wheelaudit.archive.summary import summarise
 from wheelaudit.binary.reader import read_binary
 from wheelaudit.binary.source import FileSource
-from wheelaudit.doctor.environment import Environment, Problem, title
+from wheelaudit.doctor.environment import ExaminedEnvironment, Problem, title
 from wheelaudit.environments.distributions import Distribution
 from wheelaudit.host import gpu
 from wheelaudit.model.package import Member, Package
@@ -31,7 +31,7 @@ def this_machine() -> Machine:
     return Machine(tuple(dict.fromkeys(Device(each["name"], each["arch"]) for each in gpu.devices())), driver)
 
 
-def gpu_problems(environment: Environment, distribution: Distribution, machine: Machine) -> Iterator[Problem]:
+def gpu_problems(environment: ExaminedEnvironment, distribution: Distribution, machine: Machine) -> Iterator[Problem]:
     knowledge, stops = environment.knowledge, frozenset([distribution.name])
     # The vendors' own libraries are most of the bytes, and follow the package that requires them.
     if not machine.devices or any(library.comes_with(distribution.name) for library in knowledge.library.values()):
@@ -55,7 +55,7 @@ def gpu_problems(environment: Environment, distribution: Distribution, machine: 
         )
 
 
-def _binaries_of(environment: Environment, distribution: Distribution) -> Package:
+def _binaries_of(environment: ExaminedEnvironment, distribution: Distribution) -> Package:
     binaries = []
     for path in filter(os.path.isfile, environment.libraries_of(distribution)):
         with open(path, "rb", buffering=0) as file:

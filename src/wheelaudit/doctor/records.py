@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from wheelaudit.doctor.environment import Environment, Problem, place, title
+from wheelaudit.doctor.environment import ExaminedEnvironment, Problem, place, title
 from wheelaudit.environments.distributions import Distribution, disputed_paths, recorded_digest
 from wheelaudit.probe.collisions import is_code
 from wheelaudit.support.text import count, listing
 
 
-def unmet_requirements(environment: Environment, subjects: Sequence[Distribution]) -> Iterator[Problem]:
+def unmet_requirements(environment: ExaminedEnvironment, subjects: Sequence[Distribution]) -> Iterator[Problem]:
     unmet: dict[str, list[tuple[Distribution, Requirement]]] = defaultdict(list)
     for distribution in subjects:
         for requirement in environment.requirements_of(distribution):
@@ -42,7 +42,9 @@ def _admits(requirement: Requirement, installed: Distribution) -> bool:
 
 
 def overwritten(
-    environment: Environment, subjects: Sequence[Distribution], is_sound: Callable[[Distribution, set[str]], bool]
+    environment: ExaminedEnvironment,
+    subjects: Sequence[Distribution],
+    is_sound: Callable[[Distribution, set[str]], bool],
 ) -> Iterator[Problem]:
     """`is_sound` tells whether a distribution's libraries link, apart from those at these places."""
     installed = environment.distributions

@@ -12,7 +12,7 @@ from wheelaudit.linking import loader
 from wheelaudit.linking.exports import unresolved
 from wheelaudit.linking.loader import Closure
 from wheelaudit.linking.machine import system_library
-from wheelaudit.linking.needs import Lack, Source, Status, Supply, SymbolNeed, Use
+from wheelaudit.linking.needs import Lack, Origin, Status, Supply, SymbolNeed, Use
 from wheelaudit.linking.owners import SymbolOwners
 from wheelaudit.linking.string_abi import offered_with_other_abi
 from wheelaudit.model.binary import Binary
@@ -68,18 +68,18 @@ class Installed:
     def supply(self, name: str, needer: Binary) -> Supply | None:
         framework, library = self._knowledge.framework_of(name), self._knowledge.entry_of(name)
         if name in self._libraries and framework:
-            return Supply(Source.FRAMEWORK_NOT_IMPORTED, Status.UNMET, holder=framework)
+            return Supply(Origin.FRAMEWORK_NOT_IMPORTED, Status.UNMET, holder=framework)
         if name in self._libraries:
             file = self._libraries[name][0]
-            return Supply(Source.OUT_OF_REACH, Status.UNMET, file, loader.search_entry(needer, file))
+            return Supply(Origin.OUT_OF_REACH, Status.UNMET, file, loader.search_entry(needer, file))
         if self._is_of_another_framework_variant(name):
-            return Supply(Source.OTHER_FRAMEWORK_VARIANT, Status.UNMET)
+            return Supply(Origin.OTHER_FRAMEWORK_VARIANT, Status.UNMET)
         if parse_library_name(name).hashed:
-            return Supply(Source.VENDORED_BUT_ABSENT, Status.UNMET)
+            return Supply(Origin.VENDORED_BUT_ABSENT, Status.UNMET)
         if library and library.origin == "driver":
-            return Supply(Source.DRIVER_ABSENT, Status.UNMET)
+            return Supply(Origin.DRIVER_ABSENT, Status.UNMET)
         if library or framework:
-            return Supply(Source.NOT_INSTALLED, Status.UNMET, holder=framework)
+            return Supply(Origin.NOT_INSTALLED, Status.UNMET, holder=framework)
         return None
 
 

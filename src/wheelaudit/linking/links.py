@@ -54,5 +54,5 @@ def _providers(
         providers.NotForWheels(package, knowledge),
         requirements,
         providers.Common(knowledge),
-        providers.Nobody(package, requirements),
+        providers.NoProvider(package, requirements),
     ]

@@ -19,7 +19,7 @@ class Use(Enum):
     ON_DEMAND = auto()
 
 
-class Source(Enum):
+class Origin(Enum):
     """Where a needed library comes from, or why it will not come."""
 
     # Part of the system that the platform tag promises.
@@ -62,7 +62,7 @@ class Source(Enum):
 
 @dataclass(frozen=True)
 class Supply:
-    source: Source
+    origin: Origin
     status: Status
     # The file that was meant, where there is one, and the search path entry that would lead to it.
     file: str | None = None

@@ -9,7 +9,7 @@ from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.binary.mangling import scope
 from wheelaudit.knowledge.tables import Knowledge, has_stem
 from wheelaudit.linking.exports import unresolved
-from wheelaudit.linking.needs import Lack, Need, Source, Status, SymbolNeed
+from wheelaudit.linking.needs import Lack, Need, Origin, Status, SymbolNeed
 from wheelaudit.linking.owners import SymbolOwners, namespace_of
 from wheelaudit.linking.package_files import LinkGraph, PackageFiles
 from wheelaudit.linking.string_abi import offered_with_other_abi
@@ -19,7 +19,7 @@ from wheelaudit.model.symbols import Import
 
 # Every symbol that these define has a version node, so a symbol with none is not theirs.
 _VERSIONED_SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|pthread|util|gcc_s|stdc\+\+)\.so\.\d|ld[-6].*")
-_WELL_KNOWN = (Source.PLATFORM, Source.COMMON, Source.LIBPYTHON)
+_WELL_KNOWN = (Origin.PLATFORM, Origin.COMMON, Origin.LIBPYTHON)
 _FEW_NAMESPACES = 8
 
 
@@ -77,13 +77,13 @@ class PackageSymbols:
     def _is_well_known(self, need: Need) -> bool:
         """Whether the library is sure not to share a C++ namespace with the package."""
         knowledge = self._knowledge
-        if need.supply.source in _WELL_KNOWN or self._has_only_c_symbols(need):
+        if need.supply.origin in _WELL_KNOWN or self._has_only_c_symbols(need):
             return True
         return bool(knowledge.backend_of(need.name) or knowledge.framework_of(need.name))
 
     def _has_only_c_symbols(self, need: Need) -> bool:
         """Apart from libstdc++, whose namespace is known."""
-        if need.supply.source in (Source.PLATFORM, Source.LIBPYTHON) or self._has_only_known_symbols(need):
+        if need.supply.origin in (Origin.PLATFORM, Origin.LIBPYTHON) or self._has_only_known_symbols(need):
             return True
         entry = self._knowledge.library_of(need.name)
         return any(

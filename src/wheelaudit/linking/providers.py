@@ -12,7 +12,7 @@ from wheelaudit.knowledge.platforms import comes_with_build_tools, comes_with_re
 from wheelaudit.knowledge.tables import Knowledge, has_stem
 from wheelaudit.linking.gpu_libraries import frameworks_at_hand
 from wheelaudit.linking.loader import search_entry, search_folders
-from wheelaudit.linking.needs import Source, Status, Supply
+from wheelaudit.linking.needs import Origin, Status, Supply
 from wheelaudit.linking.package_files import LinkGraph, PackageFiles
 from wheelaudit.model.binary import ORIGIN, Binary
 from wheelaudit.model.metadata import required_projects
@@ -30,7 +30,7 @@ def supply_of(name: str, needer: Binary, providers: Iterable[Provider]) -> Suppl
     for provider in providers:
         if supply := provider.supply(name, needer):
             return supply
-    return Supply(Source.ABSENT, Status.UNMET)
+    return Supply(Origin.ABSENT, Status.UNMET)
 
 
 def possible_suppliers(package: Package, knowledge: Knowledge) -> tuple[str, ...]:
@@ -51,9 +51,9 @@ class Platform:
     def supply(self, name: str, needer: Binary) -> Supply | None:
         is_musl = self._package.tags.platform.startswith("musllinux")
         if provided_by_platform(name, needer, self._knowledge, musl=is_musl, ecosystem=self._package.ecosystem):
-            return Supply(Source.PLATFORM, Status.MET)
+            return Supply(Origin.PLATFORM, Status.MET)
         if any(fnmatchcase(posixpath.basename(name), glob) for glob in self._external_globs):
-            return Supply(Source.DECLARED_EXTERNAL, Status.MET)
+            return Supply(Origin.DECLARED_EXTERNAL, Status.MET)
         return None
 
 
@@ -64,7 +64,7 @@ class LoadedByFrameworks:
         self._stems = [knowledge.framework[name].also_loads for name in frameworks_at_hand(package, knowledge)]
 
     def supply(self, name: str, needer: Binary) -> Supply | None:
-        return Supply(Source.FRAMEWORK, Status.MET) if has_stem(name, *self._stems) else None
+        return Supply(Origin.FRAMEWORK, Status.MET) if has_stem(name, *self._stems) else None
 
 
 class Shipped:
@@ -77,7 +77,7 @@ class Shipped:
     def supply(self, name: str, needer: Binary) -> Supply | None:
         file_name = posixpath.basename(name)
         if file_name in self._unusable:
-            return Supply(Source.DAMAGED_FILE, Status.MET)
+            return Supply(Origin.DAMAGED_FILE, Status.MET)
         shipped = self._files.meant_by(name)
         if shipped is None:
             return None
@@ -86,7 +86,7 @@ class Shipped:
             return None
         status = Status.UNKNOWN if self._may_be_loaded_first(shipped, needer) else Status.UNMET
         return Supply(
-            Source.OUT_OF_REACH, status, self._files.member_at(shipped.path), search_entry(needer, shipped.path)
+            Origin.OUT_OF_REACH, status, self._files.member_at(shipped.path), search_entry(needer, shipped.path)
         )
 
     def _may_be_loaded_first(self, shipped: Binary, needer: Binary) -> bool:
@@ -104,7 +104,7 @@ class Vendored:
 
     def supply(self, name: str, needer: Binary) -> Supply | None:
         if parse_library_name(name).hashed and not self._requirements.are_searched_by(needer):
-            return Supply(Source.VENDORED_BUT_ABSENT, Status.UNMET)
+            return Supply(Origin.VENDORED_BUT_ABSENT, Status.UNMET)
         return None
 
 
@@ -116,9 +116,9 @@ class Tables:
 
     def supply(self, name: str, needer: Binary) -> Supply | None:
         if self._knowledge.library_of(name):
-            return Supply(Source.GPU_LIBRARY, Status.MET)
+            return Supply(Origin.GPU_LIBRARY, Status.MET)
         if framework := self._knowledge.framework_of(name):
-            return Supply(Source.FRAMEWORK, Status.MET, holder=framework)
+            return Supply(Origin.FRAMEWORK, Status.MET, holder=framework)
         return None
 
 
@@ -128,11 +128,11 @@ class CondaDependencies:
 
     def supply(self, name: str, needer: Binary) -> Supply:
         if self._neighbours is None:
-            return Supply(Source.CONDA_NOT_INSTALLED, Status.UNKNOWN)
+            return Supply(Origin.CONDA_NOT_INSTALLED, Status.UNKNOWN)
         file_name = posixpath.basename(name)
         if holder := self._neighbours.of_dependencies.get(file_name):
-            return Supply(Source.CONDA_DEPENDENCY, Status.MET, holder=holder)
-        return Supply(Source.NO_CONDA_DEPENDENCY, Status.UNMET, holder=self._neighbours.of_others.get(file_name))
+            return Supply(Origin.CONDA_DEPENDENCY, Status.MET, holder=holder)
+        return Supply(Origin.NO_CONDA_DEPENDENCY, Status.UNMET, holder=self._neighbours.of_others.get(file_name))
 
 
 class NotForWheels:
@@ -143,9 +143,9 @@ class NotForWheels:
 
     def supply(self, name: str, needer: Binary) -> Supply | None:
         if is_libpython(name):
-            return Supply(Source.LIBPYTHON, Status.UNKNOWN if _is_unrepaired(self._package) else Status.UNMET)
+            return Supply(Origin.LIBPYTHON, Status.UNKNOWN if _is_unrepaired(self._package) else Status.UNMET)
         if needer.format == "pe" and comes_with_build_tools(name, self._knowledge):
-            return Supply(Source.BUILD_TOOL, Status.UNMET)
+            return Supply(Origin.BUILD_TOOL, Status.UNMET)
         return None
 
 
@@ -162,7 +162,7 @@ class Requirements:
         stem = parse_library_name(name).stem
         is_named = project_providing((stem, f"lib{stem}", f"py{stem}"), self.projects) is not None
         if is_named or self.are_searched_by(needer):
-            return Supply(Source.REQUIREMENT, Status.MET)
+            return Supply(Origin.REQUIREMENT, Status.MET)
         return None
 
     def are_searched_by(self, needer: Binary) -> bool:
@@ -188,13 +188,13 @@ class Common:
 
     def supply(self, name: str, needer: Binary) -> Supply | None:
         if needer.format == "pe" and comes_with_redistributable(name, self._knowledge):
-            return Supply(Source.REDISTRIBUTABLE, Status.UNKNOWN)
+            return Supply(Origin.REDISTRIBUTABLE, Status.UNKNOWN)
         if has_stem(name, *self._knowledge.names.common_libraries):
-            return Supply(Source.COMMON, Status.UNKNOWN)
+            return Supply(Origin.COMMON, Status.UNKNOWN)
         return None
 
 
-class Nobody:
+class NoProvider:
     """The last word without an environment: how sure it is that nothing supplies the library."""
 
     def __init__(self, package: Package, requirements: Requirements) -> None:
@@ -202,9 +202,9 @@ class Nobody:
 
     def supply(self, name: str, needer: Binary) -> Supply:
         if needer.format == "macho" and _looks_only_on_the_build_machine(name, needer):
-            return Supply(Source.BUILD_MACHINE, Status.UNMET)
+            return Supply(Origin.BUILD_MACHINE, Status.UNMET)
         may_yet_come = bool(self._requirements.projects) or _is_unrepaired(self._package)
-        return Supply(Source.ABSENT, Status.UNKNOWN if may_yet_come else Status.UNMET)
+        return Supply(Origin.ABSENT, Status.UNKNOWN if may_yet_come else Status.UNMET)
 
 
 def _is_unrepaired(package: Package) -> bool:

@@ -21,7 +21,7 @@ from wheelaudit.pipeline.static import with_static_facts
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import IMPORT_FACTS
 
-_NEED_A_READABLE_PACKAGE = ("source", "links", "advice", "comparison", "baseline", "ranges", *IMPORT_FACTS)
+_NEED_A_READABLE_PACKAGE = ("source", "links", "fixes", "comparison", "baseline", "ranges", *IMPORT_FACTS)
 
 
 def check(paths: Sequence[Path], settings: Settings) -> Report:

@@ -16,7 +16,7 @@ from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.engine import evaluate
 from wheelaudit.rules.facts import IMPORT_FACTS, Absent, Blocks
 from wheelaudit.rules.run_report import run_report
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.support.errors import Unavailable
 
 # Environments and the probe are imported only when used: a static audit of a small wheel is mostly start-up.
@@ -77,8 +77,8 @@ def _not_run(audit: Audit, why: Absent) -> Audit:
 
 def _imported(audit: Audit, site: "Site") -> Audit:
     from wheelaudit.archive.installed import conda_records, neighbours_of
+    from wheelaudit.probe.observed_links import as_observed
     from wheelaudit.probe.plan import Plan
-    from wheelaudit.probe.settling import settle
     from wheelaudit.probe.validation import try_package
 
     package, source = audit.package, audit.facts.source
@@ -88,12 +88,12 @@ def _imported(audit: Audit, site: "Site") -> Audit:
         audit = with_links(audit.knowing(neighbours=neighbours_of(package, conda_records(site.prefix))))
     links = audit.facts.links
     assert isinstance(links, Links)
-    advice = Advice(package, audit.summary, audit.knowledge, trial.torch)
+    fixes = PackageFixes(package, audit.summary, audit.knowledge, trial.torch)
     baseline = audit.facts.baseline if isinstance(audit.facts.baseline, PackageReport) else None
-    run = run_report(trial, source, advice, audit.options, baseline)
+    run = run_report(trial, source, fixes, audit.options, baseline)
     audit = audit.reporting(run=run, level=run.level, simulated=trial.simulated)
     audit = audit.knowing(installation=Installation(), trial=trial, run=run)
-    audit = audit.knowing(links=settle(links, trial), advice=replace(advice, summary=audit.summary))
+    audit = audit.knowing(links=as_observed(links, trial), fixes=replace(fixes, summary=audit.summary))
     return _with_gpu_skip(audit, run)
 
 

@@ -4,12 +4,12 @@ from wheelaudit.linking.links import analyse_links
 from wheelaudit.model.package import Neighbours
 from wheelaudit.pipeline.audit import Audit
 from wheelaudit.python.facts import analyse_source
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 
 
 def with_static_facts(audit: Audit) -> Audit:
-    advice = Advice(audit.package, audit.summary, audit.knowledge)
-    return with_links(audit.knowing(source=analyse_source(audit.package), advice=advice))
+    fixes = PackageFixes(audit.package, audit.summary, audit.knowledge)
+    return with_links(audit.knowing(source=analyse_source(audit.package), fixes=fixes))
 
 
 def with_links(audit: Audit) -> Audit:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from wheelaudit.accelerators.torch import TORCH, suits
 from wheelaudit.linking.installed import Installed, explain_symbols, undefined_imports
 from wheelaudit.linking.loader import Closure, Link
-from wheelaudit.linking.needs import Need, Source, Use
+from wheelaudit.linking.needs import Need, Origin, Use
 from wheelaudit.linking.providers import Common, supply_of
 from wheelaudit.model.binary import Binary
 from wheelaudit.probe.child.errors import is_source_file
@@ -285,7 +285,7 @@ def for_want_of_a_device(diagnosis: Diagnosis, limit: str = "") -> Diagnosis:
 
 
 def lacks_a_driver(diagnosis: Diagnosis) -> bool:
-    return any(need.supply.source is Source.DRIVER_ABSENT for need in diagnosis.needs)
+    return any(need.supply.origin is Origin.DRIVER_ABSENT for need in diagnosis.needs)
 
 
 def _wants_the_rest_of_a_gpu_machine(step: Step) -> bool:

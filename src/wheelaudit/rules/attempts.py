@@ -9,7 +9,7 @@ from wheelaudit.model.run import Cause, Failure
 from wheelaudit.probe.facts import Attempt, FailedAttempt, LibraryOutcome, Loaded, Reason, Trial
 from wheelaudit.python.facts import PythonSource
 from wheelaudit.python.tree import lineage
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 
 LACKS_A_PROJECT = (Reason.OTHER_MODULE_ABSENT, Reason.DISTRIBUTION_ABSENT)
 
@@ -29,16 +29,16 @@ class Meaning(Enum):
     MISSING_LIBRARY = auto()
 
 
-def target_libraries(trial: Trial, advice: Advice) -> list[LibraryOutcome]:
+def target_libraries(trial: Trial, fixes: PackageFixes) -> list[LibraryOutcome]:
     """The libraries that show the package to work for its target: those with its GPU's code, else all."""
-    backends = advice.summary.variant.backends
-    binaries = advice.package.libraries
-    for_target = {binary.path for binary in binaries if not backends.isdisjoint(signs(binary, advice.knowledge))}
+    backends = fixes.summary.variant.backends
+    binaries = fixes.package.libraries
+    for_target = {binary.path for binary in binaries if not backends.isdisjoint(signs(binary, fixes.knowledge))}
     return [each for each in trial.libraries if each.path in for_target] or list(trial.libraries)
 
 
-def nothing_loads(trial: Trial, advice: Advice) -> bool:
-    return {each.loaded for each in target_libraries(trial, advice)} == {Loaded.FAILED}
+def nothing_loads(trial: Trial, fixes: PackageFixes) -> bool:
+    return {each.loaded for each in target_libraries(trial, fixes)} == {Loaded.FAILED}
 
 
 def is_declared_optional(module: str, options: Options) -> bool:
@@ -47,9 +47,9 @@ def is_declared_optional(module: str, options: Options) -> bool:
     return any(fnmatchcase(name, glob) for glob in options.optional_modules for name in names)
 
 
-def meaning_of_import(failed: FailedAttempt, failure: Failure, trial: Trial, advice: Advice) -> Meaning:
+def meaning_of_import(failed: FailedAttempt, failure: Failure, trial: Trial, fixes: PackageFixes) -> Meaning:
     diagnosis = failed.diagnosis
-    is_essential = failed.attempt is not Attempt.SWALLOWED_LOAD or nothing_loads(trial, advice)
+    is_essential = failed.attempt is not Attempt.SWALLOWED_LOAD or nothing_loads(trial, fixes)
     if (
         failure.cause is Cause.NEEDS_A_GPU
         and failed.gpus
@@ -66,12 +66,12 @@ def meaning_of_import(failed: FailedAttempt, failure: Failure, trial: Trial, adv
     if diagnosis.needs:
         return Meaning.MISSING_LIBRARY
     if diagnosis.reason in LACKS_A_PROJECT:
-        return Meaning.NOT_TRIED if advice.extra_project_for(diagnosis) else Meaning.UNDECLARED_PROJECT
+        return Meaning.NOT_TRIED if fixes.extra_project_for(diagnosis) else Meaning.UNDECLARED_PROJECT
     return Meaning.FAILS
 
 
 def meaning_of_script(
-    failed: FailedAttempt, failure: Failure, source: PythonSource, advice: Advice, options: Options
+    failed: FailedAttempt, failure: Failure, source: PythonSource, fixes: PackageFixes, options: Options
 ) -> Meaning:
     diagnosis = failed.diagnosis
     script = next(entry for entry in source.entry_points if entry.is_script and entry.name == failed.subject)
@@ -83,7 +83,7 @@ def meaning_of_script(
     ):
         return Meaning.NOT_TRIED
     if diagnosis.reason in LACKS_A_PROJECT:
-        return Meaning.NOT_TRIED if script.extras or advice.extra_project_for(diagnosis) else Meaning.FAILS
+        return Meaning.NOT_TRIED if script.extras or fixes.extra_project_for(diagnosis) else Meaning.FAILS
     declines = diagnosis.on_purpose or diagnosis.reason is Reason.TARGET_CONDITIONAL
-    may_want_an_extra = advice.optional_projects and "all" not in options.extras
+    may_want_an_extra = fixes.optional_projects and "all" not in options.extras
     return Meaning.NOT_TRIED if declines and may_want_an_extra else Meaning.FAILS

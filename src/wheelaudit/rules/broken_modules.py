@@ -12,8 +12,8 @@ from wheelaudit.model.run import BrokenModules, Cause, Excuse, Failure
 from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, Reason, Standing, Trial
 from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.attempts import LACKS_A_PROJECT, is_declared_optional
-from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.rules.wording.failures import attempt_failure
+from wheelaudit.rules.wording.fixes import PackageFixes
 
 _ABSENCES = (*LACKS_A_PROJECT, Reason.OWN_MODULE_ABSENT, Reason.OWN_FILE_ABSENT)
 
@@ -28,7 +28,7 @@ def cause_of(diagnosis: Diagnosis) -> Hashable:
 class ModuleJudge:
     trial: Trial
     source: PythonSource
-    advice: Advice
+    fixes: PackageFixes
     options: Options
     imported_in_baseline: frozenset[str]
     # The causes that other findings report.
@@ -63,12 +63,12 @@ class ModuleJudge:
             return Excuse.NETWORK
         if diagnosis.needs or (diagnosis.library and diagnosis.symbols):
             return Excuse.LIBRARY
-        is_of_another_system = diagnosis.name in self.advice.knowledge.names.modules_of_other_systems
+        is_of_another_system = diagnosis.name in self.fixes.knowledge.names.modules_of_other_systems
         if failed.standing is Standing.FOR_ANOTHER_SYSTEM or is_of_another_system:
             return Excuse.OTHER_SYSTEM
         if diagnosis.loads_alone and failed.standing is not Standing.OFFERED:
             return Excuse.OTHER_BUILD
-        if diagnosis.reason in (*LACKS_A_PROJECT, Reason.OTHER_MODULE_DIFFERS) and self.advice.extra_project_for(
+        if diagnosis.reason in (*LACKS_A_PROJECT, Reason.OTHER_MODULE_DIFFERS) and self.fixes.extra_project_for(
             diagnosis
         ):
             return Excuse.EXTRA
@@ -108,4 +108,4 @@ class ModuleJudge:
         return {missing.module for missing in breaking if not is_declared_optional(missing.importer, self.options)}
 
     def _failure(self, failed: FailedAttempt) -> Failure:
-        return attempt_failure(failed, self.advice, self.options.timeout)
+        return attempt_failure(failed, self.fixes, self.options.timeout)

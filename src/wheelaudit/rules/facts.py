@@ -15,7 +15,7 @@ from wheelaudit.model.sizes import Breakdown, Comparison, Reproducibility
 from wheelaudit.probe.facts import Trial
 from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.siblings import Release
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 
 
 class Blocks(Enum):
@@ -57,7 +57,7 @@ class Facts:
     source: PythonSource | Absent | None = None
     links: Links | Absent | None = None
     # The fixes that depend on the package's ecosystem and torch.
-    advice: Advice | Absent | None = None
+    fixes: PackageFixes | Absent | None = None
     breakdown: Breakdown | Absent | None = None
     baseline: PackageReport | Absent | None = None
     comparison: Comparison | Absent | None = None

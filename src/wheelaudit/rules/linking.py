@@ -3,24 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from wheelaudit.linking.needs import Links, Need, Source, Status, Use
+from wheelaudit.linking.needs import Links, Need, Origin, Status, Use
 from wheelaudit.model.binary import ORIGIN
 from wheelaudit.model.findings import Severity
 from wheelaudit.rules.engine import Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent
 from wheelaudit.rules.severity import library_severity
-from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.rules.wording.failures import said_of
+from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.rules.wording.needs import library_account, library_evidence
 
 # A framework or GPU library that is merely not installed is dependency-undeclared's, or needs a GPU.
-_LEFT_OUT_OF_THE_ENVIRONMENT = (Source.NOT_INSTALLED, Source.DRIVER_ABSENT)
+_LEFT_OUT_OF_THE_ENVIRONMENT = (Origin.NOT_INSTALLED, Origin.DRIVER_ABSENT)
 
 _ByCause = dict[tuple[Severity, str], list[Need]]
 
 
 @rule("library-missing", Severity.ERROR)
-def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
+def library_missing(links: Links, fixes: PackageFixes) -> Iterator[Outcome]:
     """A needed library is in neither the package, its requirements nor the platform, or the loader cannot find it.
 
     It is an error when the library is sure to be missing and the import needs it. It is a warning when only a
@@ -37,27 +37,27 @@ def library_missing(links: Links, advice: Advice) -> Iterator[Outcome]:
     on_most_machines = []
     by_cause: _ByCause = defaultdict(list)
     for need in links.needs:
-        if need.supply.source is Source.CONDA_NOT_INSTALLED:
+        if need.supply.origin is Origin.CONDA_NOT_INSTALLED:
             yield Absent("what a conda package's dependencies provide is known only once it is installed")
-        elif need.supply.source is Source.REQUIREMENT:
+        elif need.supply.origin is Origin.REQUIREMENT:
             left_to_requirements.append(library_evidence(need))
         elif _is_left_out_of_the_environment(need):
             not_installed.append(library_evidence(need))
-        elif _is_lost_with_the_build_folder(need, advice):
+        elif _is_lost_with_the_build_folder(need, fixes):
             lost_with_the_build.append(library_evidence(need))
-        elif need.supply.source is Source.REDISTRIBUTABLE and need.name.startswith("msvcp140"):
+        elif need.supply.origin is Origin.REDISTRIBUTABLE and need.name.startswith("msvcp140"):
             on_most_machines.append(library_evidence(need))
         elif severity := library_severity(need):
-            by_cause[severity, library_account(need, advice).message].append(need)
+            by_cause[severity, library_account(need, fixes).message].append(need)
     for (severity, predicate), needs in _with_one_finding_for_each_library(by_cause).items():
-        yield _missing(needs, predicate, severity, advice)
+        yield _missing(needs, predicate, severity, fixes)
     if left_to_requirements:
         fix = "none, if the import passes"
         yield Fault("a needed library is left to a requirement", left_to_requirements, fix, Severity.NOTE)
     if on_most_machines:
-        version = advice.summary.floors.get("msvc")
+        version = fixes.summary.floors.get("msvc")
         message = f"users need the Visual C++ redistributable{f', {version} or later' if version else ''}"
-        yield Fault(message, on_most_machines, f"none, or bundle it ({advice.repair_command})", Severity.NOTE)
+        yield Fault(message, on_most_machines, f"none, or bundle it ({fixes.repair_command})", Severity.NOTE)
     if not_installed:
         fix = "to check that part too, add the library's project with --with"
         yield Fault("an optional part was not loaded, for want of a library", not_installed, fix, Severity.NOTE)
@@ -76,28 +76,28 @@ def _with_one_finding_for_each_library(by_cause: _ByCause) -> _ByCause:
     return joined
 
 
-def _is_lost_with_the_build_folder(need: Need, advice: Advice) -> bool:
+def _is_lost_with_the_build_folder(need: Need, fixes: PackageFixes) -> bool:
     """A program that the package does not use, whose search path is the builder's. build-path warns of that cause."""
-    program = advice.programs.get(need.needer)
-    if program is None or need.supply.source is not Source.OUT_OF_REACH or need.use is Use.ON_IMPORT:
+    program = fixes.programs.get(need.needer)
+    if program is None or need.supply.origin is not Origin.OUT_OF_REACH or need.use is Use.ON_IMPORT:
         return False
     return bool(program.search_path) and not any(map(ORIGIN.match, program.search_path))
 
 
 def _is_left_out_of_the_environment(need: Need) -> bool:
-    if need.supply.source is Source.OTHER_FRAMEWORK_VARIANT:
+    if need.supply.origin is Origin.OTHER_FRAMEWORK_VARIANT:
         return need.use is Use.ON_DEMAND
-    return need.supply.source in _LEFT_OUT_OF_THE_ENVIRONMENT
+    return need.supply.origin in _LEFT_OUT_OF_THE_ENVIRONMENT
 
 
-def _missing(needs: list[Need], predicate: str, severity: Severity, advice: Advice) -> Fault:
+def _missing(needs: list[Need], predicate: str, severity: Severity, fixes: PackageFixes) -> Fault:
     names = tuple(dict.fromkeys(need.name for need in needs))
     message = said_of(names, predicate)
-    if needs[0].supply.source is Source.OTHER_FRAMEWORK_VARIANT:
+    if needs[0].supply.origin is Origin.OTHER_FRAMEWORK_VARIANT:
         message = predicate
     if all(need.use is Use.ON_DEMAND for need in needs) and severity is Severity.WARNING:
         message += "; only a part that loads on demand needs it"
-    elif any(need.supply.source is Source.ABSENT and need.supply.status is Status.UNKNOWN for need in needs):
+    elif any(need.supply.origin is Origin.ABSENT and need.supply.status is Status.UNKNOWN for need in needs):
         message += ", as far as the package alone can tell"
-    fix = library_account(needs[0], advice).fix
+    fix = library_account(needs[0], fixes).fix
     return Fault(message, map(library_evidence, needs), fix, severity, summary=f"a needed library {predicate}")

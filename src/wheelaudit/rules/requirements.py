@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wheelaudit.accelerators.variants import variant_in_name
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.linking.gpu_libraries import external_needs
-from wheelaudit.linking.needs import Links, Source
+from wheelaudit.linking.needs import Links, Origin
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.gpu import Supplier
 from wheelaudit.model.metadata import required_projects
@@ -15,7 +15,7 @@ from wheelaudit.model.ranges import Ranges
 from wheelaudit.model.run import ImportRun
 from wheelaudit.rules.engine import Fault, rule
 from wheelaudit.rules.ranges import framework_requirement_fix
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.support.text import listing
 
 
@@ -29,7 +29,7 @@ class _Undeclared(NamedTuple):
 @rule("dependency-undeclared", Severity.WARNING)
 def dependency_undeclared(
     links: Links,
-    advice: Advice,
+    fixes: PackageFixes,
     run: ImportRun | None = None,
     neighbours: Neighbours | None = None,
     ranges: Ranges | None = None,
@@ -44,15 +44,15 @@ def dependency_undeclared(
     Fix: add the requirement, as an extra if the part is optional. For torch, pin the minor version that the
     package was built against.
     """
-    needers = _outside_needs(links, advice, neighbours)
-    undeclared = list(_frameworks(needers, advice, ranges or Ranges()))
-    libraries = list(_gpu_libraries(needers, advice))
-    if any(_may_require_gpu_libraries(project, advice.knowledge) for project in links.possible_suppliers):
+    needers = _outside_needs(links, fixes, neighbours)
+    undeclared = list(_frameworks(needers, fixes, ranges or Ranges()))
+    libraries = list(_gpu_libraries(needers, fixes))
+    if any(_may_require_gpu_libraries(project, fixes.knowledge) for project in links.possible_suppliers):
         yield from _as_one_fault(libraries, Severity.NOTE)
     else:
         undeclared += libraries
     if run and run.undeclared_modules:
-        undeclared.append(_imported_projects(run, advice))
+        undeclared.append(_imported_projects(run, fixes))
     yield from _as_one_fault(undeclared, Severity.WARNING)
     if run and (extras := run.environment.unknown_extras):
         asked = listing(extra.path for extra in extras)
@@ -65,51 +65,51 @@ def _as_one_fault(undeclared: list[_Undeclared], severity: Severity) -> Iterator
     if undeclared:
         uses = " and ".join(each.use for each in undeclared)
         evidence = [item for each in undeclared for item in each.evidence]
-        fixes = "; ".join(each.fix for each in undeclared)
-        yield Fault(f"{uses}, which no requirement brings", evidence, fixes, severity)
+        fix = "; ".join(each.fix for each in undeclared)
+        yield Fault(f"{uses}, which no requirement brings", evidence, fix, severity)
 
 
-def _outside_needs(links: Links, advice: Advice, neighbours: Neighbours | None) -> dict[str, list[str]]:
+def _outside_needs(links: Links, fixes: PackageFixes, neighbours: Neighbours | None) -> dict[str, list[str]]:
     """Each library that must come from outside, with the binaries that need it."""
-    needers = external_needs(advice.package)
+    needers = external_needs(fixes.package)
     for name in neighbours.of_dependencies if neighbours else ():
         needers.pop(name, None)
     for need in links.needs:
-        if need.supply.source is Source.VENDORED_BUT_ABSENT:  # that is library-missing's
+        if need.supply.origin is Origin.VENDORED_BUT_ABSENT:  # that is library-missing's
             needers.pop(need.name, None)
     return needers
 
 
-def _frameworks(needers: dict[str, list[str]], advice: Advice, ranges: Ranges) -> Iterator[_Undeclared]:
-    knowledge = advice.knowledge
-    required = required_projects(advice.package, extras=True).keys()
-    for framework in advice.summary.frameworks:
+def _frameworks(needers: dict[str, list[str]], fixes: PackageFixes, ranges: Ranges) -> Iterator[_Undeclared]:
+    knowledge = fixes.knowledge
+    required = required_projects(fixes.package, extras=True).keys()
+    for framework in fixes.summary.frameworks:
         needs = {paths[0]: name for name, paths in needers.items() if knowledge.framework_of(name) == framework}
         if needs and required.isdisjoint(knowledge.framework[framework].projects):
             is_described = ranges.framework_abi is not None and ranges.framework_abi.project == framework
-            fix = framework_requirement_fix(ranges if is_described else Ranges(), advice.summary.run)
+            fix = framework_requirement_fix(ranges if is_described else Ranges(), fixes.summary.run)
             evidence = [Evidence(path, f"needs {name}", name) for path, name in sorted(needs.items())]
             yield _Undeclared(f"links {framework}", evidence, fix)
 
 
-def _gpu_libraries(needers: dict[str, list[str]], advice: Advice) -> Iterator[_Undeclared]:
+def _gpu_libraries(needers: dict[str, list[str]], fixes: PackageFixes) -> Iterator[_Undeclared]:
     projects, evidence = {}, []
-    for library in advice.summary.gpu_libraries:
-        entry = advice.knowledge.library[library.name]
+    for library in fixes.summary.gpu_libraries:
+        entry = fixes.knowledge.library[library.name]
         if library.needed_as not in needers or library.supplier is not Supplier.SYSTEM or entry.origin != "package":
             continue
         # A requirement on its project for another toolkit is toolkit-mismatch's.
-        if not any(map(entry.comes_with, required_projects(advice.package))):
-            projects[library.name] = advice.project_for_library(library.needed_as) or library.name
+        if not any(map(entry.comes_with, required_projects(fixes.package))):
+            projects[library.name] = fixes.project_for_library(library.needed_as) or library.name
             evidence.append(Evidence(library.path, f"needs {library.needed_as}", library.needed_as))
     if projects:
         fix = f"require {listing(projects.values(), 3)}, or tell users to install the toolkit"
         yield _Undeclared(f"links {listing(projects)}", evidence, fix)
 
 
-def _imported_projects(run: ImportRun, advice: Advice) -> _Undeclared:
-    projects = listing(map(advice.project_for_module, run.undeclared_modules))
-    fix = f"add {projects} to {advice.requirements}, as an extra if that part is optional"
+def _imported_projects(run: ImportRun, fixes: PackageFixes) -> _Undeclared:
+    projects = listing(map(fixes.project_for_module, run.undeclared_modules))
+    fix = f"add {projects} to {fixes.requirements}, as an extra if that part is optional"
     return _Undeclared(f"imports {listing(run.undeclared_modules)}", list(run.optional_imports), fix)
 
 

@@ -21,8 +21,8 @@ from wheelaudit.probe.facts import (
 from wheelaudit.python.facts import PythonSource
 from wheelaudit.rules.attempts import Meaning, meaning_of_import, meaning_of_script, nothing_loads, target_libraries
 from wheelaudit.rules.broken_modules import ModuleJudge, cause_of
-from wheelaudit.rules.wording.advice import Advice
 from wheelaudit.rules.wording.failures import attempt_failure, failure_of
+from wheelaudit.rules.wording.fixes import PackageFixes
 
 # A failure of one of these means that the package did not import.
 _PARTS_OF_THE_IMPORT = (Attempt.IMPORT, Attempt.EXIT, Attempt.START_UP, Attempt.SWALLOWED_LOAD)
@@ -31,28 +31,28 @@ _ByMeaning = dict[Meaning, list[tuple[FailedAttempt, Failure]]]
 
 
 def run_report(
-    trial: Trial, source: PythonSource, advice: Advice, options: Options, baseline: PackageReport | None
+    trial: Trial, source: PythonSource, fixes: PackageFixes, options: Options, baseline: PackageReport | None
 ) -> ImportRun:
     imports: _ByMeaning = defaultdict(list)
     scripts: _ByMeaning = defaultdict(list)
     for failed in trial.failures_of(
         *_PARTS_OF_THE_IMPORT, Attempt.IMPORT_AFTER_REQUIREMENTS, Attempt.LOGGED, Attempt.SCRIPT
     ):
-        failure = attempt_failure(failed, advice, options.timeout)
+        failure = attempt_failure(failed, fixes, options.timeout)
         if failed.attempt is Attempt.SCRIPT:
-            scripts[meaning_of_script(failed, failure, source, advice, options)].append((failed, failure))
+            scripts[meaning_of_script(failed, failure, source, fixes, options)].append((failed, failure))
         else:
-            imports[meaning_of_import(failed, failure, trial, advice)].append((failed, failure))
+            imports[meaning_of_import(failed, failure, trial, fixes)].append((failed, failure))
     failing = imports[Meaning.FAILS] + imports[Meaning.NEEDS_A_GPU]
-    libraries = tuple(_library_load(outcome, advice, options) for outcome in trial.libraries)
+    libraries = tuple(_library_load(outcome, fixes, options) for outcome in trial.libraries)
     level: Level = Level.STATIC
     level_reason: str | None = "the import failed"
     if not any(failed.attempt in _PARTS_OF_THE_IMPORT for failed, _ in failing):
-        level, level_reason = _level(trial, advice, libraries)
+        level, level_reason = _level(trial, fixes, libraries)
 
     reported = {cause_of(failed.diagnosis) for failed, _ in failing + scripts[Meaning.FAILS]}
     before = frozenset(baseline.run.imported_modules or () if baseline and baseline.run else ())
-    broken = tuple(ModuleJudge(trial, source, advice, options, before, reported).judge())
+    broken = tuple(ModuleJudge(trial, source, fixes, options, before, reported).judge())
     undeclared = [(failed.diagnosis.name, failure) for failed, failure in imports[Meaning.UNDECLARED_PROJECT]]
     undeclared += [(each.absent or "", each.failure) for each in broken if each.rule == "dependency-undeclared"]
     untried = imports[Meaning.NOT_TRIED] + scripts[Meaning.NOT_TRIED]
@@ -80,7 +80,7 @@ def run_report(
         operators=trial.operators.count or None,
         operator_kernels=trial.operators.kernels,
         missing_operators=tuple(_missing_operators(trial)),
-        smoke_failures=tuple(_smoke_failures(trial, advice, options)),
+        smoke_failures=tuple(_smoke_failures(trial, fixes, options)),
         collisions=tuple(map(collision_evidence, trial.collisions)),
         torch_variant=_spelled(trial.torch.variant) if trial.torch else None,
         components=trial.components,
@@ -109,12 +109,12 @@ def collision_evidence(collision: Collision) -> Evidence:
     return Evidence(collision.path, " and ".join(collision.owners))
 
 
-def _level(trial: Trial, advice: Advice, libraries: tuple[LibraryLoad, ...]) -> tuple[Level, str | None]:
+def _level(trial: Trial, fixes: PackageFixes, libraries: tuple[LibraryLoad, ...]) -> tuple[Level, str | None]:
     """For a package that imported: the level, and why it is no higher."""
-    variant, for_target = advice.summary.variant, target_libraries(trial, advice)
+    variant, for_target = fixes.summary.variant, target_libraries(trial, fixes)
     if not trial.libraries and not trial.modules:
         return Level.STATIC, "it has no module to import and no library to load; --require static accepts that"
-    if nothing_loads(trial, advice):
+    if nothing_loads(trial, fixes):
         failure = next(load.failure for load in libraries if load.path == for_target[0].path)
         why = f": {failure.message}; {failure.fix}" if failure else ""
         return Level.STATIC, f"none of its libraries for {variant.title} loads here{why}"
@@ -132,7 +132,7 @@ def _level(trial: Trial, advice: Advice, libraries: tuple[LibraryLoad, ...]) -> 
     return (Level.STUBBED if used_stubs else Level.IMPORTED), "there is no GPU here"
 
 
-def _library_load(outcome: LibraryOutcome, advice: Advice, options: Options) -> LibraryLoad:
+def _library_load(outcome: LibraryOutcome, fixes: PackageFixes, options: Options) -> LibraryLoad:
     diagnosis = outcome.diagnosis
     return LibraryLoad(
         outcome.path,
@@ -140,7 +140,7 @@ def _library_load(outcome: LibraryOutcome, advice: Advice, options: Options) -> 
         attempted=outcome.requested,
         on_demand=outcome.has_loader,
         called_operators=tuple(Evidence(call.file, call.operator) for call in outcome.calls),
-        failure=failure_of(f"loading {outcome.path}", diagnosis, advice, options.timeout) if diagnosis else None,
+        failure=failure_of(f"loading {outcome.path}", diagnosis, fixes, options.timeout) if diagnosis else None,
     )
 
 
@@ -152,9 +152,9 @@ def _missing_operators(trial: Trial) -> Iterator[Evidence]:
             yield Evidence(operator.name, f"has no kernel for {operator.key}")
 
 
-def _smoke_failures(trial: Trial, advice: Advice, options: Options) -> Iterator[Evidence]:
+def _smoke_failures(trial: Trial, fixes: PackageFixes, options: Options) -> Iterator[Evidence]:
     for failed in trial.failures_of(Attempt.SMOKE):
-        failure = attempt_failure(failed, advice, options.timeout)
+        failure = attempt_failure(failed, fixes, options.timeout)
         yield Evidence(failure.subject, failure.message)
         yield from failure.evidence
 

@@ -1,6 +1,6 @@
 """How grave a need is: one table for libraries and symbols."""
 
-from wheelaudit.linking.needs import Lack, Need, Source, Status, SymbolNeed, Use
+from wheelaudit.linking.needs import Lack, Need, Origin, Status, SymbolNeed, Use
 from wheelaudit.model.findings import Severity
 
 SEVERITY: dict[tuple[Status, Use], Severity | None] = {
@@ -13,11 +13,11 @@ SEVERITY: dict[tuple[Status, Use], Severity | None] = {
 }
 
 # No user can mend these by installing something, so a part that has them is broken rather than optional.
-_BROKEN_FOR_ALL = (Source.VENDORED_BUT_ABSENT, Lack.OTHER_STRING_ABI, Lack.NOT_IN_FRAMEWORK)
+_BROKEN_FOR_ALL = (Origin.VENDORED_BUT_ABSENT, Lack.OTHER_STRING_ABI, Lack.NOT_IN_FRAMEWORK)
 
 
 def library_severity(need: Need) -> Severity | None:
-    use = Use.ON_IMPORT if need.supply.source in _BROKEN_FOR_ALL else need.use
+    use = Use.ON_IMPORT if need.supply.origin in _BROKEN_FOR_ALL else need.use
     return SEVERITY[need.supply.status, use]
 
 

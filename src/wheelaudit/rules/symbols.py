@@ -12,12 +12,12 @@ from wheelaudit.model.findings import Evidence, Level, Severity
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.rules.severity import symbol_severity
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.rules.wording.needs import symbol_account, symbol_evidence
 
 
 @rule("symbol-missing", Severity.ERROR, asked_by=("symbol",))
-def symbol_missing(links: Links, advice: Advice, options: Options) -> Iterator[Outcome]:
+def symbol_missing(links: Links, fixes: PackageFixes, options: Options) -> Iterator[Outcome]:
     """Nothing defines a symbol that a library needs, or one that `--symbol` or the project's profile requires.
 
     Without an import, this is known for symbols in the project's own C++ namespaces, and for libraries that link
@@ -27,21 +27,21 @@ def symbol_missing(links: Links, advice: Advice, options: Options) -> Iterator[O
 
     Fix: compile and link the file that defines the symbol, or build all parts with one string ABI.
     """
-    yield from _required_symbols(advice, options)
-    yield from _limits(advice)
+    yield from _required_symbols(fixes, options)
+    yield from _limits(fixes)
     by_cause: dict[tuple[Severity | None, Lack], list[SymbolNeed]] = defaultdict(list)
     for symbol in links.symbols:
         by_cause[symbol_severity(symbol), symbol.lack].append(symbol)
     for (severity, _), symbols in by_cause.items():
-        account = symbol_account(symbols, advice)
+        account = symbol_account(symbols, fixes)
         summary = f"symbols are undefined: {account.cause}"
         yield Fault(account.message, map(symbol_evidence, symbols), account.fix, severity, summary=summary)
 
 
-def _limits(advice: Advice) -> Iterator[Absent]:
+def _limits(fixes: PackageFixes) -> Iterator[Absent]:
     """What only an import could have told."""
-    package = advice.package
-    if advice.summary.level is not Level.STATIC or not package.libraries:
+    package = fixes.package
+    if fixes.summary.level is not Level.STATIC or not package.libraries:
         return
     if all(library.format != "elf" for library in package.libraries):
         yield Absent("undefined symbols are looked for only in Linux libraries", Blocks.NEVER, option="")
@@ -49,9 +49,9 @@ def _limits(advice: Advice) -> Iterator[Absent]:
         yield Absent("undefined C symbols cannot be told from musl's own without an import", Blocks.NEVER, option="")
 
 
-def _required_symbols(advice: Advice, options: Options) -> Iterator[Outcome]:
-    libraries = advice.package.libraries
-    profile = checks_for(advice.package, advice.summary.variant.target.backend, advice.knowledge)
+def _required_symbols(fixes: PackageFixes, options: Options) -> Iterator[Outcome]:
+    libraries = fixes.package.libraries
+    profile = checks_for(fixes.package, fixes.summary.variant.target.backend, fixes.knowledge)
     askers = dict.fromkeys(options.symbol, "--symbol") | dict.fromkeys(profile.symbols, "the profile")
     absent = [name for name in askers if not any(_exports(library, name) for library in libraries)]
     if absent and any(library.format != "elf" for library in libraries):

@@ -14,7 +14,7 @@ from wheelaudit.binary.device_code import DEVICE_SECTIONS
 from wheelaudit.binary.source import FileSource, Source
 from wheelaudit.model.binary import Binary, Section, is_dwarf
 from wheelaudit.model.package import Member, Package
-from wheelaudit.sizes.recompression import SAMPLE_WINDOW_BYTES, SAMPLE_WINDOWS, Trial, try_compressing
+from wheelaudit.sizes.recompression import SAMPLE_WINDOW_BYTES, SAMPLE_WINDOWS, Recompression, try_compressing
 from wheelaudit.sizes.sampling import USUAL_ZIP_LEVEL, Windows, spread_points, zipped_size
 from wheelaudit.support import limits
 from wheelaudit.support.errors import Malformed, Unavailable
@@ -45,7 +45,7 @@ class DeviceSection(NamedTuple):
 class Measurements:
     # What a section takes of the download, by path and name, where it was measured.
     section_downloads: dict[tuple[str, str], int] = field(default_factory=dict)
-    trials: list[tuple[DeviceSection, Trial]] = field(default_factory=list)
+    trials: list[tuple[DeviceSection, Recompression]] = field(default_factory=list)
     # For evenly spread bytes of the download: their size at the best zip level, over their size now.
     zip_ratios: list[float] = field(default_factory=list)
 

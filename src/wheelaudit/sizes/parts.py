@@ -38,7 +38,7 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class PossibleSaving:
     saving: Saving
     kind: Kind
     # What it takes from each part.
@@ -68,7 +68,7 @@ def spread(amount: Bytes, parts: Parts) -> dict[Part, Bytes]:
     return dict(zip(parts, map(Bytes, downloads, unpacked), strict=True))
 
 
-def saved_together(candidates: Sequence[Candidate], parts: Parts, measure: Measure) -> int:
+def saved_together(candidates: Sequence[PossibleSaving], parts: Parts, measure: Measure) -> int:
     """Each saving takes its share of what the others leave of a part."""
     cuts: dict[Part, list[int]] = {}
     compressed = _parts_cut_by(candidates, Kind.COMPRESSION)
@@ -88,7 +88,7 @@ def saved_together(candidates: Sequence[Candidate], parts: Parts, measure: Measu
     return round(saved)
 
 
-def _parts_cut_by(candidates: Iterable[Candidate], kind: Kind) -> set[Part]:
+def _parts_cut_by(candidates: Iterable[PossibleSaving], kind: Kind) -> set[Part]:
     found: set[Part] = set()
     for candidate in candidates:
         if candidate.kind is kind:

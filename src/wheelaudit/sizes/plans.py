@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.sizes import Measure, Plan
-from wheelaudit.sizes.parts import Candidate, Kind, Parts, saved_together
+from wheelaudit.sizes.parts import Kind, Parts, PossibleSaving, saved_together
 
 
-def plan(candidates: Sequence[Candidate], parts: Parts, measure: Measure, size: int, limit: int) -> Plan:
+def plan(candidates: Sequence[PossibleSaving], parts: Parts, measure: Measure, size: int, limit: int) -> Plan:
     """`candidates` come least harmful first. If nothing is enough, the plan holds all that keeps every target.
 
     It drops one target at most, since two may lose a GPU that neither loses alone.
     """
 
-    def size_after(chosen: Sequence[Candidate]) -> int:
+    def size_after(chosen: Sequence[PossibleSaving]) -> int:
         return size - saved_together(chosen, parts, measure)
 
-    def trimmed(chosen: list[Candidate]) -> list[Candidate]:
+    def trimmed(chosen: list[PossibleSaving]) -> list[PossibleSaving]:
         """Without those that make no difference to the limit, or to the size if the limit stays broken."""
         enough = max(limit, size_after(chosen))
         for candidate in reversed(chosen.copy()):
@@ -36,13 +36,13 @@ def plan(candidates: Sequence[Candidate], parts: Parts, measure: Measure, size: 
     return Plan(measure, tuple(candidate.saving for candidate in chosen), size_after(chosen))
 
 
-def _takes_off(candidate: Candidate, measure: Measure) -> bool:
+def _takes_off(candidate: PossibleSaving, measure: Measure) -> bool:
     if measure == "download":
         return candidate.saving.download > 0
     return candidate.saving.unpacked > 0
 
 
-def _drops(candidates: Sequence[Candidate]) -> list[Candidate]:
+def _drops(candidates: Sequence[PossibleSaving]) -> list[PossibleSaving]:
     """Those that lose no GPU first, then the oldest GPUs."""
     drops = [candidate for candidate in candidates if candidate.kind is Kind.TARGET]
     return sorted(drops, key=lambda drop: [arch_key(gpu) for gpu in drop.saving.gpus_lost])

@@ -39,7 +39,7 @@ class Sample:
 
 
 @dataclass
-class Trial:
+class Recompression:
     """One section, compressed on trial."""
 
     # Of the pieces that the flag would change: their bytes now, and the header and quick size of each.
@@ -59,10 +59,10 @@ class Trial:
         return sum(self.framed_sizes(sample)) * sample.zipped // sample.framed
 
 
-def try_compressing(source: Source, section: Section, scheme: Scheme, windows: Windows, position: int) -> Trial:
+def try_compressing(source: Source, section: Section, scheme: Scheme, windows: Windows, position: int) -> Recompression:
     """`position` is where the section's code starts in the run that `windows` covers. Raises Malformed."""
     quick = _compressor(_QUICK_LEVEL, scheme)
-    trial = Trial(0, [], [], Sample())
+    trial = Recompression(0, [], [], Sample())
     frames = []
     for piece in scheme.pieces(source, section):
         is_sampled = windows.touch(position, piece.content_size)

@@ -17,7 +17,7 @@ from wheelaudit.model.sizes import Saving
 from wheelaudit.sizes.copies import copies
 from wheelaudit.sizes.dropped_targets import droppable_targets, prebuilt_files
 from wheelaudit.sizes.measuring import BEST_ZIP_LEVEL, SYMBOL_TABLES, Measurements
-from wheelaudit.sizes.parts import Bytes, Candidate, Kind, Part, parts_of, spread, total
+from wheelaudit.sizes.parts import Bytes, Kind, Part, PossibleSaving, parts_of, spread, total
 from wheelaudit.sizes.recompression import Sample
 from wheelaudit.support.units import version_key
 
@@ -41,7 +41,7 @@ class Advisor:
         for part, size in self.parts.items():
             self._sections.setdefault((part.path, part.section), {})[part] = size
 
-    def candidates(self) -> list[Candidate]:
+    def candidates(self) -> list[PossibleSaving]:
         """Those that pay: harmless ones first, those that lose a GPU last, and otherwise the largest first."""
         found = [
             *self._stripping(),
@@ -62,7 +62,7 @@ class Advisor:
             return False
         return saved.download > _LEAST_SHARE * size.download or saved.unpacked > _LEAST_SHARE * size.unpacked
 
-    def _compression(self, scheme: Scheme) -> Iterator[Candidate]:
+    def _compression(self, scheme: Scheme) -> Iterator[PossibleSaving]:
         trials = [(place, trial) for place, trial in self._measured.trials if place.scheme is scheme]
         pooled = Sample()
         for _, trial in trials:
@@ -103,7 +103,7 @@ class Advisor:
         loadable = {binary.path for binary in self._report.binaries if binary.kind != "object"}
         return [(path, name) for path, name in self._sections if path in loadable]
 
-    def _stripping(self) -> Iterator[Candidate]:
+    def _stripping(self) -> Iterator[PossibleSaving]:
         debug_info: dict[Part, Bytes] = {}
         symbols: dict[Part, Bytes] = {}
         for path, name in self._loadable_sections():
@@ -112,23 +112,23 @@ class Advisor:
             elif name in SYMBOL_TABLES:
                 symbols.update(self._section(path, name))
         price = "run it before the wheel is repaired; a debugger shows no source lines"
-        yield _candidate(_advice("strip debug info", "strip --strip-debug", price, harmless=True), debug_info)
+        yield _candidate(_saving("strip debug info", "strip --strip-debug", price, harmless=True), debug_info)
         if self._pays(total(symbols)):
             action = "strip symbol tables and debug info" if debug_info else "strip symbol tables"
             price = "run it before the wheel is repaired; backtraces name only exported functions"
-            yield _candidate(_advice(action, "strip --strip-unneeded", price, harmless=True), debug_info | symbols)
+            yield _candidate(_saving(action, "strip --strip-unneeded", price, harmless=True), debug_info | symbols)
 
-    def _zip_level(self) -> Iterator[Candidate]:
+    def _zip_level(self) -> Iterator[PossibleSaving]:
         if self._measured.zip_ratios:
             gain = 1 - fmean(self._measured.zip_ratios)
             cuts = spread(Bytes(round(gain * total(self.parts).download), 0), self.parts)
             flag = ""
             if "linux" in self._report.tags.platform:
                 flag = f"auditwheel repair --zip-compression-level {BEST_ZIP_LEVEL}"
-            advice = _advice(f"zip at level {BEST_ZIP_LEVEL}", flag, "zipping takes longer", harmless=True)
-            yield _candidate(advice, cuts, Kind.ZIP_LEVEL)
+            saving = _saving(f"zip at level {BEST_ZIP_LEVEL}", flag, "zipping takes longer", harmless=True)
+            yield _candidate(saving, cuts, Kind.ZIP_LEVEL)
 
-    def _relocatable_code(self) -> Iterator[Candidate]:
+    def _relocatable_code(self) -> Iterator[PossibleSaving]:
         cuts: dict[Part, Bytes] = {}
         names = set()
         for path, name in self._loadable_sections():
@@ -138,12 +138,12 @@ class Advisor:
         action = f"leave out relocatable device code ({', '.join(sorted(names))}) with a linker script"
         price = "save that as fatbin.ld, and link with -Xlinker -T,fatbin.ld; "
         price += "only if nothing links its own device code against it, and every GPU has compiled code"
-        yield _candidate(_advice(action, _WITHOUT_RELOCATABLE_CODE, price), cuts)
+        yield _candidate(_saving(action, _WITHOUT_RELOCATABLE_CODE, price), cuts)
 
     def _files(self, paths: set[str]) -> dict[Part, Bytes]:
         return {part: size for part, size in self.parts.items() if part.path in paths}
 
-    def _copies(self) -> Iterator[Candidate]:
+    def _copies(self) -> Iterator[PossibleSaving]:
         found = copies(self._report)
         originals = sorted({copy.original for copy in found})
         if len(originals) == 1:
@@ -152,9 +152,9 @@ class Advisor:
             action = f"remove the copies of {len(originals):,} binaries"
         cuts = self._files({copy.file.path for copy in found})
         price = "only if nothing opens a copy by its own name; `duplicate-binary` lists them"
-        yield _candidate(_advice(action, "", price, harmless=True, exact=self._has_zip_download), cuts)
+        yield _candidate(_saving(action, "", price, harmless=True, exact=self._has_zip_download), cuts)
 
-    def _unbundling(self) -> Iterator[Candidate]:
+    def _unbundling(self) -> Iterator[PossibleSaving]:
         for library in self._report.gpu_libraries:
             known = self._knowledge.library.get(library.name)
             if library.linkage != "bundled" or known is None or known.comes_with(self._report.name):
@@ -164,8 +164,8 @@ class Advisor:
             if project:
                 action = f"depend on {project} instead of bundling {library.name}"
                 price = "users download that project instead"
-                advice = _advice(action, self._exclusion(library.files), price, exact=self._has_zip_download)
-                yield _candidate(advice, self._files(set(library.files)))
+                saving = _saving(action, self._exclusion(library.files), price, exact=self._has_zip_download)
+                yield _candidate(saving, self._files(set(library.files)))
 
     def _exclusion(self, paths: tuple[str, ...]) -> str:
         """The repair tool's flag that leaves these libraries out."""
@@ -175,7 +175,7 @@ class Advisor:
         stems = sorted({without_hash(PurePosixPath(path).name).partition(".so")[0] for path in paths})
         return "auditwheel repair " + " ".join(f"--exclude '{stem}.so*'" for stem in stems)
 
-    def _dropping_targets(self) -> Iterator[Candidate]:
+    def _dropping_targets(self) -> Iterator[PossibleSaving]:
         by_target: dict[str, dict[Part, Bytes]] = {}
         prebuilt = prebuilt_files(self._report)
         for binary in self._report.binaries:
@@ -185,8 +185,8 @@ class Advisor:
                 for part, size in self._section(binary.path, name).items():
                     by_target.setdefault(part.target, {})[part] = size
         for target in droppable_targets(self._report, self._knowledge):
-            advice = _advice(f"remove {target.flag}", target.flag, target.price)
-            yield _candidate(replace(advice, gpus_lost=target.gpus_lost), by_target.get(target.name, {}), Kind.TARGET)
+            saving = _saving(f"remove {target.flag}", target.flag, target.price)
+            yield _candidate(replace(saving, gpus_lost=target.gpus_lost), by_target.get(target.name, {}), Kind.TARGET)
 
 
 def _compression_advice(vendor: Vendor, report: PackageReport) -> Saving:
@@ -207,20 +207,20 @@ def _compression_advice(vendor: Vendor, report: PackageReport) -> Saving:
         price += ", as it does already"
     if report.ecosystem == "conda" and report.size.download:
         price += "; the change in a conda download is not measured"
-    advice = _advice(f"compress the {vendor.title} device code", needs.flag, price, harmless=harmless)
-    return replace(advice, unpacked_is_estimate=True, toolkit_needed=toolkit, driver_needed=needs.least_driver)
+    saving = _saving(f"compress the {vendor.title} device code", needs.flag, price, harmless=harmless)
+    return replace(saving, unpacked_is_estimate=True, toolkit_needed=toolkit, driver_needed=needs.least_driver)
 
 
-def _advice(action: str, flag: str, price: str, *, harmless: bool = False, exact: bool = False) -> Saving:
+def _saving(action: str, flag: str, price: str, *, harmless: bool = False, exact: bool = False) -> Saving:
     """A saving whose sizes are still to come."""
     return Saving(action, 0, 0, download_is_estimate=not exact, flag=flag, price=price, harmless=harmless)
 
 
-def _candidate(advice: Saving, cuts: dict[Part, Bytes], kind: Kind = Kind.REMOVAL) -> Candidate:
+def _candidate(saving: Saving, cuts: dict[Part, Bytes], kind: Kind = Kind.REMOVAL) -> PossibleSaving:
     saved = total(cuts)
-    return Candidate(replace(advice, download=saved.download, unpacked=saved.unpacked), kind, cuts)
+    return PossibleSaving(replace(saving, download=saved.download, unpacked=saved.unpacked), kind, cuts)
 
 
-def _least_harm_first(candidate: Candidate) -> tuple[bool, bool, int, int, str]:
+def _least_harm_first(candidate: PossibleSaving) -> tuple[bool, bool, int, int, str]:
     saving = candidate.saving
     return (not saving.harmless, bool(saving.gpus_lost), -saving.download, -saving.unpacked, saving.action)

@@ -128,8 +128,8 @@ def _classifier_refusals(path: str, raw: RawMetadata) -> Iterator[Fault]:
     culprits = []
     for classifier in raw.get("classifiers", ()):
         if classifier in deprecated_classifiers:
-            advice = " or ".join(deprecated_classifiers[classifier]) or "none"
-            culprits.append(Evidence(path, f"{classifier} is deprecated; use {advice}"))
+            successors = " or ".join(deprecated_classifiers[classifier]) or "none"
+            culprits.append(Evidence(path, f"{classifier} is deprecated; use {successors}"))
         elif classifier.startswith("Private ::"):
             culprits.append(Evidence(path, f"{classifier} is meant to stop the upload"))
         elif classifier not in classifiers:

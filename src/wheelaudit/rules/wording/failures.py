@@ -8,7 +8,7 @@ from wheelaudit.model.findings import Evidence
 from wheelaudit.model.run import BrokenModules, Cause, Failure
 from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, Reason
 from wheelaudit.python.facts import PythonSource
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.rules.wording.needs import Account, library_account, library_evidence, symbol_account, symbol_evidence
 from wheelaudit.support.process import describe_status
 from wheelaudit.support.text import listing
@@ -33,13 +33,13 @@ _SUBJECTS = {
 }
 
 
-def attempt_failure(failed: FailedAttempt, advice: Advice, timeout: float) -> Failure:
+def attempt_failure(failed: FailedAttempt, fixes: PackageFixes, timeout: float) -> Failure:
     subject = _SUBJECTS.get(failed.attempt, "import {}").format(failed.subject)
     if gpus := list(filter(None, failed.gpus)):
         subject += f" on a simulated {' and '.join(gpus)}" + " and with no GPU" * (len(gpus) < len(failed.gpus))
     elif failed.gpus:
         subject += " with no GPU"
-    failure = failure_of(subject, failed.diagnosis, advice, timeout)
+    failure = failure_of(subject, failed.diagnosis, fixes, timeout)
     evidence = (
         replace(item, cause=" ".join((failed.subject, *failed.gpus, item.cause or ""))) for item in failure.evidence
     )
@@ -65,20 +65,20 @@ def broken_modules_fault(broken: BrokenModules, source: PythonSource, shipped: i
     return message, evidence, failure.fix
 
 
-def failure_of(subject: str, diagnosis: Diagnosis, advice: Advice, timeout: float) -> Failure:
+def failure_of(subject: str, diagnosis: Diagnosis, fixes: PackageFixes, timeout: float) -> Failure:
     if diagnosis.needs:
-        return _missing_libraries(subject, diagnosis, advice)
+        return _missing_libraries(subject, diagnosis, fixes)
     if diagnosis.symbols:
-        cause, message, fix = symbol_account(diagnosis.symbols, advice)
+        cause, message, fix = symbol_account(diagnosis.symbols, fixes)
         evidence = tuple(map(symbol_evidence, diagnosis.symbols))
         names = tuple(dict.fromkeys(demangle(symbol.name) for symbol in diagnosis.symbols))
         return Failure(subject, cause, message, fix, evidence, missing_symbols=names)
-    cause, message, fix = _account(diagnosis, advice, timeout)
-    return Failure(subject, cause, message, fix, _evidence(diagnosis, advice))
+    cause, message, fix = _account(diagnosis, fixes, timeout)
+    return Failure(subject, cause, message, fix, _evidence(diagnosis, fixes))
 
 
-def _missing_libraries(subject: str, diagnosis: Diagnosis, advice: Advice) -> Failure:
-    accounts = {need: library_account(need, advice) for need in diagnosis.needs}
+def _missing_libraries(subject: str, diagnosis: Diagnosis, fixes: PackageFixes) -> Failure:
+    accounts = {need: library_account(need, fixes) for need in diagnosis.needs}
     telling = min(accounts.values(), key=lambda account: _CAUSES_BY_WEIGHT.index(account.cause))
     needs = [need for need, account in accounts.items() if account.cause is telling.cause]
     names = tuple(dict.fromkeys(need.name for need in needs))
@@ -91,29 +91,29 @@ def said_of(names: tuple[str, ...], predicate: str) -> str:
     return f"{names[0]} {predicate}" if len(names) == 1 else f"{listing(names, 3)}: each {predicate}"
 
 
-def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
+def _account(diagnosis: Diagnosis, fixes: PackageFixes, timeout: float) -> Account:
     name, raised, broken = diagnosis.name, _raised(diagnosis), Cause.BROKEN_WHEEL
     match diagnosis.reason:
         case Reason.OWN_MODULE_ABSENT:
             message = raised if name in raised else f"{name} is not in the package"
-            return Account(broken, message, f"add {name} to the {advice.archive}; check the build's package list")
+            return Account(broken, message, f"add {name} to the {fixes.archive}; check the build's package list")
         case Reason.OWN_FILE_ABSENT:
-            fix = f"add the file to the {advice.archive}; check the build's list of package data"
+            fix = f"add the file to the {fixes.archive}; check the build's list of package data"
             return Account(broken, f"it opens {name}, which is not in the package", fix)
         case Reason.OTHER_MODULE_ABSENT | Reason.DISTRIBUTION_ABSENT:
-            return Account(Cause.MISSING_REQUIREMENT, raised, _require(diagnosis, advice))
+            return Account(Cause.MISSING_REQUIREMENT, raised, _require(diagnosis, fixes))
         case Reason.OTHER_MODULE_DIFFERS if name.partition(".")[0] in sys.stdlib_module_names:
             fix = "avoid what this Python lacks, or narrow Requires-Python to the versions that have it"
             return Account(broken, raised, fix)
         case Reason.OTHER_MODULE_DIFFERS:
-            project = advice.project_for_module(name.partition(".")[0])
+            project = fixes.project_for_module(name.partition(".")[0])
             fix = f"narrow the requirement on {project} to the versions that have it, or follow its new API"
             return Account(Cause.WRONG_REQUIREMENT_VERSION, raised, fix)
         case Reason.GPU_LIBRARY_ABSENT:
-            project = advice.project_for_library(name) or f"the project that has {name}"
-            return Account(Cause.MISSING_REQUIREMENT, raised, f"add {project} to {advice.requirements}")
+            project = fixes.project_for_library(name) or f"the project that has {name}"
+            return Account(Cause.MISSING_REQUIREMENT, raised, f"add {project} to {fixes.requirements}")
         case Reason.TORCH_DIFFERS:
-            return Account(Cause.WRONG_TORCH_VERSION, raised, advice.use_the_right_torch)
+            return Account(Cause.WRONG_TORCH_VERSION, raised, fixes.use_the_right_torch)
         case Reason.BUILT_FOR_NUMPY_1:
             fix = "rebuild against NumPy 2, which also works beside NumPy 1, or require `numpy<2`"
             return Account(
@@ -154,15 +154,15 @@ def _account(diagnosis: Diagnosis, advice: Advice, timeout: float) -> Account:
     return Account(broken, raised, place + _INSPECT)
 
 
-def _require(diagnosis: Diagnosis, advice: Advice) -> str:
+def _require(diagnosis: Diagnosis, fixes: PackageFixes) -> str:
     module = diagnosis.name
     if module.partition(".")[0] in sys.stdlib_module_names:
         return f"this Python has no {module}: import it only where it exists, or narrow Requires-Python"
-    if project := advice.extra_project_for(diagnosis):
+    if project := fixes.extra_project_for(diagnosis):
         return f"only an extra brings {project}: require it always, or audit with --extras"
-    fix = f"add the project that provides {module} to {advice.requirements}"
-    fix += f"; to try it first, pass --with {advice.project_for_module(module)}"
-    return f"{fix}, or --extras if one brings it" if advice.optional_projects else fix
+    fix = f"add the project that provides {module} to {fixes.requirements}"
+    fix += f"; to try it first, pass --with {fixes.project_for_module(module)}"
+    return f"{fix}, or --extras if one brings it" if fixes.optional_projects else fix
 
 
 def _message_lines(diagnosis: Diagnosis) -> list[str]:
@@ -177,8 +177,8 @@ def _ended(diagnosis: Diagnosis) -> str:
     return f"the process {describe_status(diagnosis.status or 0)}"
 
 
-def _evidence(diagnosis: Diagnosis, advice: Advice) -> tuple[Evidence, ...]:
-    place = diagnosis.place or advice.package.file
+def _evidence(diagnosis: Diagnosis, fixes: PackageFixes) -> tuple[Evidence, ...]:
+    place = diagnosis.place or fixes.package.file
     lines = _message_lines(diagnosis)[1 : 1 + _MOST_LINES]
     evidence = [Evidence(place, line) for line in lines]
     if not evidence and diagnosis.place:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from wheelaudit.accelerators.torch import TORCH, suits
 from wheelaudit.binary.mangling import demangle
-from wheelaudit.linking.needs import Lack, Need, Source, SymbolNeed
+from wheelaudit.linking.needs import Lack, Need, Origin, SymbolNeed
 from wheelaudit.model.findings import Evidence
 from wheelaudit.model.gpu import BACKEND_TITLES
 from wheelaudit.model.run import Cause
-from wheelaudit.rules.wording.advice import Advice
+from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.support.text import count
 
 
@@ -20,11 +20,11 @@ class Account(NamedTuple):
     fix: str
 
 
-def library_account(need: Need, advice: Advice) -> Account:
+def library_account(need: Need, fixes: PackageFixes) -> Account:
     """The message follows the names of the libraries, and fits all that have this source."""
     supply, broken, missing = need.supply, Cause.BROKEN_WHEEL, Cause.MISSING_REQUIREMENT
-    match supply.source:
-        case Source.OUT_OF_REACH:
+    match supply.origin:
+        case Origin.OUT_OF_REACH:
             entry = supply.search_entry
             fix = (
                 f"add {entry} to the binary's RPATH (CMAKE_INSTALL_RPATH, or `patchelf --add-rpath`), or load it first"
@@ -32,47 +32,47 @@ def library_account(need: Need, advice: Advice) -> Account:
             if need.name.startswith("@"):
                 fix = f"add {entry} to the binary's RPATH (CMAKE_INSTALL_RPATH, or `install_name_tool -add_rpath`)"
             return Account(Cause.LIBRARY_OUT_OF_REACH, "is there, but no search path leads to it", fix)
-        case Source.FRAMEWORK_NOT_IMPORTED:
+        case Origin.FRAMEWORK_NOT_IMPORTED:
             fix = f"import {supply.holder} before loading the library"
             return Account(Cause.LIBRARY_OUT_OF_REACH, f"is there, but {supply.holder} was not imported first", fix)
-        case Source.OTHER_FRAMEWORK_VARIANT if advice.torch:
-            backend = advice.knowledge.backend_of(need.name) or advice.summary.variant.target.backend
+        case Origin.OTHER_FRAMEWORK_VARIANT if fixes.torch:
+            backend = fixes.knowledge.backend_of(need.name) or fixes.summary.variant.target.backend
             wanted = f"a {BACKEND_TITLES[backend]} {TORCH}"
-            if backend == advice.torch.variant.backend:
-                wanted = f"a {TORCH} for {advice.summary.variant.title}"
-            message = f"it needs {wanted}, and {advice.torch.version} is installed"
-            return Account(Cause.WRONG_TORCH_VARIANT, message, advice.use_the_right_torch)
-        case Source.VENDORED_BUT_ABSENT:
-            fix = f"run {advice.repair_command} again, and remove nothing afterwards"
+            if backend == fixes.torch.variant.backend:
+                wanted = f"a {TORCH} for {fixes.summary.variant.title}"
+            message = f"it needs {wanted}, and {fixes.torch.version} is installed"
+            return Account(Cause.WRONG_TORCH_VARIANT, message, fixes.use_the_right_torch)
+        case Origin.VENDORED_BUT_ABSENT:
+            fix = f"run {fixes.repair_command} again, and remove nothing afterwards"
             return Account(broken, "was bundled under this name by a repair tool, and is missing from the package", fix)
-        case Source.LIBPYTHON:
+        case Origin.LIBPYTHON:
             fix = "do not link libpython (in CMake, link Python::Module); the interpreter supplies its symbols"
             return Account(broken, "does not exist where Python is linked statically, as it often is", fix)
-        case Source.BUILD_TOOL:
-            fix = f"bundle it ({advice.repair_command}), or build against the runtime that users have"
+        case Origin.BUILD_TOOL:
+            fix = f"bundle it ({fixes.repair_command}), or build against the runtime that users have"
             return Account(broken, "comes only with a compiler's installation, which users do not have", fix)
-        case Source.BUILD_MACHINE:
-            fix = f"bundle it ({advice.repair_command})"
+        case Origin.BUILD_MACHINE:
+            fix = f"bundle it ({fixes.repair_command})"
             return Account(broken, "is looked for only in folders of the build machine", fix)
-        case Source.REDISTRIBUTABLE:
-            fix = f"bundle it ({advice.repair_command}), or tell users to install the Visual C++ redistributable"
+        case Origin.REDISTRIBUTABLE:
+            fix = f"bundle it ({fixes.repair_command}), or tell users to install the Visual C++ redistributable"
             return Account(missing, "comes with the Visual C++ redistributable, not with Windows or Python", fix)
-        case Source.NO_CONDA_DEPENDENCY:
-            return Account(missing, "is provided by no run dependency", advice.supply_a_library)
-        case Source.DRIVER_ABSENT if advice.summary.variant.target.backend == "cpu":
+        case Origin.NO_CONDA_DEPENDENCY:
+            return Account(missing, "is provided by no run dependency", fixes.supply_a_library)
+        case Origin.DRIVER_ABSENT if fixes.summary.variant.target.backend == "cpu":
             fix = "build with the GPU back end off"
-            if all(binary.path != need.needer for binary in advice.package.binaries):
+            if all(binary.path != need.needer for binary in fixes.package.binaries):
                 fix = f"require the CPU build of the project that has {need.needer}"
             return Account(
                 broken, "is part of the GPU driver, and a CPU build needs the GPU driver only by mistake", fix
             )
-        case Source.DRIVER_ABSENT:
+        case Origin.DRIVER_ABSENT:
             fix = "load it only when it is needed, or audit on a machine with a GPU"
             return Account(Cause.NEEDS_A_GPU, "is part of the GPU driver", fix)
-        case Source.NOT_INSTALLED if project := advice.project_for_library(need.name):
-            fix = f"add {project} to {advice.requirements}; to try it first, pass --with {project}"
+        case Origin.NOT_INSTALLED if project := fixes.project_for_library(need.name):
+            fix = f"add {project} to {fixes.requirements}; to try it first, pass --with {project}"
             return Account(missing, "is not in the environment", fix)
-    return Account(missing, "is in neither the package, its requirements nor the platform", advice.supply_a_library)
+    return Account(missing, "is in neither the package, its requirements nor the platform", fixes.supply_a_library)
 
 
 def library_evidence(need: Need) -> Evidence:
@@ -81,23 +81,23 @@ def library_evidence(need: Need) -> Evidence:
         detail += f", which is shipped under the name {supply.file}"
     elif supply.search_entry:
         detail += f"; add {supply.search_entry}"
-    elif supply.source is Source.NO_CONDA_DEPENDENCY and supply.holder:
+    elif supply.origin is Origin.NO_CONDA_DEPENDENCY and supply.holder:
         detail += f", which is here only because {supply.holder} is"
     return Evidence(need.needer, detail, need.name)
 
 
-def symbol_account(symbols: Sequence[SymbolNeed], advice: Advice) -> Account:
+def symbol_account(symbols: Sequence[SymbolNeed], fixes: PackageFixes) -> Account:
     """One account for several symbols: that of the most telling."""
     lacks = list(Lack)
     telling = max(symbols, key=lambda symbol: lacks.index(symbol.lack))
     needers = count(len({symbol.needer for symbol in symbols}), "library needs", "libraries need")
     lacking = f"{count(len({symbol.name for symbol in symbols}), 'symbol')} that {needers}"
-    framework, torch = telling.framework, advice.torch
+    framework, torch = telling.framework, fixes.torch
     match telling.lack:
         case Lack.OTHER_STRING_ABI:
             fix = "build every library with one value of -D_GLIBCXX_USE_CXX11_ABI, that of the libraries that it links"
             if framework == TORCH:
-                fix += f", or {advice.use_the_right_torch}"
+                fix += f", or {fixes.use_the_right_torch}"
             message = f"nothing defines {lacking}: the definition has the other std::string (C++11 ABI mismatch)"
             return Account(Cause.CXX_ABI_MISMATCH, message, fix)
         case Lack.FRAMEWORK_NOT_LOADED:
@@ -105,8 +105,8 @@ def symbol_account(symbols: Sequence[SymbolNeed], advice: Advice) -> Account:
             message = f"{framework} has {lacking}, and is neither linked nor loaded"
             return Account(Cause.MISSING_REQUIREMENT, message, fix)
         case Lack.NOT_IN_FRAMEWORK if torch and framework == TORCH:
-            cause = Cause.WRONG_TORCH_VERSION if suits(torch.variant, advice.summary) else Cause.WRONG_TORCH_VARIANT
-            return Account(cause, f"{TORCH} {torch.version} lacks {lacking}", advice.use_the_right_torch)
+            cause = Cause.WRONG_TORCH_VERSION if suits(torch.variant, fixes.summary) else Cause.WRONG_TORCH_VARIANT
+            return Account(cause, f"{TORCH} {torch.version} lacks {lacking}", fixes.use_the_right_torch)
         case Lack.NOT_IN_FRAMEWORK:
             fix = f"require the {framework} that it was built against"
             return Account(Cause.WRONG_REQUIREMENT_VERSION, f"this {framework} lacks {lacking}", fix)

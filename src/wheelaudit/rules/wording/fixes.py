@@ -19,7 +19,7 @@ from wheelaudit.python.tree import lineage
 
 
 @dataclass(frozen=True)
-class Advice:
+class PackageFixes:
     package: Package
     summary: PackageReport
     knowledge: Knowledge

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wheelaudit.linking.needs import Links, Need, Source, Status, SymbolNeed, Use
+from wheelaudit.linking.needs import Links, Need, Origin, Status, SymbolNeed, Use
 from wheelaudit.probe.facts import Attempt, LibraryOutcome, Loaded, Standing, Trial
 
 # That such a library was found on this machine says nothing of a user's.
-_NEVER_SETTLED = (Source.LIBPYTHON, Source.VENDORED_BUT_ABSENT, Source.NO_CONDA_DEPENDENCY)
+_NOT_PROVED_BY_LOADING = (Origin.LIBPYTHON, Origin.VENDORED_BUT_ABSENT, Origin.NO_CONDA_DEPENDENCY)
 # The environment can only tell that these are absent. The static answer says more.
-_MORE_TELLING = (*_NEVER_SETTLED, Source.DECLARED_EXTERNAL, Source.BUILD_MACHINE)
+_MORE_TELLING = (*_NOT_PROVED_BY_LOADING, Origin.DECLARED_EXTERNAL, Origin.BUILD_MACHINE)
 
 
-def settle(links: Links, trial: Trial) -> Links:
-    settling = _Settling(links, trial)
-    return replace(links, needs=tuple(settling.needs()), symbols=tuple(settling.symbols()))
+def as_observed(links: Links, trial: Trial) -> Links:
+    observed = _ObservedLinks(links, trial)
+    return replace(links, needs=tuple(observed.needs()), symbols=tuple(observed.symbols()))
 
 
-class _Settling:
+class _ObservedLinks:
     def __init__(self, links: Links, trial: Trial) -> None:
         self._links = links
         self._outcomes = {outcome.path: outcome for outcome in trial.libraries}
@@ -47,24 +47,24 @@ class _Settling:
                 yield need
 
     def _observed(self, need: Need, static: Need | None, outcome: LibraryOutcome) -> Need:
-        if static and static.supply.source in _MORE_TELLING:
+        if static and static.supply.origin in _MORE_TELLING:
             need = replace(need, supply=static.supply)
         if outcome.swallowed:
             return replace(need, use=Use.ON_IMPORT)
         # A part that the import leaves out is optional only if some other part works, and it lacks nothing of ours.
-        is_optional = not self._nothing_loads and need.supply.source is not Source.OUT_OF_REACH
+        is_optional = not self._nothing_loads and need.supply.origin is not Origin.OUT_OF_REACH
         if is_optional or static is None:
             return replace(need, use=Use.ON_DEMAND)
         return replace(need, use=static.use)
 
     def _was_found(self, need: Need) -> bool:
         outcome = self._outcomes.get(need.needer)
-        if outcome is None or need.supply.source in _NEVER_SETTLED:
+        if outcome is None or need.supply.origin in _NOT_PROVED_BY_LOADING:
             return False
-        if need.supply.status is Status.MET and need.supply.source is not Source.REQUIREMENT:
+        if need.supply.status is Status.MET and need.supply.origin is not Origin.REQUIREMENT:
             return False
         # Nothing that the package names can have brought it, so what loaded was this machine's.
-        if need.supply.source is Source.ABSENT and need.supply.status is Status.UNMET and need.use is Use.ON_IMPORT:
+        if need.supply.origin is Origin.ABSENT and need.supply.status is Status.UNMET and need.use is Use.ON_IMPORT:
             return False
         return outcome.diagnosis is None or bool(outcome.diagnosis.needs or outcome.diagnosis.symbols)
 
