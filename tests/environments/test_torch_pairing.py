@@ -28,14 +28,14 @@ def publish_torch(version, function="current", cuda=None):
     return build_wheel("deps", files, name="torch", version=version)
 
 
-def audit(*links, name="demo", init=WRAPPING_LOADER, requires=(), **options):
+def audit(*links, name="demo", init=WRAPPING_LOADER, requires=(), version="1.8.0", **options):
     ops = library(
         "namespace c10 { int current(); } int f() { return c10::current(); }",
         compiler="g++",
         links=("libtorch_cpu.so", *links),
     )
     wheel = build_wheel(
-        ".", {f"{name}/ops.so": ops, f"{name}/__init__.py": init}, name=name, version="1.8.0", requires=requires
+        ".", {f"{name}/ops.so": ops, f"{name}/__init__.py": init}, name=name, version=version, requires=requires
     )
     return validate(wheel, find_links="deps", **options)
 
@@ -57,6 +57,15 @@ def test_with_beats_the_pairing_which_beats_the_latest():
     assert "c10::current()" in text
     assert "--with 'torch==2.13.*'" in text
     assert "Could not load" not in text
+
+
+@pytest.mark.parametrize(
+    ("requires", "chosen"), [((), "2.13.0"), (["torch"], "2.13.0"), (["torch>=2.14"], "2.14.0")], ids=str
+)
+def test_the_label_chooses_among_the_releases_that_the_requirement_admits(requires, chosen):
+    publish_torch("2.13.0")
+    publish_torch("2.14.0")
+    assert audit(version="1.0+pt213cpu", requires=requires).run.component("torch").runtime == chosen
 
 
 def test_the_build_interpreters_torch_is_the_last_resort():

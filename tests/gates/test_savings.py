@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import wheelaudit
 from wheelaudit.model.sizes import Saving
-from wheelaudit.sizes.parts import Bytes, Candidate, Kind, Part, saved_together
+from wheelaudit.sizes.parts import Bytes, Kind, Part, PossibleSaving, saved_together
 from wheelaudit.sizes.sampling import Windows
 
 KERNELS = """
@@ -141,18 +141,36 @@ def test_the_fix_of_a_broken_limit_names_a_saving_that_is_enough():
     fix = said(inspect(before, max_size=limit), "size-limit")
     assert "to get to about" in fix
     assert "--compress-mode=size" in fix
-    assert "drop the target" not in fix
+    assert "-gencode" not in fix
     assert "size-limit" not in fired(inspect(after, max_size=limit))
 
 
 def test_a_plan_never_drops_a_required_gpu():
     wheel = wheel_of(".", kernels("size"))
     limit = int(wheel.stat().st_size * 0.75)
-    assert "drop the target sm_80" in said(inspect(wheel, max_size=limit), "size-limit")
-    assert "drop the target sm_90" in said(inspect(wheel, max_size=limit, gpu_archs="A100"), "size-limit")
+    assert "remove -gencode=arch=compute_80,code=sm_80" in said(inspect(wheel, max_size=limit), "size-limit")
+    assert "remove -gencode=arch=compute_90,code=sm_90" in said(inspect(wheel, max_size=limit, gpu_archs="A100"), "size-limit")
     fix = said(inspect(wheel, max_size=limit, gpu_archs="A100,H100"), "size-limit")
-    assert "drop the target" not in fix
+    assert "-gencode" not in fix
     assert "to get to about" not in fix
+    offered = [saving["flag"] for saving in savings(wheel, "--gpu-archs", "H100") if saving["gpus_lost"]]
+    assert offered == ["-gencode=arch=compute_80,code=sm_80"]
+
+
+def test_the_linker_script_works_as_pasted(tmp_path):
+    def build(folder, *flags):
+        binary = cuda("sm_80", "sm_90", source=KERNELS, runtime="static", flags=("-rdc=true", *flags))
+        return wheel_of(folder, binary)
+
+    before = build("before")
+    saving = with_flag(before, "__nv_relfatbin")
+    Path("fatbin.ld").write_text(saving["flag"])
+    assert "-Xlinker -T,fatbin.ld" in saving["price"]
+    after = build("after", "-Xlinker", f"-T,{tmp_path}/fatbin.ld")
+    assert_foreseen(saving, before, after, 0.15)
+    assert "__nv_relfatbin" not in str(savings(after))
+    assert inspect(after).gpu_support.devices == inspect(before).gpu_support.devices
+    succeed(sys.executable, "-c", f"import ctypes; ctypes.CDLL({zipfile.ZipFile(after).extract('demo/libx.so')!r})")
 
 
 def test_every_command_gives_the_advice():
@@ -181,7 +199,7 @@ def test_a_limit_that_holds_reads_nothing_again(monkeypatch):
 
 
 def candidate(kind, **cuts):
-    return Candidate(Saving("", 0, 0, True), kind, {Part(path): Bytes(size, 0) for path, size in cuts.items()})
+    return PossibleSaving(Saving("", 0, 0, True), kind, {Part(path): Bytes(size, 0) for path, size in cuts.items()})
 
 
 def test_savings_that_overlap_are_not_added():

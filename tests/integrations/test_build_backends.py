@@ -1,9 +1,11 @@
 import json
+import re
 import sys
 from pathlib import Path
 
 import pytest
 from helpers.compilers import MODULE
+from helpers.published import ROOT
 from helpers.running import run, succeed
 from uv import find_uv_bin
 
@@ -114,6 +116,38 @@ def test_the_build_environment_does_not_hide_a_missing_requirement(python, own_w
     done = run(python, "-m", "pip", "wheel", "--no-deps", ".")
     assert done.returncode != 0
     assert "No module named 'hatchling'" in done.stdout + done.stderr
+
+
+def optional_project(files=()):
+    """The form that the manual recommends, taken from its page."""
+    page = (ROOT / "docs/build-backends.md").read_text()
+    pyproject, backend = (re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("toml", "python"))
+    pyproject += '[project]\nname = "demo"\nversion = "1.0"\n'
+    own = {"pyproject.toml": pyproject, "build_support/backend.py": backend, "MANIFEST.in": "graft build_support"}
+    project("setuptools.build_meta", files={**own, **dict(files)})
+
+
+def test_a_builder_who_lacks_wheelaudit_builds_as_before():
+    optional_project()
+    succeed(sys.executable, "-m", "venv", "plain")
+    succeed("plain/bin/pip", "install", "--no-compile", "--upgrade", "setuptools")
+    assert pip_wheel(Path("plain/bin/python").absolute()).returncode == 0
+    succeed(find_uv_bin(), "build", "--out-dir", "from-sdist")
+    assert len(list(Path().glob("*/demo-1.0-*.whl"))) == 2
+    assert not Path("build/wheelaudit").exists()
+
+
+def test_a_builder_who_has_it_gets_the_import_too(python):
+    optional_project({"demo.c": MODULE.replace("NAME", "demo") + "extern int absent; int *use = &absent;"})
+    done = pip_wheel(python)
+    assert done.returncode != 0 and "error[import-failed]" in done.stdout + done.stderr
+    optional_project()
+    assert (pip_wheel(python).returncode, reported()) == (0, ("pass", "imported"))
+
+
+def test_a_static_pass_says_that_nothing_was_imported(python):
+    project(files={"demo/__init__.py": "1 / 0"})
+    assert "PASS (static): demo 1.0 was inspected, and not imported" in pip_wheel(python, "-v").stderr
 
 
 def test_turning_it_off_and_editable_builds(python, tmp_path):
