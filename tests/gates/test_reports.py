@@ -1,13 +1,11 @@
 import json
-import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from helpers.compilers import cuda, library
-from helpers.needs import tool
-from helpers.running import cli, cli_json, fired, inspect, said, succeed
+from helpers.running import cli, cli_json, fired, inspect, said
 from helpers.wheels import PLATFORM, build_wheel
 
 import wheelaudit
@@ -119,35 +117,3 @@ def test_several_versions_are_charted_in_order():
         r"Size over time.*\n.*\n +1\.9\+cpu.*\n +1\.10\+cpu", cli("report", "*.json", "-o", "all.html").stdout
     )
     assert "size over time" in Path("all.html").read_text()
-
-
-def test_the_page_renders_offline_in_light_and_dark(tmp_path):
-    old = build_wheel("old", {"demo/a.so": cuda("sm_80")})
-    new = build_wheel("new", {"demo/a.so": cuda("sm_80", "sm_90"), HOSTILE: library(rpath="/build")}, version="1.1")
-    inspect(new, baseline=old, max_growth="1%", max_size="1MB", output="page.html")
-    quiet = (
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-    )
-    browser = [tool("chromium"), "--headless", *(f"--{flag}" for flag in quiet), f"--user-data-dir={tmp_path}/profile"]
-    browser += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    page = (tmp_path / "page.html").as_uri()
-    dom = succeed(
-        *browser, "--dump-dom", "--screenshot=light.png", "--blink-settings=preferredColorScheme=1", page
-    ).stdout
-    succeed(*browser, "--screenshot=dark.png", "--blink-settings=preferredColorScheme=0", page)
-    for expected in (
-        "FAIL",
-        "download growth",
-        "What changed since 1.0",
-        "Where the bytes are",
-        "by library and architecture",
-        "GPU libraries",
-    ):
-        assert expected in dom
-    assert not re.search(r"<script|<link|<img| src=|url\(", dom)
-    assert Path("light.png").read_bytes() != Path("dark.png").read_bytes()

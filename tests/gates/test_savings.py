@@ -149,7 +149,9 @@ def test_a_plan_never_drops_a_required_gpu():
     wheel = wheel_of(".", kernels("size"))
     limit = int(wheel.stat().st_size * 0.75)
     assert "remove -gencode=arch=compute_80,code=sm_80" in said(inspect(wheel, max_size=limit), "size-limit")
-    assert "remove -gencode=arch=compute_90,code=sm_90" in said(inspect(wheel, max_size=limit, gpu_archs="A100"), "size-limit")
+    assert "remove -gencode=arch=compute_90,code=sm_90" in said(
+        inspect(wheel, max_size=limit, gpu_archs="A100"), "size-limit"
+    )
     fix = said(inspect(wheel, max_size=limit, gpu_archs="A100,H100"), "size-limit")
     assert "-gencode" not in fix
     assert "to get to about" not in fix

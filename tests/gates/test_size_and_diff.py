@@ -114,3 +114,26 @@ def test_diff_pairs_renames_and_names_what_changed():
         assert expected in text
     assert cli("diff", old, new, "--max-growth", "1%").returncode == 1
     assert cli("diff", "absent.whl", new).returncode == 2
+
+
+def test_cutlass_instances_are_told_apart_and_other_templates_are_not():
+    source = """
+    namespace cutlass {
+    struct half_t; struct bfloat16_t;
+    namespace gemm { template <int, int, int> struct GemmShape; template <class, class> struct Gemm; }
+    template <class> __global__ void Kernel(float *x) { *x = 1; }
+    }
+    template <class> __global__ void plain(float *x) { *x = 2; }
+    using namespace cutlass;
+    void *kernels[] = {
+        (void *)Kernel<gemm::Gemm<half_t, gemm::GemmShape<128, 64, 32>>>,
+        (void *)Kernel<gemm::Gemm<bfloat16_t, gemm::GemmShape<64, 64, 32>>>,
+        (void *)plain<half_t>, (void *)plain<bfloat16_t>,
+    };
+    """
+    _, (wheel,) = cli_json("size", "--kernels", build_wheel(".", {"demo/a.so": cuda("sm_80", source=source)}))
+    assert {group["name"] for group in wheel["breakdown"]["kernels"]} == {
+        "cutlass::Kernel<Gemm, half_t, 128x64x32>",
+        "cutlass::Kernel<Gemm, bfloat16_t, 64x64x32>",
+        "plain",
+    }
