@@ -109,7 +109,7 @@ def test_a_gpu_wheel_gets_the_torch_of_its_own_variant():
 def test_a_swallowed_error_behind_an_unrelated_message():
     publish_torch("2.13.0+cpu")
     init = "import torch\n" + loader("ops.so", swallow=True) + "raise RuntimeError('operator demo::nms does not exist')"
-    assert "wrong torch variant: libc10_cuda.so" in said(
+    assert "it needs a CUDA torch, and 2.13.0+cpu is installed" in said(
         audit("libc10_cuda.so", init=init, with_="torch"), "import-failed"
     )
 

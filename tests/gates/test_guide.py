@@ -64,12 +64,13 @@ def test_gate_a_release_on_what_it_was_meant_to_be(index):
 
 
 def test_shrink_a_wheel():
-    build_wheel("dist", {"demo/a.so": cuda("sm_80", "sm_90"), "demo/b.so": library("int x;", "-g3")})
+    build_wheel("dist", {"demo/a.so": cuda("sm_75", "sm_80", "sm_90"), "demo/b.so": library("int x;", "-g3")})
     done = run_from("Shrink a wheel")
     assert done.returncode == 0
     assert "download size: 104.8" in done.stdout
     assert "`strip --strip-debug`" in done.stdout
-    assert "loses H100" in done.stdout
+    assert "loses T4" in done.stdout
+    assert "loses H100" not in done.stdout
 
 
 def test_choose_a_torch_bound(index):
@@ -109,20 +110,24 @@ def fbgemm_wheel(project, version):
 
 
 @pytest.mark.parametrize(
-    ("project", "limit"),
-    [("fbgemm_gpu_cpu", 8), ("fbgemm_gpu_genai", 40), pytest.param("fbgemm_gpu", 550, marks=pytest.mark.large)],
+    ("project", "limit", "rules"),
+    [
+        ("fbgemm_gpu_cpu", 8, set()),
+        ("fbgemm_gpu_genai", 40, {"kernel-empty", "module-missing"}),
+        pytest.param("fbgemm_gpu", 550, set(), marks=pytest.mark.large),
+    ],
 )
-def test_the_fbgemm_configuration_on_the_real_release(project, limit):
+def test_the_fbgemm_configuration_on_the_real_release(project, limit, rules):
     Path("pyproject.toml").write_text(block("A configuration for FBGEMM", "toml"))
     old, new = fbgemm_wheel(project, "1.8.0"), fbgemm_wheel(project, "1.9.0")
     Path("index").mkdir()
     Path("index", old.name).symlink_to(old)
     only_that_folder = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "index"}
     done = cli("--static", "--output", "report.json", new, env=only_that_folder)
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == ("kernel-empty" in rules), done.stdout
     assert len(done.stdout.splitlines()) <= 40
     (report,) = json.loads(Path("report.json").read_text())["wheels"]
-    assert {finding["rule"] for finding in report["findings"] if finding["severity"] != "note"} <= {"module-missing"}
+    assert {finding["rule"] for finding in report["findings"] if finding["severity"] != "note"} == rules
     assert report["comparison"]["version"] == "1.8.0"
     rooms = {room["what"]: room for room in report["headroom"]}
     assert rooms.keys() == {"download size", "download growth", "unpacked growth"}

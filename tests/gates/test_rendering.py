@@ -56,20 +56,21 @@ def test_a_reason_is_given_once(format, verbose):
         Skip("require", "level gpu is required: no card was found", blocking=True),
         Skip("gpu", "no card was found"),
     )
-    output = drawn(format, package(skipped=skips), verbose=verbose)
+    output = drawn(format, package(skipped=skips, verdict=Verdict.INCOMPLETE), verbose=verbose)
     assert output.count("no such Python here") == output.count("no card was found") == 1
     assert "Not checked" not in output
 
 
-def test_what_was_not_checked_stays_short_and_names_what_was_set():
+@pytest.mark.parametrize(("findings", "length"), [((), 1), ((warning("it is odd"),), 2)])
+def test_what_was_not_checked_stays_short_and_names_what_was_set(findings, length):
     skips = [Skip(f"rule-{n}", "nothing is imported", flag="--static") for n in range(20)]
     skips += [Skip(f"limit-{n}", f"no limit {n} given", flag=f"--limit-{n}") for n in range(5)]
     skips.append(Skip("smoke-failed", "nothing is imported", asked_by=("smoke",), flag="--static"))
-    report = package(skipped=tuple(skips))
-    lines = drawn("text", report).partition("Not checked:")[2].splitlines()
-    assert len(lines) == 2
+    report = package(skipped=tuple(skips), findings=findings)
+    *lines, _ = drawn("text", report).partition("Not checked:")[2].splitlines()
+    assert len(lines) == length
     assert "`smoke` is set, but nothing is imported" in lines[0]
-    assert "--limit-0, --limit-1" in lines[1]
+    assert "--limit-0, --limit-1" in lines[-1]
     assert all(skip.rule in drawn("text", report, verbose=True) for skip in skips)
 
 
@@ -140,7 +141,7 @@ def test_one_package_fits_a_screen_with_every_warning_named():
 def test_colour_comes_from_the_verdict_and_not_from_words():
     report = package(findings=(warning("it says FAIL (static)"),))
     painted = re.findall(r"\x1b\[1;\d+m(.*?)\x1b\[0m", drawn("text", report, colour=True))
-    assert painted == ["PASS (static), 1 warning", "warning[some-rule]"]
+    assert painted == ["PASS (static), 1 warning", "warning[some-rule]", "PASS (static), 1 warning: demo 1.0"]
 
 
 @pytest.mark.parametrize("format", ALL)

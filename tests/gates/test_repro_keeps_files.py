@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -77,7 +78,9 @@ def test_a_linked_dist_is_a_link_again():
 def stopped_by(number, first="true"):
     """The build signals its keeper's parent, which is the wheelaudit that this test started."""
     build = f"{first}; kill -{number.value} $(cut -d' ' -f4 /proc/$PPID/stat); sleep 1"
-    return subprocess.run([*COMMAND, "repro", "--", build], capture_output=True, text=True, timeout=120)
+    # A test run in the background starts with SIGINT ignored.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.run([*COMMAND, "repro", "--", build], capture_output=True, timeout=120, preexec_fn=heed)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -78,7 +78,7 @@ def test_size_goes_down_to_architectures_and_suggests_savings():
     assert child(tree, "GPU code", "demo/a.so", ".nv_fatbin", "sm_90")["unpacked"] > 1000
     assert child(tree, "bundled libraries")["unpacked"] == len(library())
     estimated = {saving["action"]: saving["download_is_estimate"] for saving in wheel["breakdown"]["savings"]}
-    assert estimated["drop the target sm_80"] is estimated["strip debug info"] is True
+    assert estimated["remove -gencode=arch=compute_80,code=sm_80"] is estimated["strip debug info"] is True
     assert estimated["depend on nvidia-nccl-cu13 instead of bundling nccl"] is False
 
 

@@ -53,7 +53,7 @@ class TestBesideCpuTorch:
         wheel = download(
             "torchvision-0.28.0-cp311-cp311-manylinux_2_28_x86_64.whl", "torchvision==0.28.0", "manylinux_2_28_x86_64"
         )
-        assert "wrong torch variant: libc10_cuda.so" in said(validate(wheel, with_=CPU_TORCH), "import-failed")
+        assert "it needs a CUDA torch" in said(validate(wheel, with_=CPU_TORCH), "import-failed")
 
     def test_operators_and_their_kernels(self):
         def with_kernels(version, bucket, **options):
@@ -77,7 +77,9 @@ class TestBesideCpuTorch:
     def test_the_example(self):
         python = builder(CPU_TORCH)
         report = validate(build_example(python, "cpu"), config="example/pyproject.toml")
-        assert (report.verdict, report.level, report.findings) == ("pass", "imported", ())
+        assert (report.verdict, report.level) == ("pass", "imported")
+        # Outside a manylinux image it may need a newer glibc than torch does.
+        assert {finding.rule for finding in report.findings} <= {"platform-tag"}
         assert "no kernel for CUDA" in said(
             validate(next(Path("cpu").glob("*.whl")), op="gpu_example::scale@CUDA"), "op-missing"
         )

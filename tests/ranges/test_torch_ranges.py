@@ -94,7 +94,7 @@ def test_the_fix_gives_the_real_line_where_the_package_names_it(label):
     assert "require torch==2.12.*" in text
 
 
-@pytest.mark.parametrize(("needs", "abi"), [("c10.dll", Abi.UNSTABLE), ("torch_cpu.dll", Abi.UNKNOWN)])
+@pytest.mark.parametrize(("needs", "abi"), [("torch_python.dll", Abi.UNSTABLE), ("c10.dll", Abi.UNKNOWN)])
 def test_on_windows_only_the_dlls_tell(needs, abi):
     wheel = build_wheel(".", {"demo/x.dll": dll([needs])}, requires=["torch"], tag="py3-none-win_amd64")
     assert inspect(wheel).ranges.framework_abi.abi is abi
@@ -173,4 +173,4 @@ def test_the_fix_names_the_installed_torch_only_if_the_package_links_against_it(
     build_wheel("releases", files, name="torch", version="2.13.0+cpu")
     lazy = {"demo/__init__.py": "import torch", "demo/libx.so": calling(WARN, links=("libtorch_cpu.so",))}
     report = validate(build_wheel(".", lazy, requires=["torch"]), find_links="releases")
-    assert ("which it imports with" in said(report, "requirement-too-loose")) is has_the_symbol
+    assert ("torch==2.13.*" in said(report, "requirement-too-loose")) is has_the_symbol

@@ -77,8 +77,8 @@ def test_a_signal_stops_every_job(tmp_path):
 def test_what_a_killed_run_left_is_removed_by_the_next(tmp_path):
     process, pids = hanging_audit(tmp_path)
     process.kill()
-    os.killpg(pids[0], signal.SIGKILL)
     process.communicate()
+    assert eventually(lambda: all(map(is_gone, pids)))
     assert cli(build_wheel("."), "--cache-dir", "cache").returncode == 0
     assert not list(Path("cache").glob("*/runs/*"))
 
@@ -144,7 +144,5 @@ def test_an_index_that_stalls_during_the_install(index):
 
 
 def test_an_ascii_terminal():
-    assert (
-        "###"
-        in cli("--static", build_wheel(".", {"demo/é": os.urandom(9999)}), env={"PYTHONIOENCODING": "ascii"}).stdout
-    )
+    wheel = build_wheel(".", {"demo/é": os.urandom(9999)})
+    assert "###" in cli("--static", "-v", wheel, env={"PYTHONIOENCODING": "ascii"}).stdout

@@ -47,7 +47,7 @@ def test_a_single_variant_is_required():
 def test_what_is_broken_today_is_excused_and_nothing_else():
     files = {"demo/__init__.py": "from . import core", "demo/core.py": "", "demo/old.py": "1 / 0"}
     assert 'optional-modules = ["demo.old"]' in init(build_wheel("dist", files)).stdout
-    assert errors("--fail-on", "module-broken", "dist") == set()
+    assert errors("dist", "--fail-on", "module-broken") == set()
     worse = build_wheel("next", {**files, "demo/new.py": "1 / 0"})
     assert cli("--fail-on", "module-broken", worse).returncode == 1
 

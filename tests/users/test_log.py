@@ -5,8 +5,8 @@ from helpers.wheels import build_wheel
 
 
 def test_a_clean_pass_takes_under_ten_lines():
-    old = build_wheel("old", {"demo/a.so": cuda("sm_80", "sm_90")}, version="0.9")
-    new = build_wheel("new", {"demo/a.so": cuda("sm_80", "sm_90")})
+    old = build_wheel("old", {"demo/a.so": cuda("sm_80", "sm_90", runtime="static")}, version="0.9")
+    new = build_wheel("new", {"demo/a.so": cuda("sm_80", "sm_90", runtime="static")})
     lines = cli(new, "--baseline", old, "--max-size", "5MB", "--max-growth", "5%").stdout.splitlines()
     assert len(lines) < 10
     assert lines[-1].startswith("PASS (")

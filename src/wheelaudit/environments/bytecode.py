@@ -7,7 +7,7 @@ folders of the requirements and the standard library are links into the cache. T
 import contextlib
 import hashlib
 import os
-import shutil
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,8 +16,19 @@ from wheelaudit.environments.distributions import Distribution
 from wheelaudit.environments.folders import signed
 from wheelaudit.environments.interpreter import Interpreter
 from wheelaudit.environments.workspace import Workspace
+from wheelaudit.support.process import run
 
-_LEAST_FREE_BYTES = 64 << 20
+_DROP_CUT_OFF = """
+import marshal, pathlib, sys
+for folder in sys.argv[2:]:
+    for file in pathlib.Path(folder).rglob("*.pyc"):
+        try:
+            if file.stat().st_mtime >= float(sys.argv[1]):
+                marshal.loads(file.read_bytes()[16:])
+        except (OSError, EOFError, ValueError):
+            file.unlink(missing_ok=True)
+"""
+_CLOCK_SLACK_SECONDS = 1
 
 
 @contextlib.contextmanager
@@ -45,10 +56,9 @@ def shared_bytecode(
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(folder, target_is_directory=True)
             folders.append(folder)
+    started = time.time() - _CLOCK_SLACK_SECONDS
     try:
         yield prefix
     finally:
-        # On a full disk Python leaves a file that is cut off, and later fails on it.
-        if shutil.disk_usage(space.folder).free < _LEAST_FREE_BYTES:
-            for folder in folders:
-                shutil.rmtree(folder, ignore_errors=True)
+        # On a full disk Python leaves a file that is cut off, and later fails on it. Only that Python can read it.
+        run([str(interpreter.path), "-ISB", "-c", _DROP_CUT_OFF, str(started), *map(str, folders)], timeout=60)

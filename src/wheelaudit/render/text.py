@@ -9,6 +9,7 @@ from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.render import details, history, overview, release, unchecked
 from wheelaudit.render.causes import Cause, causes
 from wheelaudit.render.markup import coloured
+from wheelaudit.render.range_lines import range_tables
 from wheelaudit.render.table import Table, as_text
 from wheelaudit.support.text import count, printable
 from wheelaudit.support.units import format_size
@@ -63,7 +64,8 @@ def _is_a_clean_pass(report: Report) -> bool:
     if len(report.wheels) != 1:
         return False
     wheel = report.wheels[0]
-    has_more_to_say = wheel.listed or wheel.reproducibility or wheel.old_findings or _tables_are_the_answer(wheel)
+    has_tables = _tables_are_the_answer(wheel) or range_tables(wheel, verbose=False)
+    has_more_to_say = wheel.listed or wheel.reproducibility or wheel.old_findings or has_tables
     has_a_finding = any(finding.severity is not Severity.NOTE for finding in wheel.findings)
     return wheel.verdict is Verdict.PASS and not has_a_finding and not has_more_to_say
 
@@ -74,6 +76,8 @@ def _clean_pass(report: Report, style: _Style) -> list[str]:
     closing = [f"Not checked: {line}" for line in unchecked.in_one_line(wheel)]
     if configuration := overview.configuration([wheel]):
         closing.append(f"Configuration: {configuration}")
+    if wheel.ignored:
+        closing.append(f"Hidden: {overview.hidden([wheel])} (-v)")
     facts = dict(overview.facts(wheel))
     kept = [label for label in _FACTS_OF_A_CLEAN_PASS if label in facts][: _CLEAN_PASS_LINES - 2 - len(closing)]
     table = Table("", (), [(label, text) for label, text in facts.items() if label in kept])
