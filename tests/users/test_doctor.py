@@ -136,6 +136,20 @@ def test_a_cuda_library_of_another_major_counts_though_the_import_works():
     mend(output)
 
 
+@pytest.mark.parametrize(("init", "code"), [("", 0), (None, 1)])
+def test_another_major_that_shows_no_other_cuda_counts_only_if_the_import_fails(init, code):
+    cudnn = build_wheel("wheels", {"nvidia/libcudnn.so.9": library(soname="libcudnn.so.9")}, name="nvidia_cudnn_cu12")
+    install(cudnn, native("demo", library(links=("libcudnn.so.8",)), init=init))
+    assert doctor().returncode == code
+
+
+def test_libraries_that_merely_lie_below_pythonpath_are_not_installed(monkeypatch, tmp_path):
+    install(native("demo", library(links=("libcudart.so.12",)), init=""))
+    Path("libcudart.so.13").write_bytes(library(soname="libcudart.so.13"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert doctor().returncode == 0
+
+
 def test_a_root_cause_hides_what_follows_from_it():
     build_wheel("wheels", name="helper")
     install(native("base", init="import helper"), native("top", init="import base", requires=["base"]))

@@ -42,7 +42,8 @@ def examine(
     python: Interpreter, names: Sequence[str], machine: Machine, knowledge: Knowledge, timeout: float
 ) -> Examination:
     with tempfile.TemporaryDirectory(prefix="wheelaudit-") as scratch:
-        root = next(iter(python.search_path), python.prefix)
+        own_folders = (folder for folder in python.search_path if folder.is_relative_to(python.prefix))
+        root = next(own_folders, python.prefix / "lib")
         site = site_of(python.prefix, root, python, Path(scratch).resolve(), "existing")
         site.stand_ins.mkdir()
         environment = ExaminedEnvironment(replace(site, disposable=False), knowledge)

@@ -17,7 +17,7 @@ from wheelaudit.support.text import count, listing
 
 
 class LinkCheck:
-    """A library that nothing has may be optional. It counts only beside its other major, or once an import failed."""
+    """A library that nothing has may be optional. It counts only beside another CUDA's, or once an import failed."""
 
     def __init__(
         self, environment: ExaminedEnvironment, distribution: Distribution, left_out: Collection[str] = ()
@@ -37,7 +37,7 @@ class LinkCheck:
 
     def problems(self, *, import_failed: bool) -> Iterator[Problem]:
         yield from self._torch_variant(import_failed) or self._torch_release(import_failed)
-        yield from self._other_major()
+        yield from self._other_major(import_failed)
         if import_failed:
             yield from self._absent_gpu_libraries()
 
@@ -85,9 +85,8 @@ class LinkCheck:
         if not lacking or (is_built_for_each_series(users) and not import_failed):
             return []
         version, series = environment.torch.version, environment.torch_series_of(distribution)
-        detail = (
-            f"it lacks {count(len({each.name for each in lacking}), 'symbol')}, such as {demangle(lacking[0].name)}"
-        )
+        example = demangle(lacking[0].name).partition("(")[0]
+        detail = f"torch lacks {count(len({each.name for each in lacking}), 'symbol')} that it needs, such as {example}"
         advice = f"install the release of {distribution.name} for {TORCH} {version}, or build it against that"
         message = f"{title(distribution)} was built for {f'{TORCH} {series}' if series else f'another {TORCH}'}"
         message += f", and {version} is installed"
@@ -96,7 +95,7 @@ class LinkCheck:
         command = environment.install(f"{TORCH}=={series}.*", like=environment.distributions.get(TORCH))
         return [Problem(message, self._stops, (detail,), (command,), f"or {advice}")]
 
-    def _other_major(self) -> Iterator[Problem]:
+    def _other_major(self, import_failed: bool) -> Iterator[Problem]:
         environment, knowledge, distribution = self._environment, self._knowledge, self._distribution
         present = {}
         for name in self._missing:
@@ -104,12 +103,12 @@ class LinkCheck:
             others = [other for other in environment.site.libraries if other.startswith(f"{stem}.so.")]
             if entry and entry.origin == "package" and others:
                 present[name] = others[0]
-        if not present:
-            return
         details = tuple(f"{self._missing[name]} needs {name}, and {other} is there" for name, other in present.items())
         wanted, installed = self._toolkit_of(present), self._toolkit_of(present.values())
+        if not present or not (import_failed or (wanted and installed and wanted != installed)):
+            return
         message = f"{title(distribution)} needs {listing(present, 2)}, and another major is installed"
-        if wanted and installed:
+        if wanted and installed and wanted != installed:
             message = f"{title(distribution)} is for CUDA {wanted}, and the libraries of CUDA {installed} are installed"
         projects = self._projects(present, wanted)
         twin = re.sub(rf"(?<=-cu){wanted}$|(?<=-cuda){wanted}(?=x?$)", installed or "", distribution.name)
@@ -118,13 +117,8 @@ class LinkCheck:
             yield Problem(message, self._stops, details[:3], commands, f"or install {listing(projects, 8)}")
         else:
             commands = (environment.install(*projects),) if projects else ()
-            yield Problem(
-                message,
-                self._stops,
-                details[:3],
-                commands,
-                f"or install its build for CUDA {installed or 'that major'}",
-            )
+            advice = "or " * bool(commands) + "install a build of it for the libraries that are there"
+            yield Problem(message, self._stops, details[:3], commands, advice)
 
     def _absent_gpu_libraries(self) -> Iterator[Problem]:
         by_origin = defaultdict(list)

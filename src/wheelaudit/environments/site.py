@@ -69,7 +69,9 @@ class Site:
     @cached_property
     def libraries(self) -> dict[str, list[str]]:
         """Every shared library in the environment, by file name."""
-        folders = [self.prefix / "lib"] if self.is_conda else self.site_packages
+        # PYTHONPATH may name any folder, such as a home with other environments in it.
+        installed_to = [folder for folder in self.site_packages if any(folder.glob("*.*-info"))]
+        folders = [self.prefix / "lib"] if self.is_conda else installed_to
         found: dict[str, list[str]] = {}
         for folder in folders:
             for entry in walk(folder.resolve()):
