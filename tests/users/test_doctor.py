@@ -111,7 +111,7 @@ def test_another_release_of_torch():
     install(torch("2.14.0", "renamed"), torch_extension("1.0+pt213cpu"))
     output = doctor().stdout
     assert "ops 1.0+pt213cpu was built for torch 2.13, and 2.14.0 is installed" in output
-    assert "c10::current()" in output and "does not import" not in output
+    assert "c10::current" in output and "does not import" not in output
     mend(output)
 
 
