@@ -23,6 +23,7 @@ _GROUP = 0x100
 _DEBUG, _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2, 0x2000, 0x8000, 0x100000, 0x200000
 _LARGEST_SAMPLE = 8 << 20
 _LARGEST_SURVEYED = 32 << 20
+_MOST_HELD = 8 << 20
 _LONGEST_SOURCE_NAME = 4096
 _KERNEL_NAMES = {
     "sass": re.compile(rb"\0\.text\.([\w$]+)(?=\0)"),
@@ -136,25 +137,35 @@ def read_with_identity(
     """
     entries: list[Entry] = []
     toolkits = set()
-    last, code, source_file = None, None, None
+    last, source_file = None, None
+    compressed: list[tuple[Payload, Source]] = []
+    held_bytes = 0
     for last in payloads(source, offset):
         entries.extend(entry for _, entry in last.entries)
         source_file = _source_file(source, last)
-        is_sample = sample_toolkit and last.entries[0][1].kind == "sass" and last.expanded <= _LARGEST_SAMPLE
-        is_wanted = is_sample or (survey and any(survey.wants(entry) for _, entry in last.entries))
-        code = _loaded(source, last) if is_wanted else None
-        for start, entry in last.entries:
-            if survey and survey.wants(entry):
-                survey.add(entry, code and (code[start : start + entry.expanded] if entry.prorated else code))
-        if is_sample:
+        if sample_toolkit and last.entries[0][1].kind == "sass" and last.expanded <= _LARGEST_SAMPLE:
             sample_toolkit = False
-            toolkits.add(cubin_toolkit((code or b"")[last.entries[0][0] :]))
-        code = code and code[:NAMING_BYTES]
+            toolkits.add(cubin_toolkit((_loaded(source, last) or b"")[last.entries[0][0] :]))
+        if survey and any(survey.wants(entry) for _, entry in last.entries):
+            if last.codec and (held_bytes := held_bytes + last.length) <= _MOST_HELD:
+                compressed.append((last._replace(offset=0), Source(source.read(last.offset, last.length))))
+            else:
+                _show(survey, source, last)
     if survey:
+        # The cubin with the most code settles the most kernels, so that fewer are expanded.
+        for payload, stored in sorted(compressed, key=lambda held: -held[0].length):
+            _show(survey, stored, payload)
         survey.end_container(entries)
     end = offset + _CONTAINER.size + sum(entry.stored for entry in entries)
     container = Container(offset, end, tuple(entries), frozenset(filter(None, toolkits)))
-    return container, lambda: _identity(source, last, code, source_file)
+    return container, lambda: _identity(source, last, source_file)
+
+
+def _show(survey: KernelSurvey, source: Source, payload: Payload) -> None:
+    code = _loaded(source, payload) if any(survey.wants(entry) for _, entry in payload.entries) else None
+    for start, entry in payload.entries:
+        if survey.wants(entry):
+            survey.add(entry, code and (code[start : start + entry.expanded] if entry.prorated else code))
 
 
 def _source_file(source: Source, payload: Payload) -> str | None:
@@ -171,13 +182,13 @@ def _loaded(source: Source, payload: Payload) -> bytes | None:
         return None
 
 
-def _identity(source: Source, payload: Payload | None, code: bytes | None, source_file: str | None) -> Identity:
-    """From the start of the container's last payload. Unless that is given, the forward pass has yet to cross it."""
+def _identity(source: Source, payload: Payload | None, source_file: str | None) -> Identity:
+    """From the start of the container's last payload."""
     if payload is None:
         return Identity(is_empty=True)
     pattern = _KERNEL_NAMES.get(payload.entries[0][1].kind)
     try:
-        code = code or payload.load_start(source, NAMING_BYTES)[:NAMING_BYTES]
+        code = payload.load_start(source, NAMING_BYTES)[:NAMING_BYTES]
     except Malformed:
         return Identity(source_file)
     if pattern is None or not (code.startswith(b"\x7fELF") or b".version" in code):

@@ -55,7 +55,7 @@ def _called_on_import(code: Code) -> set[str]:
     """The top-level functions and classes that the module's own statements call, directly or not."""
     calls: dict[str, set[str]] = defaultdict(set)
     names = [statement.name for statement in code.tree.body if isinstance(statement, Function | ast.ClassDef)]
-    for statement, place in code.statements_with(*(f"{name}\\(".encode() for name in names)):
+    for statement, place in code.statements_with(f"(?:{'|'.join(names)})\\(".encode()):
         caller = place.definition.partition(".")[0] if place.function else ""
         calls[caller].update(
             last_name(node.func) for node, _, _ in expressions(statement) if isinstance(node, ast.Call)
