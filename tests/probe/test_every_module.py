@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers.compilers import library
+from helpers.compilers import extension, library
 from helpers.running import blocked, cli, fired, inspect, said, severities, succeed, validate
 from helpers.wheels import build_wheel, loader
 
@@ -123,6 +123,27 @@ def test_an_absent_project_is_listed_unless_it_stops_most_modules():
     assert "that stops 5 of 9 modules" in said(audit("", most), "module-broken")
     del most["demo/nn/m0.py"]
     assert audit("", most).findings == ()
+
+
+def test_an_absent_project_that_spares_a_compiled_core_only_warns():
+    tools = {"demo/_C.so": extension(), **{f"demo/nn/m{number}.py": "" for number in range(9)}}
+    assert fired(audit("", {**tools, "demo/nn/__init__.py": "import helper"})) == {"dependency-undeclared"}
+    assert severities(audit("", {**tools, "demo/nn/__init__.py": "1 / 0"}), "module-broken") == ["error"]
+
+
+@pytest.mark.parametrize(("folder", "rules"), [("sys.prefix + '/lib'", set()), ("demo.__path__[0]", {"module-broken"})])
+def test_a_library_that_is_sought_on_the_system_was_not_left_out(folder, rules):
+    code = f"""
+import ctypes, demo, sys
+errors = []
+for name in ({folder} + "/libtransport.so", "libtransport.so"):
+    try:
+        ctypes.CDLL(name)
+    except OSError as error:
+        errors.append(str(error))
+raise RuntimeError(" ".join(errors))
+"""
+    assert fired(audit(code)) == rules
 
 
 @pytest.mark.parametrize(

@@ -72,3 +72,16 @@ def test_a_baseline_is_an_earlier_wheel_and_an_sdist_is_none(index):
     index.add(build_wheel("old", version="1.0"))
     assert init("--static", wheel).stdout.startswith('baseline = "index"')
     assert errors("--static", wheel) == set()
+
+
+@pytest.mark.parametrize(("added", "limit"), [(10_000, "10%"), (300_000, "15")])
+def test_the_growth_limit_admits_the_release_at_hand(index, added, limit):
+    index.add(build_wheel("old", {"demo/a": random.randbytes(200_000)}, version="0.9"))
+    wheel = build_wheel("dist", {"demo/a": random.randbytes(202_000 + added)})
+    assert f'max-growth = "{limit}' in init("--static", wheel).stdout
+    assert errors("--static", wheel) == set()
+
+
+def test_libraries_that_cannot_load_here_are_named_as_the_obstacle():
+    wheel = build_wheel("dist", {"demo/libx.so": library(links=("libtransport.so.1",))})
+    assert "libtransport.so.1" in init(wheel, code=1).stderr

@@ -134,7 +134,7 @@ class Diagnoser:
     def _of_exception(self, error: Raised, step: Step) -> Diagnosis:
         file, line = self._telling_frame(error)
         unopened = UNOPENED.search(error.message)
-        if unopened and not unopened[1]:
+        if unopened and (not unopened[1] or self._was_sought_on_the_system(unopened[1], unopened[2], step)):
             return self._unopened(unopened[2], file)
         reason, name = self._classify(error, step)
         place = f"{self._plan.site.shown(file)}:{line}" if file else None
@@ -151,6 +151,10 @@ class Diagnoser:
             is_refusal=is_refusal,
             on_purpose=(is_refusal and error.raised_in == "<module>") or reason is Reason.SYSTEM_EXIT,
         )
+
+    def _was_sought_on_the_system(self, folder: str, library: str, step: Step) -> bool:
+        """In a folder that is not the package's, and then by its bare name."""
+        return not self._plan.is_own_path(folder + library) and any(load.subject == library for load in step.loads)
 
     def _unopened(self, library: str, file: str) -> Diagnosis:
         needer = Binary(file or str(self._plan.site.root), 0, "elf")

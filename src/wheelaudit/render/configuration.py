@@ -12,9 +12,9 @@ from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.support.text import printable
 
 _ROOM = 1.1
+_GROWTH_PERCENT, _GROWTH_BYTES = 10, 100_000
 # Without the import no configuration has anything to keep.
 _NEVER_IGNORED = ("archive-invalid", "install-failed", "import-failed", "metadata-invalid", "unsafe-path")
-_NEEDS_NO_IMPORT = ("import-failed", "require")
 
 
 def configuration_for(report: Report, added: Sequence[str]) -> str:
@@ -26,7 +26,7 @@ def configuration_for(report: Report, added: Sequence[str]) -> str:
     for variant, wheels in sorted(variants.items()):
         if len(variants) > 1:
             lines += ["", "[[overrides]]", *_entry("match-variant", variant)]
-        elif all(len(wheel.variant.found) == 1 and variant.startswith(wheel.variant.found[0]) for wheel in wheels):
+        elif all(_is_plainly(variant, wheel) for wheel in wheels):
             lines += _entry("variant", variant)
         lines += _limits(wheels)
     return "\n".join(lines) + "\n"
@@ -37,18 +37,38 @@ def unmendable(report: Report) -> list[str]:
     for wheel in report.wheels:
         errors = [each for each in wheel.findings if each.severity is Severity.ERROR and each.rule in _NEVER_IGNORED]
         found = [f"{each.message}; {each.fix}" for each in errors]
-        found += [skip.reason for skip in wheel.skipped if skip.blocking and skip.rule in _NEEDS_NO_IMPORT]
+        found += [skip.reason for skip in wheel.skipped if skip.blocking and skip.rule == "import-failed"]
+        if wheel.level is Level.STATIC and wheel.run and wheel.run.level_reason:
+            found.append(wheel.run.level_reason)
         reasons += [f"{wheel.file} will not pass yet: {reason}" for reason in found[:1]]
     return reasons
 
 
+def _is_plainly(variant: str, wheel: PackageReport) -> bool:
+    """A package with no GPU code may still be for a GPU, and `cpu` would end its import on simulated ones."""
+    is_all_it_holds = len(wheel.variant.found) == 1 and variant.startswith(wheel.variant.found[0])
+    return is_all_it_holds and not (variant == "cpu" and wheel.simulated)
+
+
 def _baseline(wheels: Sequence[PackageReport]) -> Iterator[str]:
     if all(wheel.comparison for wheel in wheels):
-        yield from (*_entry("baseline", "index"), *_entry("max-growth", "10%,100kB"))
+        yield from _entry("baseline", "index")
+        if (percent := max([_GROWTH_PERCENT, *_growths(wheels)])) > _GROWTH_PERCENT:
+            yield f"# This release grew that much. Lower it to {_GROWTH_PERCENT}% once it is published."
+        yield from _entry("max-growth", f"{percent}%,{_GROWTH_BYTES // 1000}kB")
         return
     reasons = (skip.reason for wheel in wheels for skip in wheel.skipped if skip.rule == "size-regression")
     yield f"# No baseline: {printable(next(reasons, 'a package cannot be read'))}."
     yield '# Once there is one, add: baseline = "index"'
+
+
+def _growths(wheels: Sequence[PackageReport]) -> Iterator[int]:
+    """In percent, rounded up."""
+    for wheel in wheels:
+        old, new = wheel.comparison.size if wheel.comparison else wheel.size, wheel.size
+        for before, after in ((old.download, new.download), (old.unpacked, new.unpacked)):
+            if before and after - before > _GROWTH_BYTES:
+                yield math.ceil(100 * (after - before) / before)
 
 
 def _exceptions(wheels: Sequence[PackageReport]) -> Iterator[str]:
@@ -62,7 +82,7 @@ def _exceptions(wheels: Sequence[PackageReport]) -> Iterator[str]:
     ignores = {}
     for wheel in wheels:
         for finding in wheel.findings:
-            is_excused = finding.rule == "module-broken" and wheel.level is not Level.STATIC
+            is_excused = finding.rule == "module-broken" and wheel.run and wheel.run.module_counts
             if finding.severity is Severity.ERROR and finding.rule not in _NEVER_IGNORED and not is_excused:
                 for path in [item.path for item in finding.evidence] or [""]:
                     ignores[finding.rule, glob.escape(path).replace(wheel.version, "*")] = finding.message

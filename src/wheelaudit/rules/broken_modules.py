@@ -78,11 +78,14 @@ class ModuleJudge:
         diagnosis, is_offered = first.diagnosis, self._is_offered(first)
         is_native = any(failed.attempt is Attempt.EXTENSION for failed in group)
         error = replace(broken, rule="import-failed" if is_native else "module-broken", severity=Severity.ERROR)
-        if 2 * len(broken.modules) > self.trial.all_modules.shipped:
+        stops_most = 2 * len(broken.modules) > self.trial.all_modules.shipped
+        # A count of modules says little where the product is compiled, and the Python beside it is tools.
+        spares_the_core = bool(self.source.modules.extensions) and not is_native and not is_offered
+        if stops_most and not (spares_the_core and diagnosis.reason in LACKS_A_PROJECT):
             return error
         if not self.imported_in_baseline.isdisjoint(broken.modules):
             return replace(error, imported_in_baseline=True)
-        if diagnosis.reason in LACKS_A_PROJECT and is_offered:
+        if diagnosis.reason in LACKS_A_PROJECT and (is_offered or stops_most):
             return replace(broken, rule="dependency-undeclared", severity=Severity.WARNING)
         if diagnosis.reason in LACKS_A_PROJECT:
             return replace(broken, excuse=Excuse.PROJECT)

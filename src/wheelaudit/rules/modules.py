@@ -43,6 +43,7 @@ def module_broken(
 
     It is an error if the package offers the module, if one cause stops more than half of the modules, or if the
     module imported in the baseline. Otherwise it is a warning, as it is for a module that refuses on purpose.
+    Most modules may lack an outside project, with a warning, if its extension modules and all that it offers work.
     A module that lacks only an outside project, a GPU or the network is listed as not checked. Without an
     import, this finds only a syntax error in a file that was read for another reason.
 
