@@ -52,6 +52,23 @@ def test_a_script_is_loaded_and_not_called():
     assert "lacks the function" in said(script("main = 1\ndel main"), "entry-point-broken")
 
 
+def test_a_script_that_loads_is_sound_though_no_file_has_its_module():
+    files = {SCRIPTS: "[console_scripts]\ndemo = demo.cli:main\n", "demo/real.py": "def main(): pass"}
+    alias = "import importlib, sys\ngetattr(sys, 'modules')['demo.' + 'cli'] = importlib.import_module('demo.real')"
+    assert not fired(audit({**files, "demo/__init__.py": alias}))
+    assert fired(audit(files)) == {"entry-point-broken"}
+
+
+@pytest.mark.parametrize(("sought", "rules"), [("libcuda.so", set()), ("libplugin.so", {"import-failed"})])
+def test_an_extension_that_fails_after_the_driver_was_sought_wants_a_gpu(sought, rules):
+    declared = "void *dlopen(const char *, int), PyErr_SetString(void *, const char *); extern void *PyExc_ImportError;"
+    start = f'if (!dlopen("{sought}", 2)) {{ PyErr_SetString(PyExc_ImportError, "no back end"); return 0; }}'
+    files = {"demo/_C.so": library(declared + INIT % start), "demo/core.so": extension(name="core")}
+    report = audit({**files, "demo/__init__.py": "from . import core"}, simulate="none")
+    assert fired(report) == rules
+    assert any("for want of a GPU" in skip.reason for skip in report.skipped) is not bool(rules)
+
+
 def test_a_script_that_needs_an_extra_is_listed_as_not_checked():
     report = script("import yaml\ndef main(): pass", ["PyYAML; extra == 'cli'"])
     assert report.findings == ()

@@ -161,6 +161,13 @@ def test_a_star_import_brings_the_submodules_that_its_source_imports():
     assert fired(audit({**files, "demo/_impl/__init__.py": ""})) == {"module-missing"}
 
 
+def test_a_star_import_from_an_extensions_submodule_may_bring_any_name():
+    files = {INIT: "from .colours import grey", "demo/colours/__init__.py": "from demo._C.colours import *"}
+    files["demo/_C/colours/__init__.pyi"] = ""
+    assert not fired(audit({**files, "demo/_C.so": extension()}))
+    assert fired(audit(files)) == {"module-missing"}
+
+
 def test_one_extension_may_hold_several_modules():
     files = {INIT: "from . import _C, gone", "demo/_C.so": extension("void PyInit_gone(void) {}")}
     assert not fired(audit(files))

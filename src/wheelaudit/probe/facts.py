@@ -274,6 +274,8 @@ class Trial:
     failures: tuple[FailedAttempt, ...] = ()
     all_modules: ModuleResults = ModuleResults()
     names: NameResults = NameResults()
+    # The scripts whose target was found, by name.
+    loaded_scripts: frozenset[str] = frozenset()
     libraries: tuple[LibraryOutcome, ...] = ()
     # False on a system that does not tell which libraries a process holds.
     sees_libraries: bool = True

@@ -1,11 +1,12 @@
 """What became of each module, and which of those that failed the package offers its users."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from wheelaudit.accelerators.simulated import Gpu
-from wheelaudit.probe.diagnosis import Diagnoser
+from wheelaudit.probe.diagnosis import Diagnoser, for_want_of_a_device
 from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, ModuleResults, Reason, Standing
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Step, Transcript
@@ -50,10 +51,21 @@ class ModuleSweep:
             if binary:
                 diagnosis = replace(diagnosis, library=binary.path)
             is_native = module in extensions or (binary is not None and binary.is_extension)
+            if is_native and diagnosis.reason is Reason.EXCEPTION and self._sought_an_absent_driver:
+                diagnosis = for_want_of_a_device(diagnosis)
             attempt = Attempt.EXTENSION if is_native else Attempt.MODULE
             gpus = (self._gpu.product,) if self._gpu and step.notes_of("call") else ()
             standing = self._standing(module, stopped, step, diagnosis)
             yield FailedAttempt(attempt, module, diagnosis, standing, tuple(stopped), gpus)
+
+    @cached_property
+    def _sought_an_absent_driver(self) -> bool:
+        """Native code did. It may only say so later, when an extension module for the GPU starts."""
+        plan = self._plan
+        sought = (opening.name for opening in self._transcript.openings if plan.site.holds(opening.opener))
+        drivers = {name for name in sought if (entry := plan.knowledge.entry_of(name)) and entry.origin == "driver"}
+        found = {plan.knowledge.library_of(os.path.basename(path)) for path in self._transcript.ever_mapped}
+        return self._gpu is None and any(plan.knowledge.library_of(name) not in found for name in drivers)
 
     def _library_at_fault(self, step: Step) -> str | None:
         """The package's library whose load raised the error, or never returned."""

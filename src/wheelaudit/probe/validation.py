@@ -104,6 +104,7 @@ def _with_parts(trial: Trial, plan: Plan, fullest: Import, imports: list[Import]
             each, has_working_build=has_working_build, only_on_a_gpu=each.path not in with_no_gpu
         )
     failures = (failed_start_up(plan, transcript), hidden_failures(plan, imports), failed_scripts(plan, transcript))
+    scripts = transcript.all("entry point")
     mapped = [
         path for path in working[0].mapped if plan.site.holds(path) or not path.startswith(str(plan.site.scratch))
     ]
@@ -112,6 +113,9 @@ def _with_parts(trial: Trial, plan: Plan, fullest: Import, imports: list[Import]
         failures=tuple(chain(trial.failures, *failures, sweep.failures())),
         all_modules=sweep.results(),
         names=name_results(plan, transcript, sweep),
+        loaded_scripts=frozenset(
+            step.subject for step in scripts if not step.failed and step.data["target"] != "absent"
+        ),
         libraries=tuple(libraries),
         sees_libraries=bool(transcript.mapped),
         stubs=_relied_on(plan, stand_ins, transcript.ever_mapped),

@@ -122,7 +122,9 @@ class Names:
         makes_calls = False
         sources, seen = [module], {module}
         for source in sources:
-            if source not in self._tree.sources and source not in self._tree.compiled and self._tree.is_folder(source):
+            # Below an extension module, a folder only holds the type stubs of its submodules.
+            is_compiled = not self._tree.compiled.keys().isdisjoint(lineage(source))
+            if source not in self._tree.sources and not is_compiled and self._tree.is_folder(source):
                 continue
             code = None if source in self._tree.compiled else self._code(source)
             if code is None or _computes_names(code):

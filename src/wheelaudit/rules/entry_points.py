@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.run import Failure, ImportRun
+from wheelaudit.probe.facts import Trial
 from wheelaudit.python.entry_points import Flaw, Refused
 from wheelaudit.python.facts import PythonSource
 from wheelaudit.python.scripts import BrokenScript
@@ -14,7 +15,9 @@ from wheelaudit.support.text import count, listing
 
 
 @rule("entry-point-broken", Severity.ERROR)
-def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> Iterator[Fault | Absent]:
+def entry_point_broken(
+    source: PythonSource, trial: Trial | None = None, run: ImportRun | None = None
+) -> Iterator[Fault | Absent]:
     """A script or plug-in is malformed or names code that is absent, or a script cannot be loaded.
 
     Unless the audit is static, each script's function is imported, and not called. A script that a wheel ships
@@ -26,7 +29,11 @@ def entry_point_broken(source: PythonSource, run: ImportRun | None = None) -> It
         message = f"pip, uv or importlib.metadata refuses {count(len(source.refused_entry_points), 'entry point')}"
         fix = "declare each once, as NAME = MODULE:FUNCTION, with no dash or space in the module or the function"
         yield Fault(message, map(_refused_line, source.refused_entry_points), fix)
-    absent = [target for target in source.absent_targets if target.lack is not Lack.UNKNOWN]
+    loaded = trial.loaded_scripts if trial else frozenset()
+    unproved = (
+        each for each in source.absent_targets if not each.entry_point.is_script or each.entry_point.name not in loaded
+    )
+    absent = [target for target in unproved if target.lack is not Lack.UNKNOWN]
     # Where the whole package is absent, module-missing has said so.
     if absent and source.absent_package is None:
         targets = sorted({target.entry_point.target for target in absent})
