@@ -69,6 +69,24 @@ def test_an_extension_that_fails_after_the_driver_was_sought_wants_a_gpu(sought,
     assert any("for want of a GPU" in skip.reason for skip in report.skipped) is not bool(rules)
 
 
+@pytest.mark.parametrize(("init", "rules"), [("load('_C')", set()), ("pass", {"dependency-undeclared"})])
+def test_an_extension_that_the_package_loads_under_another_name_works(init, rules):
+    start = 'if (!PyImport_ImportModule("marker")) return 0'
+    load = """
+import importlib.util, sys
+def load(name):
+    sys.modules["marker"] = sys
+    importlib.util.module_from_spec(importlib.util.spec_from_file_location(name, __path__[0] + "/_C.so"))
+    del sys.modules["marker"]
+"""
+    assert fired(audit({"demo/_C.so": library(INIT % start), "demo/__init__.py": load + init})) == rules
+
+
+def test_a_swallowed_load_of_the_only_library_is_one_finding():
+    files = {"demo/libx.so": library(links=("libgone.so",)), "demo/__init__.py": loader("libx.so", swallow=True)}
+    assert fired(audit(files)) == {"import-failed"}
+
+
 def test_a_script_that_needs_an_extra_is_listed_as_not_checked():
     report = script("import yaml\ndef main(): pass", ["PyYAML; extra == 'cli'"])
     assert report.findings == ()

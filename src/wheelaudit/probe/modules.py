@@ -15,12 +15,21 @@ from wheelaudit.python.names import how_surely_bound
 from wheelaudit.python.tree import lineage
 
 
+def _extensions_in_use(plan: Plan, transcript: Transcript) -> set[str]:
+    """Those that the import loaded, if under another name or by their path. They need not bear a second import."""
+    loads = transcript.loads_on_import
+    loaded = {load.real_path for load in loads} - {load.real_path for load in loads if load.failed}
+    return {name for name, path in plan.source.modules.extensions.items() if plan.locate(path) in loaded}
+
+
 class ModuleSweep:
     def __init__(self, plan: Plan, transcript: Transcript, gpu: Gpu | None) -> None:
         self._gpu = gpu
         self._plan, self._transcript, self._source = plan, transcript, plan.source
         self._on_import = set(transcript.data("state").get("modules", ())) | set(plan.main_modules)
-        tries = transcript.all("module")
+        in_use = _extensions_in_use(plan, transcript)
+        self._on_import |= in_use
+        tries = [step for step in transcript.all("module") if step.subject not in in_use]
         self._broken = {step.subject: step for step in tries if step.failed and step.subject in transcript.confirmed}
         self._imported = self._on_import | {step.subject for step in tries if not step.failed}
         # Each module that did not import, under the outermost one above it that failed.
@@ -42,6 +51,7 @@ class ModuleSweep:
 
     def failures(self) -> Iterator[FailedAttempt]:
         extensions = self._source.modules.extensions
+        sound = {path for name, path in extensions.items() if name in self._imported and name not in self._broken}
         for module, stopped in self._stopped.items():
             step = self._broken[module]
             library = self._library_at_fault(step)
@@ -50,7 +60,8 @@ class ModuleSweep:
             binary = self._plan.shipped.get(library or "")
             if binary:
                 diagnosis = replace(diagnosis, library=binary.path)
-            is_native = module in extensions or (binary is not None and binary.is_extension)
+            # An extension module that imports by itself only wants the package's own order.
+            is_native = module in extensions or bool(binary and binary.is_extension and binary.path not in sound)
             if is_native and diagnosis.reason is Reason.EXCEPTION and self._sought_an_absent_driver:
                 diagnosis = for_want_of_a_device(diagnosis)
             attempt = Attempt.EXTENSION if is_native else Attempt.MODULE

@@ -32,6 +32,10 @@ class _ObservedLinks:
             each.diagnosis.library for each in modules if each.standing in (Standing.OFFERED, Standing.PUBLIC)
         }
         self._nothing_loads = len(self._failures) == len(trial.libraries)
+        if self._nothing_loads:  # then a load that the import swallowed is a failed import too
+            for failure in trial.failures_of(Attempt.SWALLOWED_LOAD):
+                self._named_by_import.update(need.name for need in failure.diagnosis.needs)
+            self._failures = [each for each in self._failures if not each.swallowed]
 
     def needs(self) -> Iterator[Need]:
         static = {(need.needer, need.name): need for need in self._links.needs}
