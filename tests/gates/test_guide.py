@@ -56,11 +56,11 @@ def test_gate_a_release_on_what_it_was_meant_to_be(index):
 
     index.add(*release("old", "1.0"))
     cpu_wheel, _ = release("dist", "1.1")
-    assert run_from("Gate a release", 1).returncode == 0
+    assert run_from("Gate a release", 2).returncode == 0
     cpu_wheel.unlink()
-    assert errors(run_from("Gate a release", 1)) == {"release-incomplete"}
+    assert errors(run_from("Gate a release", 2)) == {"release-incomplete"}
     release("dist", "1.2", ("sm_90",), noise(200_000))
-    assert errors(run_from("Gate a release", 1)) >= {"version-mismatch", "arch-missing", "size-regression"}
+    assert errors(run_from("Gate a release", 2)) >= {"version-mismatch", "arch-missing", "size-regression"}
 
 
 def test_shrink_a_wheel():
