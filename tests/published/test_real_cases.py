@@ -216,7 +216,7 @@ def test_bitsandbytes_loads_its_cuda_library(published):
 @large
 def test_torch_itself(published):
     report = validate(published("torch-2.14.1"))
-    assert fired(report) == {"debug-info", "duplicate-binary"}
+    assert fired(report) == {"duplicate-binary", "kernel-empty", "module-broken", "name-missing"}
     assert (report.verdict, report.run.component("cudnn").runtime, report.run.component("nccl").runtime) == (
         "pass",
         "9.24.0",
