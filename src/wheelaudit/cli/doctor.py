@@ -1,7 +1,6 @@
 """Say what is wrong with an environment's native packages, and give the commands that mend it. It changes nothing."""
 
 import argparse
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -15,6 +14,7 @@ from wheelaudit.environments.interpreter import Interpreter, describe
 from wheelaudit.knowledge.tables import load_knowledge
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
+from wheelaudit.support.process import active_environments
 
 USAGE = "[options] [NAME...]"
 EXAMPLES = """
@@ -41,9 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _python(named: str | None) -> Interpreter:
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    active = active_environments()
     try:
-        found = python_of(Path(active)) if active and not named else None
+        found = python_of(Path(active[0])) if active and not named else None
         return found or describe(named or shutil.which("python") or sys.executable)
     except Unavailable as error:
         raise UsageError(str(error)) from error

@@ -11,6 +11,7 @@ from pathlib import Path
 from wheelaudit.config.options import Options
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.files import read_text
+from wheelaudit.support.process import active_environments
 
 
 @dataclass(frozen=True)
@@ -159,8 +160,7 @@ def _files() -> list[Path]:
     if not chosen or not os.path.exists(chosen):
         folders += _user_folders()
     # wheelaudit may be installed as a tool, outside the environment whose pip the user runs.
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    folders += map(Path, filter(None, (sys.prefix, active)))
+    folders += map(Path, (sys.prefix, *active_environments()[:1]))
     name = "pip.ini" if sys.platform == "win32" else "pip.conf"
     files = [folder / name for folder in folders]
     if chosen:

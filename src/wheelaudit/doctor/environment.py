@@ -41,6 +41,7 @@ class ExaminedEnvironment:
     library_path: list[str] = field(
         default_factory=lambda: list(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)))
     )
+    _requirements: dict[str, list[Requirement]] = field(default_factory=dict, init=False)
 
     @cached_property
     def distributions(self) -> dict[str, Distribution]:
@@ -58,15 +59,10 @@ class ExaminedEnvironment:
         )
         return [place(distribution, path) for path in paths if is_product(path) and "/stubs/" not in path]
 
-    def requirements_of(self, distribution: Distribution) -> Iterator[Requirement]:
-        """conda packages are held to their own dependencies, and not to these."""
-        if is_from_conda(distribution):
-            return
-        version = self.site.environment.python
-        markers = {"python_full_version": version, "python_version": version.rpartition(".")[0], "extra": ""}
-        for requirement in valid_requirements(headers_of(distribution.info).get_all("Requires-Dist", [])):
-            if requirement.marker is None or requirement.marker.evaluate(markers):
-                yield requirement
+    def requirements_of(self, distribution: Distribution) -> list[Requirement]:
+        if distribution.name not in self._requirements:
+            self._requirements[distribution.name] = list(self._read_requirements(distribution))
+        return self._requirements[distribution.name]
 
     def with_requirements(self, names: Iterable[str]) -> list[Distribution]:
         found = list(dict.fromkeys(names))
@@ -93,9 +89,7 @@ class ExaminedEnvironment:
 
     def install(self, *requirements: str, like: Distribution | None = None) -> str:
         if like and is_from_conda(like):
-            return self._conda(
-                "install", [text.replace("torch", "pytorch", text.startswith("torch=")) for text in requirements]
-            )
+            return self._conda("install", [f"py{text}" if text.startswith("torch=") else text for text in requirements])
         return f"{self._pip('install')} {shlex.join(requirements)}"
 
     def uninstall(self, *distributions: Distribution) -> list[str]:
@@ -114,6 +108,16 @@ class ExaminedEnvironment:
         if any(_installer(each) == "uv" for each in self.distributions.values()):
             return f"uv pip {verb} --python {python}"
         return f"PIP_PYTHON={python} pip {verb}{yes}"
+
+    def _read_requirements(self, distribution: Distribution) -> Iterator[Requirement]:
+        """conda packages are held to their own dependencies, and not to these."""
+        if is_from_conda(distribution):
+            return
+        version = self.site.environment.python
+        markers = {"python_full_version": version, "python_version": version.rpartition(".")[0], "extra": ""}
+        for requirement in valid_requirements(headers_of(distribution.info).get_all("Requires-Dist", [])):
+            if requirement.marker is None or requirement.marker.evaluate(markers):
+                yield requirement
 
     @cached_property
     def _files(self) -> InstalledFiles:

@@ -105,10 +105,11 @@ class LinkCheck:
                 present[name] = others[0]
         details = tuple(f"{self._missing[name]} needs {name}, and {other} is there" for name, other in present.items())
         wanted, installed = self._toolkit_of(present), self._toolkit_of(present.values())
-        if not present or not (import_failed or (wanted and installed and wanted != installed)):
+        is_for_another_cuda = wanted and installed and wanted != installed
+        if not present or not (import_failed or is_for_another_cuda):
             return
         message = f"{title(distribution)} needs {listing(present, 2)}, and another major is installed"
-        if wanted and installed and wanted != installed:
+        if is_for_another_cuda:
             message = f"{title(distribution)} is for CUDA {wanted}, and the libraries of CUDA {installed} are installed"
         projects = self._projects(present, wanted)
         twin = re.sub(rf"(?<=-cu){wanted}$|(?<=-cuda){wanted}(?=x?$)", installed or "", distribution.name)

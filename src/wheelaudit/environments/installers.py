@@ -44,6 +44,8 @@ _CONFLICT = re.compile(
     r"No solution found|No matching distribution|ResolutionImpossible|Could not solve|nothing provides"
     r"|PackagesNotFound|UnsatisfiableError"
 )
+BUILD_FAILED = re.compile(r"Failed to build|build backend")
+BUSY_PAGE = re.compile(r"\((?:429|503) [\w ]+\) for url \(\S*/(\w[\w.-]*)/?\)")
 _NOISE = re.compile(r"WARNING: Location|(?:trace|debug|info) +libmamba|\w+ \d+ packages? in \d|Using Python ")
 _RANDOM_FOLDER = re.compile(r"(?:[^\s`'(]*/)?(?:\.tmp\w{6}|archive-v\d+/[\w-]+|pip-[a-z-]+-\w{8})/")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")

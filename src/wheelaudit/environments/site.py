@@ -1,5 +1,6 @@
 """A place where a package is installed, ready to be probed."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,6 +42,15 @@ class Site:
     @cached_property
     def is_conda(self) -> bool:
         return (self.prefix / "conda-meta").exists()
+
+    def variables(self) -> dict[str, str]:
+        """What a process needs in order to run here."""
+        variables = {"PATH": os.pathsep.join((str(self.python.parent), os.defpath))}
+        if any(self.stand_ins.iterdir()):
+            variables["LD_LIBRARY_PATH"] = str(self.stand_ins)
+        if self.is_conda:
+            variables["CONDA_PREFIX"] = str(self.prefix)
+        return variables
 
     def holds(self, path: str) -> bool:
         return path.startswith(self._homes)

@@ -1,7 +1,6 @@
 """Which torch to test beside: which requirement, and which build of those that it admits."""
 
 import contextlib
-import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -23,6 +22,7 @@ from wheelaudit.model.metadata import applicable_requirements
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.process import active_environments
 
 HINT = f"pass --with {TORCH}==X.Y.Z, and --extra-index-url for the index of its variant"
 
@@ -160,5 +160,4 @@ def _torch_of(python: Interpreter) -> str | None:
 def _build_interpreters(options: Options, tested: Interpreter) -> Iterator[Interpreter]:
     yield tested
     if not options.python:
-        active = (os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), shutil.which("python"))
-        yield from working((*active, sys.executable))
+        yield from working((*active_environments(), shutil.which("python"), sys.executable))

@@ -10,6 +10,8 @@ from pathlib import Path
 from wheelaudit.config.pip import PipSettings
 from wheelaudit.environments.folders import remove
 from wheelaudit.environments.installers import (
+    BUILD_FAILED,
+    BUSY_PAGE,
     Refused,
     Unreachable,
     as_url,
@@ -28,9 +30,7 @@ from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.text import redact
 
 _PIN = re.compile(r"(?P<name>[\w.-]+)(?:==(?P<version>\S+)| @ (?P<url>\S+))[^#]*(?:# via (?P<via>.*))?")
-_BUSY_PAGE = re.compile(r"\((?:429|503) [\w ]+\) for url \(\S*/(\w[\w.-]*)/?\)")
 _HASHED = re.compile(r"^([\w.-]+)==.*\n +--hash", re.MULTILINE)
-_BUILD_FAILED = re.compile(r"Failed to build|build backend")
 # Room for the largest GPU environment, twice.
 _AMPLE_FREE_BYTES = 30 * 10**9
 
@@ -107,7 +107,7 @@ class Uv:
             self._run(["pip", "install", "-r-", *flags, *self._index_flags()], is_shared, [p.requirement for p in pins])
         except Refused as refusal:
             # Users would meet a requirement that does not build. A file that does not unpack is its index's fault.
-            if is_shared and not _BUILD_FAILED.search(str(refusal)):
+            if is_shared and not BUILD_FAILED.search(str(refusal)):
                 raise Unavailable(f"a requirement does not unpack: {refusal.in_one_line}") from refusal
             raise
         for pin in pins:
@@ -181,7 +181,7 @@ class Uv:
         try:
             return attempt()
         except Unreachable as error:
-            if not (busy := _BUSY_PAGE.search(str(error))):
+            if not (busy := BUSY_PAGE.search(str(error))):
                 raise
         from wheelaudit.index.client import Indexes
 

@@ -24,6 +24,7 @@ from wheelaudit.pipeline.check import audit_package
 from wheelaudit.pipeline.release import as_release
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
+from wheelaudit.support.process import active_environments
 from wheelaudit.support.text import suggestion
 
 
@@ -66,8 +67,7 @@ def _environments(prefix: Path | None, python: str | None) -> list[tuple[Path, I
             return [(prefix.resolve(), describe(python) if python else python_of(prefix.resolve()))]
         if python:
             return [((named := describe(python)).prefix.resolve(), named)]
-        active = [Path(home) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if (home := os.environ.get(name))]
-        homes = [(home.resolve(), python_of(home)) for home in active]
+        homes = [(home.resolve(), python_of(home)) for home in map(Path, active_environments())]
     except Unavailable as error:
         raise UsageError(str(error)) from error
     return homes + [(found.prefix.resolve(), found) for found in working([sys.executable, shutil.which("python")])]

@@ -13,7 +13,7 @@ from wheelaudit.support import progress
 from wheelaudit.support.process import run
 from wheelaudit.support.text import last_lines
 
-TIMEOUTS_FOR_A_COMMAND = 10
+_TIMEOUTS_FOR_A_COMMAND = 10
 _OUTPUT_LINES = 15
 
 
@@ -26,7 +26,7 @@ def failed_commands(plan: Plan) -> Iterator[FailedAttempt]:
         shell = ["cmd", "/c", line] if sys.platform == "win32" else ["/bin/sh", "-c", line]
         with progress.step(f"running {command}"):
             outcome = run(
-                shell, timeout=plan.options.timeout * TIMEOUTS_FOR_A_COMMAND, env=_variables(plan), cwd=folder
+                shell, timeout=plan.options.timeout * _TIMEOUTS_FOR_A_COMMAND, env=_variables(plan), cwd=folder
             )
         if not outcome.ok:
             output = last_lines(plan.site.shortened(outcome.output), _OUTPUT_LINES).splitlines()
@@ -50,9 +50,6 @@ def _variables(plan: Plan) -> dict[str, str]:
     """With another environment on PATH, its pytest would test another installation."""
     site = plan.site
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-    variables["PATH"] = os.pathsep.join((str(site.python.parent), os.defpath))
-    variables["CONDA_PREFIX" if site.is_conda else "VIRTUAL_ENV"] = str(site.prefix)
-    variables["PYTHONDONTWRITEBYTECODE"] = "1"
-    if any(site.stand_ins.iterdir()):
-        variables["LD_LIBRARY_PATH"] = str(site.stand_ins)
-    return variables
+    if not site.is_conda:
+        variables["VIRTUAL_ENV"] = str(site.prefix)
+    return variables | site.variables() | {"PYTHONDONTWRITEBYTECODE": "1"}

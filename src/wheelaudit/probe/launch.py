@@ -68,13 +68,7 @@ def _variables(site: Site, home: Path) -> dict[str, str]:
     patterns = [*_GENERAL_VARIABLES, *(pattern for vendor in VENDORS for pattern in vendor.passed_variables)]
     passed_on = re.compile("|".join(patterns))
     variables = {name: value for name, value in os.environ.items() if passed_on.fullmatch(name)}
-    variables["PATH"] = os.pathsep.join((str(site.python.parent), os.defpath))
-    variables["HOME"] = variables["TMPDIR"] = str(home)
-    if any(site.stand_ins.iterdir()):
-        variables["LD_LIBRARY_PATH"] = str(site.stand_ins)
-    if site.is_conda:
-        variables["CONDA_PREFIX"] = str(site.prefix)
-    return variables
+    return variables | site.variables() | dict.fromkeys(("HOME", "TMPDIR"), str(home))
 
 
 def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:

@@ -55,6 +55,11 @@ def describe_status(status: int) -> str:
         return f"was killed by signal {-status}"
 
 
+def active_environments() -> list[str]:
+    """The folders of those that the user's shell has entered. A virtual environment may lie on top of conda's."""
+    return [folder for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if (folder := os.environ.get(name))]
+
+
 def run(
     command: Sequence[str | Path],
     *,
