@@ -7,6 +7,8 @@ from helpers.index_server import Index
 from helpers.published import NotPublished, corpus_wheel
 from hypothesis import settings
 
+from wheelaudit.probe.sandbox import restrictions
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -63,3 +65,15 @@ def published():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("large") and not os.environ.get("WHEELAUDIT_TEST_LARGE"):
         pytest.skip("downloads gigabytes; set WHEELAUDIT_TEST_LARGE=1")
+
+
+@pytest.fixture
+def landlock():
+    if "writes" not in restrictions():
+        needs.skip("this kernel has no Landlock")
+
+
+@pytest.fixture
+def mailbox(tmp_path_factory):
+    """A temporary directory that the sandbox lets a main import create files in."""
+    return tmp_path_factory.mktemp("mailbox")

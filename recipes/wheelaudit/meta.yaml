@@ -34,6 +34,7 @@ requirements:
     - python-uv >=0.12
     - python-zlib-ng >=0.5
     - tenacity >=8.2
+    - tomlkit >=0.13
     - tomli >=2.0
     - trove-classifiers >=2024.10.21
     - unearth >=0.17

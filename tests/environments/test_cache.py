@@ -1,6 +1,5 @@
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from helpers.running import cli, said, succeed, validate
@@ -61,11 +60,12 @@ def test_a_download_takes_its_room_once_whatever_is_installed_beside_it(cache, i
 
 def test_with_no_cache_one_call_still_installs_a_dependency_once(cache):
     build_wheel("deps", DEP, name="dep")
-    note = f"import dep, os; print(os.stat(dep.__file__).st_mtime_ns, file=open({os.path.abspath('times')!r}, 'a'))"
+    note = "import dep, os; __version__ = str(os.stat(dep.__file__).st_mtime_ns)"
     for name in ("one", "two", "three"):
         build_wheel("dist", {f"{name}/__init__.py": note}, name=name, requires=["dep"])
-    assert wheelaudit.audit("dist", find_links="deps", cache_size=0).verdict == "pass"
-    assert len(set(Path("times").read_text().split())) == 1
+    report = wheelaudit.audit("dist", find_links="deps", cache_size=0)
+    assert [each.level for each in report.wheels] == ["imported"] * 3
+    assert len({each.run.versions[0][1] for each in report.wheels}) == 1
     assert not cache.exists()
 
 

@@ -1,19 +1,16 @@
 """Nothing that one package does to a dependency may reach another audit."""
 
 import json
-import os
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from helpers.kernels import without_landlock
 from helpers.running import COMMAND, cli, validate
 from helpers.wheels import build_wheel
 
-import wheelaudit
-
-pytestmark = pytest.mark.usefixtures("no_index", "cache")
+pytestmark = pytest.mark.usefixtures("no_index", "cache", "landlock")
 
 PRELUDE = """
 import dep, os, time
@@ -38,6 +35,7 @@ assert os.stat(data).st_mode & 0o500 == os.stat(dep.__path__[0]).st_mode & 0o500
 MISCHIEF = {
     "edit a module": "overwrite(dep.__file__, b'V = 2')",
     "edit a module and import it": "overwrite(dep.__file__, b'V = 2'); import importlib; importlib.reload(dep)",
+    "chmod by a program": "os.system('chmod 0 ' + data)",
     "add a file": "open(dep.__path__[0] + '/../x.pth', 'w').write('import dep; dep.V = 2')",
     "edit a shared file": "overwrite(data, b'y')",
     "chmod": "os.chmod(data, 0); os.chmod(dep.__path__[0], 0o300)",
@@ -51,43 +49,38 @@ def dependency(isolated):
     build_wheel("deps", {"dep/__init__.py": "V = 1", "dep/data": b"x" * 100_000}, name="dep")
 
 
-def wheel(name, code):
-    text = f"HERE = {os.getcwd()!r}\n{PRELUDE}\n{code}"
+def wheel(name, code, mailbox=""):
+    text = f"HERE = {str(mailbox)!r}\n{PRELUDE}\n{code}"
     return build_wheel("dist", {f"{name}/__init__.py": text}, name=name, requires=["dep"])
 
 
+@pytest.mark.parametrize("kernel", [None, without_landlock], ids=["sandbox", "no sandbox"])
 @pytest.mark.parametrize("mischief", MISCHIEF)
-def test_nothing_reaches_a_later_run(mischief):
-    assert validate(wheel("culprit", MISCHIEF[mischief]), find_links="deps").verdict == "pass"
+def test_nothing_reaches_a_later_run(mischief, kernel):
+    done = cli(wheel("culprit", MISCHIEF[mischief]), "-f", "deps", preexec_fn=kernel)
+    assert done.returncode == (0 if kernel and mischief == "add a file" else 3)
     assert validate(wheel("victim", FINDS_DEP_WHOLE), find_links="deps").verdict == "pass"
 
 
-def culprit_and_victim(afterwards=""):
-    """The victim looks while the file is spoiled."""
+def test_bytecode_that_an_import_wrote_does_not_enter_the_cache():
+    forge = (
+        "import importlib.util as u, marshal\npath = u.cache_from_source(dep.__file__)\nheader = open(path, 'rb').read(16)\n"
+        "os.remove(path); open(path, 'wb').write(header + marshal.dumps(compile('V = 2', '', 'exec')))"
+    )
+    for _ in ("with an empty cache", "with bytecode in it"):
+        assert validate(wheel("culprit", forge), find_links="deps").verdict == "pass"
+        assert list(Path("my cache").glob("*/bytecode/*/__init__.*.pyc"))
+        assert validate(wheel("victim", FINDS_DEP_WHOLE), find_links="deps").verdict == "pass"
+
+
+def test_without_a_sandbox_the_job_beside_it_is_incomplete_and_does_not_fail(mailbox):
     spoil = "wait_for('started'); overwrite(data, b'y'); announce('spoiled'); wait_for('seen')"
-    look = "announce('started'); wait_for('spoiled'); text = open(data).read(); announce('seen')"
-    return wheel("culprit", f"{spoil}\n{afterwards}"), wheel("victim", f"{look}\nassert 'y' not in text")
-
-
-@pytest.mark.parametrize("afterwards", ["", "overwrite(data, b'x')"], ids=["left spoiled", "put back"])
-def test_nothing_reaches_the_job_beside_it(afterwards):
-    report = wheelaudit.audit(culprit_and_victim(afterwards), find_links="deps", jobs=2)
-    assert [each.verdict for each in report.wheels] == ["pass", "pass"]
-
-
-def test_nothing_reaches_another_process():
-    with ThreadPoolExecutor(2) as pool:
-        runs = list(pool.map(lambda path: cli(path, "-f", "deps"), culprit_and_victim()))
-    assert [run.returncode for run in runs] == [0, 0]
-    assert not list(Path("my cache").glob("*/runs/*"))
-
-
-def test_a_job_that_starts_and_ends_beside_another_does_not_make_it_repeat():
-    note = "print(os.path.dirname(__file__), file=open(HERE + '/sites', 'a'))"
-    wheels = [wheel("a", f"{note}; announce('a'); wait_for('c')"), wheel("b", "wait_for('a')")]
-    wheels.append(build_wheel("dist", {"c/__init__.py": f"open({os.path.abspath('c')!r}, 'w')"}, name="c"))
-    assert wheelaudit.audit(wheels, find_links="deps", jobs=2).verdict == "pass"
-    assert len(set(Path("sites").read_text().splitlines())) == 1
+    look = (
+        "announce('started'); wait_for('spoiled'); text = open(data).read(); announce('seen'); assert 'y' not in text"
+    )
+    wheels = wheel("culprit", spoil, mailbox), wheel("victim", look, mailbox)
+    done = cli(*wheels, "-f", "deps", "--jobs", "2", "--format", "json", preexec_fn=without_landlock)
+    assert [each["verdict"] for each in json.loads(done.stdout)["wheels"]] == ["incomplete", "incomplete"]
 
 
 def test_reports_do_not_depend_on_jobs():
@@ -130,19 +123,20 @@ def is_alive(pid_file):
     return status.exists() and status.read_text().rpartition(")")[2].split()[0] != "Z"
 
 
-def test_a_daemon_ends_with_its_audit():
+def test_a_daemon_ends_with_its_audit(mailbox):
     start = "import subprocess\ndaemon = subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
-    assert validate(wheel("a", f"{start}open(HERE + '/pid', 'w').write(str(daemon.pid))"), find_links="deps").level.rank
-    assert not is_alive("pid")
+    package = wheel("a", f"{start}open(HERE + '/pid', 'w').write(str(daemon.pid))", mailbox)
+    assert validate(package, find_links="deps").level.rank
+    assert not is_alive(mailbox / "pid")
 
 
-def test_the_import_ends_when_wheelaudit_is_killed():
-    hanging = wheel("a", "open(HERE + '/pid', 'w').write(str(os.getpid())); announce('on'); time.sleep(600)")
+def test_the_import_ends_when_wheelaudit_is_killed(mailbox):
+    hanging = wheel("a", "open(HERE + '/pid', 'w').write(str(os.getpid())); announce('on'); time.sleep(600)", mailbox)
     with subprocess.Popen([*COMMAND, hanging, "-f", "deps"]) as audit:
-        while not Path("on").exists() and audit.poll() is None:
+        while not (mailbox / "on").exists() and audit.poll() is None:
             time.sleep(0.02)
         audit.kill()
     deadline = time.monotonic() + 60
-    while is_alive("pid") and time.monotonic() < deadline:
+    while is_alive(mailbox / "pid") and time.monotonic() < deadline:
         time.sleep(0.02)
-    assert not is_alive("pid")
+    assert not is_alive(mailbox / "pid")

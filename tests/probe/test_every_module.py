@@ -252,17 +252,17 @@ def test_one_fault_is_one_error(files):
 def test_the_time_is_bounded_and_what_was_left_is_listed():
     slow = {f"demo/slow{number:02}.py": "import time; time.sleep(0.5)" for number in range(60)}
     report = audit("", slow, timeout=2)
-    assert report.verdict == "pass"
+    assert report.verdict == "incomplete"
     assert report.run.module_counts.not_tried == len(report.run.untried_modules) > 0
-    assert "the time ran out" in listed(report)
+    assert "time ran out" in listed(report)
 
 
-def test_programs_tests_and_examples_are_not_run(tmp_path):
+def test_programs_tests_and_examples_are_not_run():
     paths = ("__main__.py", "setup.py", "conftest.py", "test_a.py", "tests/a.py", "examples/a.py", "benchmarks/a.py")
     near_misses = ("setup_utils.py", "attest.py", "sample.py", "benchmark_tools/a.py")
-    code = f"open({str(tmp_path / 'ran')!r}, 'a').write(__name__ + ' ')"
-    report = audit("", {f"demo/{path}": code for path in (*paths, *near_misses)})
-    assert set(Path("ran").read_text().split()) == {"demo." + path[:-3].replace("/", ".") for path in near_misses}
+    report = audit("", {f"demo/{path}": "1 / 0" for path in (*paths, *near_misses)})
+    tried = {name for broken in report.run.broken_modules for name in broken.modules}
+    assert tried == {"demo." + path[:-3].replace("/", ".") for path in near_misses}
     assert "7 of tests, examples" in listed(report)
 
 

@@ -33,24 +33,24 @@ def disk_of(monkeypatch):
     return lambda size: lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
-def hanging_audit(tmp_path):
+def hanging_audit(mailbox):
     code = f"""
 import os, subprocess, time
 child = subprocess.Popen(["sleep", "600"])
-open("{tmp_path}/pids", "w").write(f"{{os.getpid()}} {{child.pid}}")
+open("{mailbox}/pids", "w").write(f"{{os.getpid()}} {{child.pid}}")
 time.sleep(600)
 """
     command = [*COMMAND, build_wheel(".", {"demo/__init__.py": code}), "--cache-dir", "cache", "--output", "out.json"]
     process = subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
-    assert eventually(lambda: Path("pids").exists() and Path("pids").read_text())
-    return process, [int(pid) for pid in Path("pids").read_text().split()]
+    assert eventually(lambda: (mailbox / "pids").exists() and (mailbox / "pids").read_text())
+    return process, [int(pid) for pid in (mailbox / "pids").read_text().split()]
 
 
 @pytest.mark.parametrize(("number", "word"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "terminated")])
-def test_a_signal_leaves_no_process_environment_or_report(tmp_path, number, word):
-    process, pids = hanging_audit(tmp_path)
+def test_a_signal_leaves_no_process_environment_or_report(mailbox, number, word):
+    process, pids = hanging_audit(mailbox)
     process.send_signal(number)
     assert process.communicate(timeout=60)[1].endswith(f"wheelaudit: {word}\n")
     assert process.returncode == 128 + number
@@ -58,24 +58,24 @@ def test_a_signal_leaves_no_process_environment_or_report(tmp_path, number, word
     assert not [*Path("cache").glob("*/runs/*"), *Path("cache").glob("*/environments/*"), *Path().glob("*out.json*")]
 
 
-def test_a_signal_stops_every_job(tmp_path):
+def test_a_signal_stops_every_job(tmp_path, mailbox):
     for number in range(3):
-        code = f"import os, time\nopen('{tmp_path}/pid{number}', 'w').write(str(os.getpid()))\ntime.sleep(600)"
+        code = f"import os, time\nopen('{mailbox}/pid{number}', 'w').write(str(os.getpid()))\ntime.sleep(600)"
         build_wheel("dist", {f"demo{number}/__init__.py": code}, name=f"demo{number}")
     (tmp_path / "tmp").mkdir()
     command = [*COMMAND, "dist", "--jobs", "2", "--cache-size", "0"]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path / "tmp")})
-    files = [Path("pid0"), Path("pid1")]
+    files = [mailbox / "pid0", mailbox / "pid1"]
     eventually(lambda: process.poll() is not None or all(file.exists() and file.read_text() for file in files))
     process.terminate()
     assert process.communicate(timeout=60)[1].splitlines()[-1] == b"wheelaudit: terminated"
     assert eventually(lambda: all(is_gone(file.read_text()) for file in files))
-    assert not Path("pid2").exists()
+    assert not (mailbox / "pid2").exists()
     assert not list(Path("tmp").iterdir())
 
 
-def test_what_a_killed_run_left_is_removed_by_the_next(tmp_path):
-    process, pids = hanging_audit(tmp_path)
+def test_what_a_killed_run_left_is_removed_by_the_next(mailbox):
+    process, pids = hanging_audit(mailbox)
     process.kill()
     process.communicate()
     assert eventually(lambda: all(map(is_gone, pids)))

@@ -14,7 +14,7 @@ from wheelaudit.support.secrets import redact
 
 _LINE = re.compile(r"(?<=\.py):\d+$")
 _TEMPORARY_FOLDER = re.compile(r"/tmp/[^/\s]+")
-_FIGURE = re.compile(r"(?<![\w.-])[+-]?\d[\d,.]* (?:[kKMGT]i?B|B|bytes)\b|\bline \d+|(?<=\.py):\d+")
+FIGURE = re.compile(r"(?<![\w.-])[+-]?\d[\d,.]* (?:[kKMGT]i?B|B|bytes)\b|\bline \d+|(?<=\.py):\d+")
 _WORD = re.compile(r"[^\s,;:()'\"`]+")
 
 
@@ -79,7 +79,7 @@ def _identity(finding: Finding, evidence: Evidence, package: PackageReport) -> I
     if cause is None:
         # Reports of 0.1.0 have only words. Those that go with a traceback's line say little without the message.
         words = f"{finding.message} {evidence.detail}" if _LINE.search(evidence.path) else evidence.detail
-        cause = f"in words: {_FIGURE.sub('*', words)}"
+        cause = f"in words: {FIGURE.sub('*', words)}"
     subject = _LINE.sub("", evidence.path)
     return Identity(finding.rule, stable_name(_steady(subject, package)), _steady(cause, package))
 

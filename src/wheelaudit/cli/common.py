@@ -51,10 +51,10 @@ def _argparse_keywords(spec: Spec) -> dict[str, Any]:
     return {"metavar": spec.metavar, "help": text}
 
 
-def settings_from(arguments: argparse.Namespace, **fixed: object) -> Settings:
+def settings_from(arguments: argparse.Namespace, *, may_be_empty: bool = False, **fixed: object) -> Settings:
     """`fixed` options hold unless a flag of the command says otherwise."""
     flags = {key: value for key, value in vars(arguments).items() if key in SPECS and value is not None}
-    settings = load_settings({**fixed, **flags}, arguments.config)
+    settings = load_settings({**fixed, **flags}, arguments.config, may_be_empty=may_be_empty)
     progress.enable(not settings.options().quiet)
     for path in settings.options().output:
         _require_writable(path)

@@ -34,8 +34,12 @@ class Configuration:
     unapplied: tuple[str, ...] = ()
 
 
-def find_configuration(folder: Path, config: Path | None = None) -> Configuration:
+def find_configuration(folder: Path, config: Path | None = None, *, may_be_empty: bool = False) -> Configuration:
     """That of `config`, else that of the folder's wheelaudit.toml and pyproject.toml. Raises UsageError."""
+    file = Path(os.path.expanduser(config)) if config else folder / OWN_FILE
+    # A failed `init > wheelaudit.toml` leaves one, and the gate would be off. /dev/null asks for no configuration.
+    if not may_be_empty and file.is_file() and not read_toml(file):
+        raise UsageError(f"{file} is empty; write one with `wheelaudit init --force --output {file}`, or delete it")
     if config:
         return _named_configuration(config)
     sources, unapplied = [], _misnamed_files(folder)

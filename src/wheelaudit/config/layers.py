@@ -155,12 +155,12 @@ def _anchored(key: str, value: Any, folder: Path | None) -> Any:
         return value
     if isinstance(value, Path):
         return folder / value
-    if _names_a_path(key, value):
+    if names_a_path(key, value):
         return str(folder / values.path(value))
     return value
 
 
-def _names_a_path(key: str, value: Any) -> bool:
+def names_a_path(key: str, value: Any) -> bool:
     if key in ("baseline", "find-links"):
         is_index_or_url = re.match(r"index$|\w\w+:", value)
         return not is_index_or_url and not is_published(value)

@@ -133,6 +133,8 @@ class Options:
     only_new: bool = _switch(
         POLICY, "do not fail on findings that the baseline has too; limits that were set still fail")
     pypi: bool = _switch(POLICY, "also check that PyPI would accept the upload")
+    pypi_limit: int = _option(
+        POLICY, values.size, "S", "the file size limit that PyPI granted the project (default: 100MiB)", 100 << 20)
     expect_files: tuple[str, ...] = _option(
         POLICY, globs.member_glob, "GLOB", "a file or folder that must be in the package", ())
     forbid_files: tuple[str, ...] = _option(
@@ -169,7 +171,7 @@ class Options:
         return self.require or (Level.STATIC if self.static else Level.STUBBED)
 
     def ignores(self, rule: str) -> bool:
-        return any(entry.rule == rule and not (entry.path or entry.symbol) for entry in self.ignore)
+        return any(entry.rule == rule and entry.is_for_the_whole_rule for entry in self.ignore)
 # fmt: on
 
 

@@ -58,9 +58,10 @@ def load_settings(
     defaults: Mapping[str, object] | None = None,
     *,
     folder: Path = Path(),
+    may_be_empty: bool = False,
 ) -> Settings:
     """`defaults` lie under the file. Without `config`, the files of `folder` are read, if it has any."""
-    configuration = find_configuration(folder, config)
+    configuration = find_configuration(folder, config, may_be_empty=may_be_empty)
     layers = [parse_layer(defaults or {}, "")]
     overrides = []
     for source in reversed(configuration.sources):

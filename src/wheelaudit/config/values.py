@@ -40,6 +40,11 @@ class Ignore:
     path: str | None = None
     symbol: str | None = None
     reason: str = "--ignore"
+    cause: str | None = None
+
+    @property
+    def is_for_the_whole_rule(self) -> bool:
+        return not (self.path or self.symbol or self.cause)
 
 
 def text(value: object) -> str:
@@ -145,7 +150,7 @@ def ignores(value: object) -> list[Ignore]:
 
 
 def _ignore_table(value: dict[str, object]) -> Ignore:
-    keys = ("rule", "path", "symbol", "reason")
+    keys = ("rule", "path", "symbol", "cause", "reason")
     fields = {"reason": "ignored by the configuration"}
     for key, item in value.items():
         if key not in keys:

@@ -19,6 +19,7 @@ from wheelaudit.environments.distributions import Distribution
 from wheelaudit.environments.existing_site import site_of
 from wheelaudit.environments.interpreter import Interpreter
 from wheelaudit.knowledge.tables import Knowledge
+from wheelaudit.probe.sandbox import blocked_write_behind, restrictions
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
 from wheelaudit.support.text import count, printable, suggestion
@@ -48,8 +49,8 @@ def examine(
         site.stand_ins.mkdir()
         environment = ExaminedEnvironment(replace(site, disposable=False), knowledge)
         subjects = _subjects(environment, names)
-        problems = _problems(environment, subjects, names, machine, timeout)
-        return Examination(len(subjects), tuple(problems), tuple(_machine_lines(environment, machine)))
+        problems, unchecked = _problems(environment, subjects, names, machine, timeout)
+        return Examination(len(subjects), tuple(problems), (*_machine_lines(environment, machine), *unchecked))
 
 
 def _subjects(environment: ExaminedEnvironment, names: Sequence[str]) -> list[Distribution]:
@@ -79,7 +80,9 @@ def _problems(
     names: Sequence[str],
     machine: Machine,
     timeout: float,
-) -> list[Problem]:
+) -> tuple[list[Problem], list[str]]:
+    """Return the problems, and a line for each import that the sandbox kept from finishing."""
+
     def is_sound(distribution: Distribution, left_out: set[str]) -> bool:
         return not any(LinkCheck(environment, distribution, left_out).problems(import_failed=True))
 
@@ -89,6 +92,11 @@ def _problems(
     others = [each for each in subjects if each.name not in stopped]
     with progress.step(f"importing {count(len(others), 'package')}"):
         failures = failed_imports(environment, others, names, timeout)
+    unchecked = []
+    for name, step in list(failures.items()):
+        if path := blocked_write_behind(step):
+            unchecked.append(f"Not checked: import {step.subject}, because the sandbox blocked its write to {path}")
+            del failures[name]
     for distribution in others:
         failure = failures.get(distribution.name)
         found = list(LinkCheck(environment, distribution).problems(import_failed=failure is not None))[:1]
@@ -98,7 +106,7 @@ def _problems(
         if found:
             stopped.add(distribution.name)
         problems += found or gpu_problems(environment, distribution, machine)
-    return problems
+    return problems, unchecked
 
 
 def _lines_of(number: int, problem: Problem) -> Iterator[str]:
@@ -115,6 +123,8 @@ def _machine_lines(environment: ExaminedEnvironment, machine: Machine) -> Iterat
     yield f"{platform.platform()}, Python {environment.site.environment.python}, wheelaudit {__version__}"
     gpus = ", ".join(f"{device.name} ({device.arch})" for device in machine.devices)
     yield f"GPU: {gpus or 'none, so device code was not checked'}; NVIDIA driver: {machine.nvidia_driver or 'none'}"
+    if "writes" not in restrictions():
+        yield "The imports ran with no sandbox: this system has no Landlock"
     if environment.torch:
         yield f"torch {environment.torch.version}, for {environment.torch.variant}"
     if environment.library_path:

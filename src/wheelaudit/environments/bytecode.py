@@ -1,64 +1,92 @@
-"""Bytecode for the requirements, which halves the time of the next import.
+"""Bytecode for the dependencies, which halves the time of the next import.
 
-Python keeps it under `pycache_prefix`, by the path of the source. Each run has a prefix of its own, in which the
-folders of the requirements and the standard library are links into the cache. The package's own goes with the run.
+Python keeps it under `pycache_prefix`, by the path of the source. Each run has a prefix of its own, which starts with a
+link to each cached file. An import never writes to the cache: what it compiled is compiled again for it afterwards.
 """
 
 import contextlib
 import hashlib
+import json
 import os
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from wheelaudit.environments.distributions import Distribution
-from wheelaudit.environments.folders import signed
+from wheelaudit.environments.folders import signed, walk
 from wheelaudit.environments.interpreter import Interpreter
 from wheelaudit.environments.workspace import Workspace
-from wheelaudit.support.process import run
+from wheelaudit.support.process import run, usable_cores
+from wheelaudit.support.threads import in_parallel
 
-_DROP_CUT_OFF = """
-import marshal, pathlib, sys
-for folder in sys.argv[2:]:
-    for file in pathlib.Path(folder).rglob("*.pyc"):
-        try:
-            if file.stat().st_mtime >= float(sys.argv[1]):
-                marshal.loads(file.read_bytes()[16:])
-        except (OSError, EOFError, ValueError):
-            file.unlink(missing_ok=True)
-"""
-_CLOCK_SLACK_SECONDS = 1
-
-
-@contextlib.contextmanager
-def shared_bytecode(
-    space: Workspace,
-    interpreter: Interpreter,
-    root: Path,
-    distributions: Sequence[Distribution],
-    stamps: Mapping[str, int],
-) -> Iterator[Path]:
-    """Yields the prefix. `stamps` tell one installation of each shared requirement from another."""
-    owners: dict[str, list[int | None]] = defaultdict(list)
-    for distribution in distributions:
-        for top in {path.partition("/")[0] for path in distribution.files if path.endswith(".py") and "/" in path}:
-            owners[top].append(stamps.get(distribution.name))
-    keys = {root / top: f"{top} {its}" for top, its in owners.items() if top.isidentifier() and None not in its}
-    keys[interpreter.standard_library] = f"{interpreter.standard_library} {interpreter.version}"
-    prefix, folders = space.folder / "bytecode", []
-    for source, key in keys.items():
-        folder = space.cache.part("bytecode") / signed(hashlib.sha256(os.fsencode(key)).hexdigest()[:16])
-        link = prefix.joinpath(*source.parts[1:])
-        with contextlib.suppress(OSError):  # Windows allows links only to some users
-            folder.mkdir(exist_ok=True)
-            os.utime(folder)
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(folder, target_is_directory=True)
-            folders.append(folder)
-    started = time.time() - _CLOCK_SLACK_SECONDS
+# On a full disk py_compile may leave a file that is cut off, so each is read back before it gets its name.
+_COMPILE = """
+import json, marshal, os, py_compile, sys
+for source, draft, target in json.load(sys.stdin):
     try:
-        yield prefix
-    finally:
-        # On a full disk Python leaves a file that is cut off, and later fails on it. Only that Python can read it.
-        run([str(interpreter.path), "-ISB", "-c", _DROP_CUT_OFF, str(started), *map(str, folders)], timeout=60)
+        py_compile.compile(source, draft, doraise=True, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+        with open(draft, "rb") as file:
+            marshal.loads(file.read()[16:])
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.replace(draft, target)
+    except (OSError, EOFError, ValueError, py_compile.PyCompileError):
+        pass
+"""
+_COMPILE_SECONDS = 600
+
+
+class SharedBytecode:
+    def __init__(
+        self,
+        space: Workspace,
+        interpreter: Interpreter,
+        root: Path,
+        distributions: Sequence[Distribution],
+        stamps: Mapping[str, int],
+    ) -> None:
+        """`stamps` tell one installation of each shared dependency from another."""
+        self._space, self._interpreter = space, interpreter
+        owners: dict[str, list[int | None]] = defaultdict(list)
+        for distribution in distributions:
+            for top in {path.partition("/")[0] for path in distribution.files if path.endswith(".py") and "/" in path}:
+                owners[top].append(stamps.get(distribution.name))
+        keys = {root / top: f"{top} {its}" for top, its in owners.items() if top.isidentifier() and None not in its}
+        keys[interpreter.standard_library] = f"{interpreter.standard_library} {interpreter.version}"
+        # For each directory of sources, its directory in the cache.
+        self._cached = {
+            sources: space.cache.part("bytecode") / signed(hashlib.sha256(os.fsencode(key)).hexdigest()[:16])
+            for sources, key in keys.items()
+        }
+
+    def link_from_the_cache(self) -> None:
+        for sources, cached in self._cached.items():
+            with contextlib.suppress(OSError):  # it is not cached yet, or Windows allows links only to some users
+                os.utime(cached)
+                private = self._private(sources)
+                private.mkdir(parents=True, exist_ok=True)
+                for entry in walk(cached):
+                    target = f"{private}{entry.path.removeprefix(str(cached))}"
+                    if entry.is_dir():
+                        os.mkdir(target)
+                    else:
+                        os.symlink(entry.path, target)
+
+    def add_to_the_cache(self) -> None:
+        """Compile the sources that the run imported and the cache had no bytecode for."""
+        jobs = [job for sources in self._cached for job in self._newly_compiled(sources)]
+        cores = min(usable_cores(), len(jobs))
+        command = [str(self._interpreter.path), "-ISB", "-Wignore", "-c", _COMPILE]
+        shares = [json.dumps(jobs[first::cores]) for first in range(cores)]
+        in_parallel(lambda share: run(command, timeout=_COMPILE_SECONDS, given=share), shares, cores)
+
+    def _newly_compiled(self, sources: Path) -> Iterator[tuple[str, str, str]]:
+        private = self._private(sources)
+        for entry in walk(private):
+            # Other names are an import hook's, as in module.cpython-311-pytest-8.0.pyc.
+            if entry.is_file(follow_symlinks=False) and entry.name.count(".") == 2 and entry.name.endswith(".pyc"):
+                relative = Path(entry.path).relative_to(private)
+                source = sources / relative.with_name(f"{entry.name.partition('.')[0]}.py")
+                yield str(source), entry.path, str(self._cached[sources] / relative)
+
+    def _private(self, sources: Path) -> Path:
+        return self._space.bytecode.joinpath(*sources.parts[1:])

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from wheelaudit.accelerators.vendors import vendor_of
@@ -62,8 +63,11 @@ def conda_site(package: Package, summary: PackageReport, options: Options) -> It
                 with_downloads("conda", space, options.offline, create)
             # Never cached: the next build will have the same name.
             uncached = {**env, "CONDA_PKGS_DIRS": str(space.folder / "packages")}
-            run_installer([program, "install", *flags, "--no-deps", _installable(package, space)], uncached, space)
-        yield site_of(prefix, prefix, None, space.folder, name, (Timing("install", time.monotonic() - started),))
+            install = [program, "install", *flags, "--no-deps", str(_installable(package, space))]
+            run_installer(install, uncached, space)
+        site = site_of(prefix, prefix, None, space.folder, name, (Timing("install", time.monotonic() - started),))
+        reinstall = partial(run_installer, [*install, "--force-reinstall"], uncached, space)
+        yield replace(site, cache=space.cache.folder, reinstall=reinstall)
 
 
 def _variables(summary: PackageReport) -> dict[str, str]:

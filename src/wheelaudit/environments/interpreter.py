@@ -61,7 +61,7 @@ class Interpreter:
             return True
 
     def installs(self, wheel: Tags) -> bool:
-        return _runs_here(wheel) and self._has_abi_for(wheel)
+        return runs_here(wheel) and self._has_abi_for(wheel)
 
     def _has_abi_for(self, wheel: Tags) -> bool:
         if self.implementation != "cpython" and self._tag in wheel.python.split("."):
@@ -106,7 +106,7 @@ def describe(python: str) -> Interpreter:
 
 
 def interpreter_for(package: Package, requested: str | None) -> Interpreter:
-    if not _runs_here(package.tags):
+    if not runs_here(package.tags):
         raise Unavailable(f"this machine cannot run {package.tags.platform}; audit it there, or pass --static")
     needs = f"{package.tags.python}-{package.tags.abi}"
     if package.requires_python:
@@ -137,7 +137,7 @@ def installed_pythons(minor: int) -> Iterator[Interpreter]:
     yield from working(_installed(minor))
 
 
-def _runs_here(wheel: Tags) -> bool:
+def runs_here(wheel: Tags) -> bool:
     return not _platforms_here().isdisjoint(wheel.platforms)
 
 

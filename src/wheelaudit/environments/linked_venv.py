@@ -2,41 +2,32 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from wheelaudit.environments import sharing
-from wheelaudit.environments.bytecode import shared_bytecode
+from wheelaudit.environments.bytecode import SharedBytecode
 from wheelaudit.environments.distributions import Distribution, disputed_paths, distributions_in, headers_of
 from wheelaudit.environments.installers import site_packages_in
-from wheelaudit.environments.pins import Pin, in_install_order, project_of
+from wheelaudit.environments.pins import Pin, in_install_order
 from wheelaudit.environments.shared_files import SharedFiles
 from wheelaudit.environments.uv import Uv
-from wheelaudit.support.text import redact
+from wheelaudit.support.errors import Unavailable
+from wheelaudit.support.text import listing, redact
 
 
 class NotAsPipWould(Exception):
     """uv ignores a requirement's upper bound on Python, where pip takes another version or refuses."""
 
 
-class Installed(NamedTuple):
-    # Whether it has requirements, and all were in the cache before this call.
-    reused: bool = False
-    bytecode: Path | None = None
-
-
 @contextlib.contextmanager
-def linked_venv(uv: Uv, pins: Sequence[Pin], wheel: str, siblings: Sequence[str]) -> Iterator[Installed]:
-    """On the way out it raises Disturbed if a file that it shares was changed meanwhile."""
+def linked_venv(uv: Uv, pins: Sequence[Pin], wheel: Pin, siblings: Sequence[str]) -> Iterator[bool]:
+    """Yield whether it has requirements, and all were in the cache before this call.
+
+    On the way out it raises Unavailable if a file that it shares was changed meanwhile.
+    """
     space = uv.space
-    # What is new in each call, holds a secret or was disturbed is unpacked for this run alone.
-    apart = [
-        pin
-        for pin in pins
-        if sharing.is_unshared(pin.project) or (pin.url and (pin.url in siblings or redact(pin.url) != pin.url))
-    ]
+    # What is new in each call, or holds a secret, is unpacked for this run alone.
+    apart = [pin for pin in pins if pin.url and (pin.url in siblings or redact(pin.url) != pin.url)]
     shared = [pin for pin in pins if pin not in apart]
     with space.cache.lock("install"):  # a job that needs the same waits for one download
         uv.make_room_for(shared)
@@ -57,15 +48,19 @@ def linked_venv(uv: Uv, pins: Sequence[Pin], wheel: str, siblings: Sequence[str]
             for pin in ordered:
                 uv.install([pin], is_shared=pin in shared, again=True)
             files = SharedFiles(root, [each for each in distributions_in(root) if each.name in files.stamps])
-    uv.install([Pin(project_of(wheel), url=wheel)], is_shared=False)
-    reused = bool(shared) and space.invocation.unpacked.isdisjoint(pin.project for pin in shared)
-    with shared_bytecode(space, uv.interpreter, root, distributions_in(root), files.stamps) as bytecode:
-        try:
-            yield Installed(reused, bytecode)
-        except Exception:  # a spoiled file may be its cause; after a signal there is no time to look
-            _require_unchanged(files, uv)
-            raise
+    uv.install([wheel], is_shared=False)
+    distributions = distributions_in(root)
+    files.forget({path for each in distributions if each.name not in files.stamps for path in each.files})
+    bytecode = SharedBytecode(space, uv.interpreter, root, distributions, files.stamps)
+    bytecode.link_from_the_cache()
+    try:
+        yield bool(shared) and space.invocation.unpacked.isdisjoint(pin.project for pin in shared)
+    except Exception:  # a changed file may be its cause; after a signal there is no time to look
         _require_unchanged(files, uv)
+        raise
+    _require_unchanged(files, uv)
+    if space.cache.bound:
+        bytecode.add_to_the_cache()
 
 
 def _install_shared(uv: Uv, pins: Sequence[Pin]) -> SharedFiles:
@@ -79,7 +74,10 @@ def _require_unchanged(files: SharedFiles, uv: Uv) -> None:
     if changed := files.changed():
         with uv.space.cache.lock("install"):
             uv.forget(changed)
-        raise sharing.Disturbed(changed)
+        raise Unavailable(
+            f"files of {listing(sorted(changed))} changed during the audit, so its results cannot be trusted; "
+            "the cached copy was removed"
+        )
 
 
 def _admits(distribution: Distribution, python: str) -> bool:

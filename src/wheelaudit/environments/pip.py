@@ -76,6 +76,9 @@ class Pip:
     def install(self, requirements: Sequence[str], limits: Sequence[str]) -> None:
         self._install(["--no-compile", *requirements], limits)
 
+    def reinstall(self, wheel: str) -> None:
+        self._install(["--no-compile", "--force-reinstall", "--no-deps", wheel], ())
+
     def _install(self, arguments: Sequence[str], limits: Sequence[str]) -> str:
         space, python = self.space, str(python_in(self.space.venv))
         urls = (limit.replace(" @ ./", f" @ {space.folder.as_uri()}/") for limit in limits)

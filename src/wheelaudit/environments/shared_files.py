@@ -6,7 +6,7 @@ Each such file is given a date of long ago when it is first installed. Any ordin
 import contextlib
 import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from wheelaudit.environments.distributions import Distribution, recorded_digest
@@ -28,14 +28,19 @@ class SharedFiles:
             self._examine(distribution)
 
     def changed(self) -> set[str]:
-        """The projects whose shared files were written to since. Deleting or replacing a link harms nobody."""
+        """Return the projects whose files were written to, replaced or deleted since."""
         changed = set()
         for project, seen in self._seen.items():
-            for path, now in self._statuses(seen):
-                before = seen[path]
-                if now.st_ino == before.st_ino and _state(now) != _state(before):
-                    changed.add(project)
+            now = dict(self._statuses(seen))
+            if any(path not in now or _state(now[path]) != _state(seen[path]) for path in seen):
+                changed.add(project)
         return changed
+
+    def forget(self, paths: Collection[str]) -> None:
+        """Stop watching files that a later installation replaced."""
+        for seen in self._seen.values():
+            for path in seen.keys() & paths:
+                del seen[path]
 
     def _examine(self, distribution: Distribution) -> None:
         project, statuses = distribution.name, dict(self._statuses(distribution.files))
@@ -69,4 +74,4 @@ class SharedFiles:
 
 
 def _state(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_mtime_ns, status.st_size, status.st_mode
+    return status.st_ino, status.st_mtime_ns, status.st_size, status.st_mode

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,14 +26,20 @@ class Site:
     timings: tuple[Timing, ...] = ()
     # False for the user's own environment, which must stay as it is.
     disposable: bool = True
-    # Where Python keeps its bytecode, if not beside the sources.
+    # Where Python may write bytecode. With None it writes none.
     bytecode: Path | None = None
+    cache: Path | None = None
+    # Installs the package again, over a copy that its import has changed.
+    reinstall: Callable[[], object] = lambda: None
 
     @property
     def python_flags(self) -> list[str]:
-        if not self.disposable:
-            return ["-I", "-B"]
-        return ["-I", f"-Xpycache_prefix={self.bytecode}"] if self.bytecode else ["-I"]
+        return ["-I", f"-Xpycache_prefix={self.bytecode}" if self.bytecode else "-B"]
+
+    @cached_property
+    def protected(self) -> list[Path]:
+        """The environment and the cache, which nothing that the probe runs may change."""
+        return [place.resolve() for place in (self.prefix, self.root, *self.site_packages, self.cache) if place]
 
     @property
     def stand_ins(self) -> Path:

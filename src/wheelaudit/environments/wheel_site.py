@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from packaging.version import Version
@@ -23,8 +24,9 @@ from wheelaudit.environments.installers import (
     site_packages_in,
 )
 from wheelaudit.environments.interpreter import Interpreter, interpreter_for
-from wheelaudit.environments.linked_venv import Installed, NotAsPipWould, linked_venv
+from wheelaudit.environments.linked_venv import NotAsPipWould, linked_venv
 from wheelaudit.environments.lowest import lowest_pins
+from wheelaudit.environments.pins import Pin, project_of
 from wheelaudit.environments.pip import Pip
 from wheelaudit.environments.resolution import Resolution, Resolver, require_sound_indexes
 from wheelaudit.environments.siblings import sibling_choices
@@ -49,7 +51,7 @@ def wheel_site(
 ) -> Iterator[Site]:
     """Raises Refused if the wheel cannot be installed, and Unavailable if that cannot be tried.
 
-    On the way out it raises Disturbed if nothing that was learnt in the environment can be trusted.
+    On the way out it raises Unavailable if nothing that was learnt in the environment can be trusted.
     """
     interpreter = interpreter_for(package, options.python)
     torch = choose_torch(package, summary, options, knowledge, interpreter)
@@ -96,9 +98,11 @@ def _site(package: Package, options: Options, resolvers: Iterable[Resolver], in_
     with progress.step(f"installing {package.file} and {len(resolution.pins)} other packages"):
         if isinstance(installer, Pip):
             installer.install(resolution.requirements, resolver.limits(resolution.requirements))
-            installed = Installed()
+            reused, reinstall = False, partial(installer.reinstall, resolver.wheel)
         else:
-            installed = in_use.enter_context(linked_venv(installer, resolution.pins, resolver.wheel, resolver.siblings))
+            wheel = Pin(project_of(resolver.wheel), url=resolver.wheel)
+            reused = in_use.enter_context(linked_venv(installer, resolution.pins, wheel, resolver.siblings))
+            reinstall = partial(installer.install, [wheel], is_shared=False, again=True)
     timings = (Timing("resolve", resolved - started), Timing("install", time.monotonic() - resolved))
     space = installer.space
     root = site_packages_in(space.venv)
@@ -107,13 +111,24 @@ def _site(package: Package, options: Options, resolvers: Iterable[Resolver], in_
     environment = Environment(
         installer.interpreter.version,
         installer.name,
-        reused=installed.reused,
+        reused=reused,
         least_glibc=least_glibc(root),
         unknown_extras=tuple(unknown_extras(applicable_requirements(package), root)),
     )
     environment = _with_torch(environment, resolver.torch, resolution, root, resolver.summary)
     python = python_in(space.venv)
-    return Site(python, root, (root,), space.venv, space.folder, environment, timings, bytecode=installed.bytecode)
+    return Site(
+        python,
+        root,
+        (root,),
+        space.venv,
+        space.folder,
+        environment,
+        timings,
+        bytecode=space.bytecode,
+        cache=space.cache.folder,
+        reinstall=reinstall,
+    )
 
 
 def _first_that_resolves(

@@ -23,6 +23,10 @@ class Workspace:
     def venv(self) -> Path:
         return self.folder / "venv"
 
+    @property
+    def bytecode(self) -> Path:
+        return self.folder / "bytecode"
+
     def downloads(self, installer: str) -> Path:
         folder = self.cache.part("downloads") / signed(installer)
         with contextlib.suppress(OSError):

@@ -21,6 +21,8 @@ class Cause(str, Enum):
     BROKEN_WHEEL = "broken wheel"
     NEEDS_A_GPU = "needs a GPU"
     NEEDS_THE_NETWORK = "needs the network"
+    BLOCKED_BY_THE_SANDBOX = "blocked by the sandbox"
+    KILLED = "killed from outside"
 
     def __str__(self) -> str:
         return str(self.value)
@@ -50,6 +52,8 @@ class Excuse(str, Enum):
     PROJECT = "project"
     GPU = "gpu"
     NETWORK = "network"
+    SANDBOX = "sandbox"
+    KILLED = "killed"
     LIBRARY = "library"
     OTHER_SYSTEM = "other system"
     OTHER_BUILD = "other build"
@@ -134,6 +138,16 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Sandbox:
+    # Those of `writes`, `network` and `signals` that were restricted.
+    restrictions: tuple[str, ...] = ()
+    # Each path, with the module or library that tried to change it.
+    blocked_writes: tuple[Evidence, ...] = ()
+    # Temporary directories that the main import was allowed to create files in.
+    granted: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Environment:
     python: str
     installer: str
@@ -200,6 +214,8 @@ class ImportRun:
     logged_errors: tuple[Failure, ...] = ()
     # The error beside an older torch, which was picked for its variant and then given up. The subject is its version.
     older_torch_failure: Failure | None = None
+    # None in reports of 0.2.0 and earlier.
+    sandbox: Sandbox | None = None
 
     def component(self, name: str) -> Component:
         return next((known for known in self.components if known.name == name), Component(name))

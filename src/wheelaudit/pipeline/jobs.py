@@ -1,7 +1,6 @@
 """Auditing the packages of one call, several at once."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from wheelaudit.config.settings import Settings
@@ -20,7 +19,7 @@ def audit_each(
     """The reports in the order of `paths`. Jobs are threads: they mostly wait for installers and imports."""
     jobs = settings.options().jobs or _default_jobs(len(paths))
     with sharing.invocation():
-        return in_parallel(lambda path: sharing.undisturbed(partial(audit_file, path)), paths, jobs)
+        return in_parallel(audit_file, paths, jobs)
 
 
 def _default_jobs(packages: int) -> int:

@@ -16,6 +16,7 @@ from wheelaudit.model.binary import Binary
 from wheelaudit.probe.child.errors import is_source_file
 from wheelaudit.probe.facts import Diagnosis, Reason
 from wheelaudit.probe.plan import Plan
+from wheelaudit.probe.sandbox import blocked_write_behind, refusal_in_output
 from wheelaudit.probe.transcript import Raised, Step
 from wheelaudit.support.text import last_lines
 
@@ -43,6 +44,7 @@ _STACK_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
 # A traceback that some handler printed: its heading, and each frame with its code.
 _PRINTED_STACK = re.compile(r'Traceback \(most recent call last\):|^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 _OUTPUT_LINES = 6
+_KILLED = -9
 # A missing GPU can show as any of these. The others have a cause that no device would mend.
 _UNTRACED = (Reason.EXCEPTION, Reason.GPU_LIBRARY_ABSENT, Reason.SYSTEM_EXIT, Reason.CRASH)
 # The code that compiles kernels on import.
@@ -66,6 +68,8 @@ class Diagnoser:
             if self._is_foreign(error.absent_module):
                 suspects = ()
             diagnosis = self._first_unloadable(suspects, whole_package) or self._of_exception(error, step)
+        if caused_by_us := self._caused_by_the_audit(step, diagnosis):
+            return caused_by_us
         if step.beyond_the_simulation and (a_gpu_might_mend(diagnosis) or diagnosis.reason is Reason.HANG):
             return for_want_of_a_device(diagnosis, step.beyond_the_simulation)
         if a_gpu_might_mend(diagnosis) and step.notes_of("call") and _wants_the_rest_of_a_gpu_machine(step):
@@ -75,6 +79,17 @@ class Diagnoser:
         if a_gpu_might_mend(diagnosis) and step.name == "module" and (library := self._sought_gpu_library(step)):
             return self._unopened(library, "")
         return diagnosis
+
+    def _caused_by_the_audit(self, step: Step, diagnosis: Diagnosis) -> Diagnosis | None:
+        if step.ending and step.ending.status == _KILLED and not step.notes_of("kill"):
+            return replace(diagnosis, reason=Reason.KILLED)
+        if diagnosis.reason not in (*_UNTRACED, Reason.OWN_FILE_ABSENT) or diagnosis.error_type == "NameError":
+            return None
+        if path := blocked_write_behind(step):
+            return replace(diagnosis, reason=Reason.BLOCKED, name=self._plan.site.shown(path))
+        if line := refusal_in_output(step):
+            return replace(diagnosis, reason=Reason.BLOCKED, name="", error_text=self._plan.site.shortened(line))
+        return None
 
     # --- What the loader would do
 

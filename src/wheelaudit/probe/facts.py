@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from wheelaudit.linking.needs import Need, SymbolNeed
 from wheelaudit.model.gpu import Backend, Variant
-from wheelaudit.model.run import Component, Device, Environment, Simulated, Stub, Timing
+from wheelaudit.model.run import Component, Device, Environment, Sandbox, Simulated, Stub, Timing
 
 
 class Reason(Enum):
@@ -36,6 +36,10 @@ class Reason(Enum):
     HANG = auto()
     NEEDS_DEVICE = auto()
     NEEDS_NETWORK = auto()
+    # The sandbox refused a write to the path in `name`. With no name, only the process's output tells of a refusal.
+    BLOCKED = auto()
+    # By SIGKILL from outside, as when memory runs out.
+    KILLED = auto()
     LOGGED = auto()
     # A test command failed, and the error's text says how it ended.
     COMMAND = auto()
@@ -126,6 +130,8 @@ class ModuleResults:
     imported: tuple[str, ...] = ()
     # The time ran out first.
     untried: tuple[str, ...] = ()
+    # They are not imported in a user's environment that has no sandbox.
+    withheld: tuple[str, ...] = ()
     # Tests, examples and the like, which do not count as shipped.
     left_out: tuple[str, ...] = ()
 
@@ -297,6 +303,9 @@ class Trial:
     # The back ends whose functions the package's own Python or native code called.
     called_backends: frozenset[Backend] = frozenset()
     timings: tuple[Timing, ...] = ()
+    sandbox: Sandbox | None = None
+    # Test commands that imported the package from somewhere else, each with that place.
+    misdirected_commands: tuple[tuple[str, str], ...] = ()
 
     def failures_of(self, *attempts: Attempt) -> list[FailedAttempt]:
         return [failure for failure in self.failures if failure.attempt in attempts]

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from wheelaudit.probe.facts import FailedAttempt
 from wheelaudit.probe.failures import failed_import
 from wheelaudit.probe.launch import launch
 from wheelaudit.probe.plan import Plan
+from wheelaudit.probe.sandbox import temporary_directory_needed
 from wheelaudit.probe.side_effects import is_runtime_starting
 from wheelaudit.probe.simulation import Simulator
 from wheelaudit.probe.stubs import StandIns
@@ -23,6 +24,8 @@ from wheelaudit.support.threads import in_parallel
 
 _MOST_RETRIES = 3
 _LOADING_STEPS = ("import", "second load")
+
+_Launch = Callable[[Gpu | None, dict[str, Any]], Transcript]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Importer:
         self._plan, self._stand_ins, self._use_stubs = plan, stand_ins, use_stubs
         self._simulator = Simulator(plan, stand_ins)
         self._job = plan.validation_job()
+        # Directories outside the environment in which the main import has to create a file.
+        self.granted: list[str] = []
 
     def import_on(self, gpus: Sequence[Gpu]) -> list[Import]:
         """First the one with no GPU. If any imports, one that did has tried the rest."""
@@ -46,9 +51,7 @@ class Importer:
         if self._use_stubs and plan.vendors:
             self._stand_ins.stub_what_is_linked(plan.shipped)
         self._simulator.write_libraries(gpus)
-        targets = [None, *gpus]
-        # The longest starts first.
-        imports = in_parallel(lambda gpu: self._import(gpu, gpu is targets[-1]), targets[::-1], usable_cores())[::-1]
+        imports = self._side_by_side([None, *gpus])
         stubs = self._stand_ins.stubs
         imports[0] = self._with_more_stubs(imports[0])
         if self._stand_ins.stubs != stubs:
@@ -62,12 +65,40 @@ class Importer:
         return imports
 
     def launch_on(self, gpu: Gpu | None, job: dict[str, Any]) -> Transcript:
-        simulation = self._simulator.job_for(gpu) if gpu else None
-        return launch(self._plan.site, {**job, "gpu": simulation}, self._plan.options.timeout)
+        """Run a job that imports the package, and put its installed copy back afterwards."""
+        transcript = self._launch(gpu, job)
+        self._plan.own_copy.restore()
+        return transcript
 
-    def _import(self, gpu: Gpu | None, try_the_rest: bool) -> Import:
+    def _launch(self, gpu: Gpu | None, job: dict[str, Any]) -> Transcript:
+        plan, simulation = self._plan, self._simulator.job_for(gpu) if gpu else None
+        writable = [*plan.own_copy.writable, *self.granted]
+        return launch(plan.site, {**job, "gpu": simulation}, plan.options.timeout, writable)
+
+    def _side_by_side(self, targets: Sequence[Gpu | None]) -> list[Import]:
+        """They share the installed copy. If one changes it, they are repeated one at a time."""
+        own_copy = self._plan.own_copy
+        # The longest starts first.
+        imports = in_parallel(
+            lambda gpu: self._import(gpu, gpu is targets[-1], self._launch), targets[::-1], usable_cores()
+        )[::-1]
+        interfered = own_copy.restore() and len(targets) > 1
+        while self._grant_what_is_needed(imports) or interfered:
+            imports, interfered = [self._import(each.gpu, each.tried_the_rest) for each in imports], False
+        return imports
+
+    def _grant_what_is_needed(self, imports: Sequence[Import]) -> bool:
+        steps = (step for each in imports for step in each.transcript.all("import"))
+        needed = {temporary_directory_needed(step, self._plan.site) for step in steps}
+        new = [directory for directory in needed if directory and directory not in self.granted][:1]
+        if not new or len(self.granted) == _MOST_RETRIES:
+            return False
+        self.granted += new
+        return True
+
+    def _import(self, gpu: Gpu | None, try_the_rest: bool, start: _Launch | None = None) -> Import:
         job = {**self._job, "try_the_rest": try_the_rest, "version_calls": [] if gpu else version_calls(self._plan)}
-        transcript = self.launch_on(gpu, job)
+        transcript = (start or self.launch_on)(gpu, job)
         return Import(gpu, transcript, failed_import(self._plan, transcript), try_the_rest)
 
     def _with_more_stubs(self, first: Import) -> Import:

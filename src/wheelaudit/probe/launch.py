@@ -1,18 +1,23 @@
 """Running the probe in a clean process, and reading back its events."""
 
+import contextlib
+import errno
 import json
 import os
 import re
-import signal
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.environments.site import Site
-from wheelaudit.probe.child.steps import read_events
+from wheelaudit.probe.child import landlock
+from wheelaudit.probe.child.steps import latest_deadline, read_events
+from wheelaudit.probe.sandbox import shared_memory
 from wheelaudit.probe.transcript import Ending, Opening, Step, Transcript
 from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.process import Outcome, run
@@ -24,25 +29,37 @@ _GENERAL_VARIABLES = (r"LANG|LC_\w+|TZ|USER|LOGNAME|SYSTEMROOT|WINDIR|OMP_NUM_TH
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
 _DLOPEN = re.compile(r" *(\d+):\tfile=(.+) \[\d+\];  dynamically loaded by (.+) \[\d+\]")
 # The probe times its own children, and must get the chance.
-_MARGIN_SECONDS = 1.0
+_MARGIN_SECONDS = 2.0
 _KEPT_STANDARD_OUTPUT = 2000
 
 Event = dict[str, Any]
 
 
-def launch(site: Site, job: dict[str, Any], timeout: float) -> Transcript:
-    """`timeout` holds for each step. Raises Unavailable where the fault is the machine's."""
+def launch(site: Site, job: dict[str, Any], timeout: float, writable: Sequence[str] = ()) -> Transcript:
+    """Run a job that may write to a scratch directory and to `writable`. `timeout` holds for each step.
+
+    Raises Unavailable where the fault is the machine's.
+    """
     folder = Path(tempfile.mkdtemp(prefix="probe-", dir=site.scratch))
-    events_file, plan_file, empty, home = folder / "events", folder / "plan.json", folder / "empty", folder / "home"
-    empty.mkdir()
-    home.mkdir()
+    empty, home, journal = folder / "empty", folder / "home", folder / "journal"
+    scratch = [empty, home, journal, *filter(None, [site.bytecode])]
+    for directory in scratch:
+        directory.mkdir(exist_ok=True)
+    events_file, plan_file = journal / "events", folder / "plan.json"
     events_file.touch()
-    sys_path = [str(path) for path in site.site_packages]
-    plan_file.write_text(
-        json.dumps(
-            {**job, "events": str(events_file), "timeout": timeout, "sys_path": sys_path, "flags": site.python_flags}
-        )
-    )
+    always_writable = [*map(os.path.realpath, scratch), *shared_memory(site)]
+    plan = {
+        **job,
+        "events": str(events_file),
+        "timeout": timeout,
+        "sys_path": [str(path) for path in site.site_packages],
+        "flags": site.python_flags,
+        "landlock": landlock.abi_version(),
+        "homes": [str(empty), str(home)],
+        "scratch": always_writable,
+        "writable": [*always_writable, *map(os.path.realpath, writable)],
+    }
+    plan_file.write_text(json.dumps(plan))
     variables = _variables(site, home)
     if job.get("library_path"):
         variables["LD_LIBRARY_PATH"] = os.pathsep.join(job["library_path"])
@@ -50,18 +67,44 @@ def launch(site: Site, job: dict[str, Any], timeout: float) -> Transcript:
         variables["LD_LIBRARY_PATH"] = os.pathsep.join((gpu["folder"], str(site.stand_ins)))
         variables = {name: value for name, value in variables.items() if not name.endswith("_VISIBLE_DEVICES")}
     command = [str(site.python), *site.python_flags, str(_SCRIPT), str(plan_file)]
-    watchdog = _Watchdog(events_file, timeout + _MARGIN_SECONDS)
+    watchdog = _Watchdog(events_file, timeout)
     # glibc's loader logs each call of dlopen, and who made it.
-    logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
-    outcome = run(command, timeout=float("inf"), env=variables | logging, cwd=empty, give_up=watchdog)
+    variables |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(journal / "loader")}
+    ruleset = landlock.create_ruleset(plan["writable"]) if plan["landlock"] else None
+    try:
+        outcome = run(command, timeout=float("inf"), env=variables, cwd=empty, give_up=watchdog, ruleset=ruleset)
+    finally:
+        if ruleset is not None:
+            os.close(ruleset)
     events = read_events(str(events_file)) if events_file.exists() else []
     if not events and "error while loading shared libraries" in outcome.stderr:
         raise Unavailable(f"{site.python} does not start in a clean environment: {last_lines(outcome.stderr, 1)}")
-    steps = tuple(_steps(events, outcome))
-    if any(step.failed and _DISK_FULL.search(f"{step.errors}{step.output}") for step in steps):
-        raise Unavailable(f"the disk that holds {site.scratch.parent} filled up during the import")
+    steps = tuple(
+        replace(step, is_restricted=bool(plan["landlock"]) or "output" in step.data) for step in _steps(events, outcome)
+    )
+    _require_a_working_disk(site, steps)
     confirmed = frozenset(event["subject"] for event in events if event["event"] == "confirmed")
-    return Transcript(steps, tuple(_openings(folder)), confirmed, outcome.stderr)
+    return Transcript(steps, tuple(_openings(journal)), confirmed, outcome.stderr)
+
+
+def _require_a_working_disk(site: Site, steps: Sequence[Step]) -> None:
+    failed = [each for step in steps for each in (step, *step.loads) if each.failed]
+    if not failed or sys.platform == "win32":
+        return
+    disk = os.statvfs(site.scratch)
+    is_full = disk.f_bavail == 0 < disk.f_blocks or disk.f_favail == 0 < disk.f_files
+    for step in failed:
+        is_full |= any(error.errno in (errno.ENOSPC, errno.EDQUOT) for error in step.errors)
+        is_full |= bool(step.ending and _DISK_FULL.search(step.output))
+    if is_full:
+        raise Unavailable(f"the disk that holds {site.scratch.parent} filled up during the import")
+    if sys.platform == "linux" and any(step.failed_to_load for step in steps):
+        for place in (site.root, site.scratch):
+            if os.statvfs(place).f_flag & os.ST_NOEXEC:
+                fix = "choose another with --cache-dir" if site.cache else "use another directory"
+                raise Unavailable(
+                    f"no library can be loaded from {site.cache or place}, which is mounted noexec; {fix}"
+                )
 
 
 def _variables(site: Site, home: Path) -> dict[str, str]:
@@ -94,7 +137,7 @@ def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:
         elif event["event"] == "end":
             # A step in a child has output of its own.
             written = event.get("output", outcome.stderr) if "errors" in event or "status" in event else ""
-            ending = _child_ending(event)
+            ending = Ending(event["status"]) if "status" in event else None
             cut_short = [Step(event["step"], path, ending=ending) for path in loading[-1:]]
             yield Step(
                 event["step"],
@@ -134,12 +177,6 @@ def _beyond(notes: list[Event]) -> str:
     return ""
 
 
-def _child_ending(event: Event) -> Ending | None:
-    if "status" not in event:
-        return None
-    return Ending(None if event["status"] == -signal.SIGALRM else event["status"])
-
-
 def _openings(folder: Path) -> Iterator[Opening]:
     for log in folder.glob("loader.*"):
         with log.open(errors="surrogateescape") as lines:
@@ -149,20 +186,12 @@ def _openings(folder: Path) -> Iterator[Opening]:
 
 
 class _Watchdog:
-    """True once no step has begun for too long."""
+    """True once the step in progress is past its deadline."""
 
-    def __init__(self, events: Path, seconds: float) -> None:
-        self._events, self._seconds = events, seconds
-        self._read, self._since = 0, time.monotonic()
+    def __init__(self, events: Path, timeout: float) -> None:
+        self._events, self._position, self._deadline = str(events), 0, time.time() + timeout
 
     def __call__(self) -> bool:
-        try:
-            with self._events.open("rb") as file:
-                file.seek(self._read)
-                news = file.read()
-        except OSError:
-            news = b""
-        self._read += len(news)
-        if b'"event": "begin"' in news:
-            self._since = time.monotonic()
-        return time.monotonic() - self._since > self._seconds
+        with contextlib.suppress(OSError):
+            self._position, self._deadline = latest_deadline(self._events, self._position, self._deadline)
+        return time.time() > self._deadline + _MARGIN_SECONDS

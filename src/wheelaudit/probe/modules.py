@@ -42,10 +42,12 @@ class ModuleSweep:
         failed = {name for names in self._stopped.values() for name in names}
         others = [name for name in self._plan.all_modules if name not in failed]
         left_out = self._source.modules.all.keys() - self._on_import - set(self._plan.all_modules)
+        untried = tuple(name for name in others if name not in self._imported)
         return ModuleResults(
             shipped=len(self._plan.all_modules),
             imported=tuple(name for name in others if name in self._imported),
-            untried=tuple(name for name in others if name not in self._imported),
+            untried=() if self._plan.imports_only_named_modules else untried,
+            withheld=untried if self._plan.imports_only_named_modules else (),
             left_out=tuple(sorted(left_out)),
         )
 

@@ -14,6 +14,7 @@ from wheelaudit.accelerators.vendor import Vendor
 from wheelaudit.accelerators.vendors import VENDORS, vendors_of
 from wheelaudit.config.options import Options
 from wheelaudit.environments.distributions import Distribution, installed_distributions
+from wheelaudit.environments.own_copy import OwnCopy
 from wheelaudit.environments.site import Site
 from wheelaudit.knowledge.platforms import native_binaries
 from wheelaudit.knowledge.profiles import checks_for
@@ -27,6 +28,7 @@ from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.probe.facts import InstalledTorch
+from wheelaudit.probe.sandbox import restrictions
 from wheelaudit.probe.stub_elf import INIT_MARK
 from wheelaudit.python.facts import PythonSource
 from wheelaudit.python.statements import bindings_of, skimmed_statement
@@ -123,6 +125,15 @@ class Plan:
             required.append((name, key or None))
         return required
 
+    @cached_property
+    def own_copy(self) -> OwnCopy:
+        return OwnCopy(self.site, (self._place(member.path) for member in self.package.members))
+
+    @cached_property
+    def imports_only_named_modules(self) -> bool:
+        """Nothing would stop a module with no main guard from changing the user's environment."""
+        return not self.site.disposable and "writes" not in restrictions()
+
     def locate(self, member: str) -> str:
         return os.path.realpath(self._place(member))
 
@@ -196,6 +207,8 @@ class Plan:
             "modules": [*first, *self.main_modules],
             "version_modules": modules.standing_for(self.main_modules),
             "all_modules": self.all_modules,
+            "named_modules": [*self.main_modules, *modules.extensions, *(entry.module for entry in scripts)],
+            "only_named_modules": self.imports_only_named_modules,
             "seconds_for_modules": self.options.timeout * _TIMEOUTS_FOR_MODULES,
             "sources": {name: self._source_entry(name) for name in self.source.tree.sources},
             "name_owners": sorted(self._name_owners),

@@ -24,6 +24,7 @@ class Raised:
     # The module of an ImportError, and the path of an OSError.
     name: str | None = None
     filename: str | None = None
+    errno: int | None = None
     # What lacks the module is no namespace, which other projects add to.
     parent_is_a_package: bool = False
     # The files and lines that led to it.
@@ -60,6 +61,8 @@ class Step:
     notes: tuple[dict[str, Any], ...] = ()
     # What the simulated GPU was asked for and cannot give, up to the end of the step.
     beyond_the_simulation: str = ""
+    # Whether the sandbox could have refused it anything.
+    is_restricted: bool = False
 
     def notes_of(self, kind: str) -> list[dict[str, Any]]:
         return [note for note in self.notes if note["kind"] == kind]
@@ -80,6 +83,10 @@ class Step:
     @property
     def failed(self) -> bool:
         return bool(self.errors or self.ending)
+
+    @property
+    def failed_to_load(self) -> bool:
+        return any(load.errors and os.path.isfile(load.subject) for load in self.loads)
 
 
 class Opening(NamedTuple):

@@ -16,9 +16,10 @@ from wheelaudit.accelerators.simulated import vendors_to_simulate
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.environments.site import Site
 from wheelaudit.linking.machine import real_library
-from wheelaudit.model.run import Device, Environment, Stub, Timing
+from wheelaudit.model.findings import Evidence
+from wheelaudit.model.run import Device, Environment, Sandbox, Stub, Timing
 from wheelaudit.probe.collisions import collisions
-from wheelaudit.probe.commands import failed_commands
+from wheelaudit.probe.commands import with_test_commands
 from wheelaudit.probe.comparison import hidden_failures, import_failures, simulated_imports
 from wheelaudit.probe.components import components
 from wheelaudit.probe.diagnosis import Diagnoser
@@ -33,6 +34,7 @@ from wheelaudit.probe.names import name_results
 from wheelaudit.probe.operators import operators
 from wheelaudit.probe.order import requirements_imported_late
 from wheelaudit.probe.plan import Plan, driver_entries
+from wheelaudit.probe.sandbox import everything_except, restrictions
 from wheelaudit.probe.side_effects import changed_modes, initialised_drivers, initialising_calls
 from wheelaudit.probe.simulation import can_simulate, choose_gpus
 from wheelaudit.probe.stubs import StandIns
@@ -68,6 +70,7 @@ def try_package(plan: Plan) -> Trial:
             demands_a_gpu=plain.failure is not None and fullest.failure is None,
             collisions=tuple(collisions(plan, fullest.transcript)),
             components=tuple(components(plan, plain.transcript)),
+            sandbox=_sandbox(plan, imports, importer.granted),
             timings=(*plan.site.timings, *_timings(fullest.transcript)),
         )
         if not trial.imported:
@@ -80,7 +83,13 @@ def try_package(plan: Plan) -> Trial:
     if plain.failure:
         return trial
     trial = _with_scripts(trial, plan, plain.transcript)
-    return replace(trial, failures=(*trial.failures, *failed_commands(plan)))
+    return with_test_commands(trial, plan)
+
+
+def _sandbox(plan: Plan, imports: list[Import], granted: list[str]) -> Sandbox:
+    steps = (step for each in imports for step in each.transcript.steps)
+    blocked = {plan.site.shown(note["path"]): step.subject for step in steps for note in step.notes_of("blocked")}
+    return Sandbox(restrictions(), tuple(Evidence(*write) for write in sorted(blocked.items())), tuple(granted))
 
 
 def _devices(plan: Plan) -> Iterator[Device]:
@@ -217,7 +226,10 @@ def _with_scripts(trial: Trial, plan: Plan, transcript: Transcript) -> Trial:
         started = time.monotonic()
         with progress.step(f"running {title}"):
             job = {"job": "script", "script": script, "drivers": driver_entries()}
-            record = launch(plan.site, job, plan.options.timeout)
+            # The script is the user's own, and may save its results.
+            writable = [*plan.own_copy.writable, *everything_except(plan.site.protected)]
+            record = launch(plan.site, job, plan.options.timeout, writable)
+            plan.own_copy.restore()
         trial = _with_timing(trial, title, started)
         failed = [step for step in record.steps if step.fatal or (step.failed and step.name == "script")]
         if failed:

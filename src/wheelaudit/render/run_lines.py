@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.accelerators.vendors import VENDORS
 from wheelaudit.model.findings import Level
-from wheelaudit.model.run import ImportRun, Simulated
+from wheelaudit.model.run import ImportRun, Sandbox, Simulated
 from wheelaudit.support.text import count, listing
 from wheelaudit.support.units import format_size
 
@@ -17,9 +17,19 @@ def run_lines(run: ImportRun, simulated: Sequence[Simulated]) -> Iterator[tuple[
     if run.level is not Level.STATIC:
         yield "Imported", _imported(run)
     yield "Simulated", _simulated(simulated)
+    yield "Sandbox", _sandbox(run.sandbox) if run.sandbox else ""
     yield "Stubs", listing((f"{stub.name} ({count(stub.symbols, 'symbol')})" for stub in run.stubs), 3)
     yield "GPU", ", ".join(dict.fromkeys(f"{device.name} ({device.arch})" for device in run.devices))
     yield "Enter", environment.enter or ""
+
+
+def _sandbox(sandbox: Sandbox) -> str:
+    clauses = [f"restricts {', '.join(sandbox.restrictions)}"] if sandbox.restrictions else []
+    if "writes" not in sandbox.restrictions:
+        clauses.append("writes are not restricted (this system has no Landlock)")
+    if sandbox.granted:
+        clauses.append(f"the import needed to create files in {listing(sandbox.granted)}")
+    return "; ".join(clauses)
 
 
 def _simulated(simulated: Sequence[Simulated]) -> str:

@@ -13,6 +13,9 @@ from wheelaudit.rules.wording.fixes import PackageFixes
 
 LACKS_A_PROJECT = (Reason.OTHER_MODULE_ABSENT, Reason.DISTRIBUTION_ABSENT)
 
+# Failures that say nothing of the package.
+CAUSED_BY_THE_AUDIT = (Cause.BLOCKED_BY_THE_SANDBOX, Cause.KILLED)
+
 
 class Meaning(Enum):
     FAILS = auto()
@@ -75,7 +78,7 @@ def meaning_of_script(
 ) -> Meaning:
     diagnosis = failed.diagnosis
     script = next(entry for entry in source.entry_points if entry.is_script and entry.name == failed.subject)
-    is_beyond_the_probe = failure.cause in (Cause.NEEDS_A_GPU, Cause.NEEDS_THE_NETWORK)
+    is_beyond_the_probe = failure.cause in (Cause.NEEDS_A_GPU, Cause.NEEDS_THE_NETWORK, *CAUSED_BY_THE_AUDIT)
     if (
         is_beyond_the_probe
         or diagnosis.reason is Reason.RAN_ITS_PROGRAM

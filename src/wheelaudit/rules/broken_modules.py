@@ -59,6 +59,10 @@ class ModuleJudge:
             return Excuse.OPTIONAL
         if cause is Cause.NEEDS_A_GPU:
             return Excuse.GPU
+        if cause is Cause.BLOCKED_BY_THE_SANDBOX:
+            return Excuse.SANDBOX
+        if cause is Cause.KILLED:
+            return Excuse.KILLED
         if cause is Cause.NEEDS_THE_NETWORK:
             return Excuse.NETWORK
         if diagnosis.needs or (diagnosis.library and diagnosis.symbols):

@@ -12,9 +12,11 @@ from wheelaudit.model.report import PackageReport
 from wheelaudit.model.run import Cause, Failure, ImportRun, Installation
 from wheelaudit.probe.facts import Attempt, Loaded, Trial
 from wheelaudit.python.facts import PythonSource
+from wheelaudit.rules.attempts import CAUSED_BY_THE_AUDIT
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
-from wheelaudit.rules.wording.failures import broken_modules_fault
+from wheelaudit.rules.wording.failures import attempt_failure, broken_modules_fault
+from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.support.text import count, listing
 
 NOT_IMPORTED = Absent("the package did not import")
@@ -67,12 +69,17 @@ def import_failed(trial: Trial, run: ImportRun, source: PythonSource, options: O
     if parts := dict.fromkeys(part.path for part in run.untried_parts):
         reason = f"an optional part does not load here, as for want of an extra or a GPU: {listing(parts, 2)}"
         yield Absent(reason, Blocks.NEVER)
+    if run.sandbox and (writes := run.sandbox.blocked_writes) and not run.failures:
+        paths = listing((f"{write.path} (by {write.detail})" for write in writes), 3)
+        yield Absent(f"the sandbox blocked writes to {paths}", Blocks.NEVER)
     if variant := run.environment.torch_not_tried:
         yield Absent(f"no index has {TORCH} for {variant.upper()}, so another build stood in", Blocks.NEVER)
     by_cause: dict[tuple[Cause, str], list[Failure]] = {}
     for failure in run.failures:
         if failure.cause is Cause.NEEDS_A_GPU:
             yield Absent(f"{failure.subject} needs a real GPU or driver: {failure.message}", Blocks.ALWAYS)
+        elif failure.cause in CAUSED_BY_THE_AUDIT:
+            yield Absent(f"{failure.subject}: {failure.message}; {failure.fix}", Blocks.ALWAYS)
         else:
             by_cause.setdefault((failure.cause, failure.message), []).append(failure)
     for (cause, message), failures in by_cause.items():
@@ -132,7 +139,12 @@ def _unloadable(trial: Trial, run: ImportRun, package: Package) -> Iterator[Faul
     failures: dict[Severity, dict[str, Failure]] = {}
     for library, load in zip(trial.libraries, run.libraries, strict=True):
         binary, diagnosis = binaries[library.path], library.diagnosis
-        if not diagnosis or not load.failure or diagnosis.is_of_linking or load.failure.cause is Cause.NEEDS_A_GPU:
+        if (
+            not diagnosis
+            or not load.failure
+            or diagnosis.is_of_linking
+            or load.failure.cause in (Cause.NEEDS_A_GPU, *CAUSED_BY_THE_AUDIT)
+        ):
             continue
         if library.requested or library.path in behind_modules or binary.is_extension:
             continue
@@ -154,10 +166,11 @@ def _unloadable(trial: Trial, run: ImportRun, package: Package) -> Iterator[Faul
 
 
 @rule("smoke-failed", Severity.ERROR, asked_by=("smoke", "test-command"))
-def smoke_failed(trial: Trial, run: ImportRun, options: Options) -> Iterator[Outcome]:
+def smoke_failed(trial: Trial, run: ImportRun, fixes: PackageFixes, options: Options) -> Iterator[Outcome]:
     """A `--smoke` script or a `--test-command` failed, crashed or hung, or the profile's operation did on a real GPU.
 
-    A script can import the modules that lie beside it.
+    A script can import the modules that lie beside it. If a test command imports the package from anywhere but
+    the installed wheel, the verdict is `incomplete`.
 
     Fix: run the script in the environment that `--keep-env` keeps.
     """
@@ -169,7 +182,13 @@ def smoke_failed(trial: Trial, run: ImportRun, options: Options) -> Iterator[Out
         return
     yield Checked("smoke")
     yield Checked("test-command")
-    if trial.failures_of(Attempt.SMOKE):
+    for command, place in trial.misdirected_commands:
+        reason = f"`{command}` did not test the wheel: it imported {place}; take that directory off its sys.path"
+        yield Absent(reason, Blocks.ALWAYS)
+    for failed in trial.failures_of(Attempt.SMOKE):
+        if (failure := attempt_failure(failed, fixes, options.timeout)).cause in CAUSED_BY_THE_AUDIT:
+            yield Absent(f"{failure.subject}: {failure.message}", Blocks.ALWAYS)
+    if run.smoke_failures:
         fix = "run it in the environment that --keep-env keeps"
         if options.test_command:
             fix += "; what only the tests need, such as pytest, goes in --with"

@@ -24,6 +24,7 @@ _EXCUSES = {
     Excuse.PROJECT: "for want of a project that nothing requires",
     Excuse.GPU: "for want of a GPU",
     Excuse.NETWORK: "for want of the network",
+    Excuse.SANDBOX: "blocked by the sandbox",
     Excuse.LIBRARY: "for want of a library",
     Excuse.OTHER_SYSTEM: "meant for another system",
     Excuse.OTHER_BUILD: "clashing with a library that the import loads",
@@ -60,6 +61,12 @@ def module_broken(
             yield Fault(*broken_modules_fault(broken, source, trial.all_modules.shipped))
     if warnings := [broken for broken in own if broken.severity is Severity.WARNING]:
         yield _as_one_warning(warnings, source, trial)
+    if untried := [name for name in trial.all_modules.untried if not is_declared_optional(name, options)]:
+        reason = f"time ran out before {count(len(untried), 'module was', 'modules were')} tried: {listing(untried, 2)}"
+        yield Absent(f"{reason}; raise --timeout", Blocks.ALWAYS, option="")
+    for broken in run.broken_modules:
+        if broken.excuse is Excuse.KILLED:
+            yield Absent(f"{broken.failure.subject}: {broken.failure.message}", Blocks.ALWAYS, option="")
     for reason in _what_was_left(trial, run, options, baseline):
         yield Absent(reason, Blocks.NEVER, option="")
 
@@ -124,8 +131,8 @@ def _what_was_left(trial: Trial, run: ImportRun, options: Options, baseline: Pac
         lacking = [broken.absent for broken in group if broken.absent and excuse in (Excuse.EXTRA, Excuse.PROJECT)]
         which = listing(dict.fromkeys(lacking), 4) if lacking else listing(names, 2)
         yield f"{count(len(names), 'does', 'do')} not import, {_EXCUSES[excuse]}: {which}"
-    if untried := trial.all_modules.untried:
-        yield f"the time ran out before {len(untried):,} were tried, from {untried[0]} on; raise --timeout"
+    if withheld := trial.all_modules.withheld:
+        yield f"skipped {count(len(withheld), 'module')}, since there is no sandbox here: {listing(withheld, 2)}"
     if left_out := trial.all_modules.left_out:
         yield f"{len(left_out):,} of tests, examples, programs or other projects were not imported"
     is_in_doubt = any(each.severity is Severity.WARNING or each.excuse is Excuse.PROJECT for each in run.broken_modules)

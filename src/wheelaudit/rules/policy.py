@@ -13,7 +13,7 @@ from wheelaudit.model.findings import Evidence, Finding, Ignored, Severity, Skip
 from wheelaudit.model.report import PackageReport
 from wheelaudit.rules.engine import all_rules
 from wheelaudit.support.errors import UsageError
-from wheelaudit.support.text import suggestion
+from wheelaudit.support.text import printable, suggestion
 
 _SEVERITIES = ("error", "warning")
 
@@ -87,8 +87,7 @@ def apply_ignores(findings: Iterable[Finding], ignores: tuple[Ignore, ...]) -> F
 def matches(entry: Ignore, finding: Finding) -> bool:
     if entry.rule != finding.rule:
         return False
-    is_for_whole_rule = not entry.path and not entry.symbol
-    return is_for_whole_rule or any(_covers(entry, evidence) for evidence in finding.evidence)
+    return entry.is_for_the_whole_rule or any(_covers(entry, evidence) for evidence in finding.evidence)
 
 
 def _take_ignored(finding: Finding, ignores: tuple[Ignore, ...], ignored: list[Ignored]) -> Finding | None:
@@ -106,6 +105,9 @@ def _take_ignored(finding: Finding, ignores: tuple[Ignore, ...], ignored: list[I
 
 def _covers(entry: Ignore, evidence: Evidence) -> bool:
     if entry.path is not None and not _names_the_file(entry.path, evidence.path):
+        return False
+    cause = evidence.detail if evidence.cause is None else evidence.cause
+    if entry.cause is not None and not fnmatchcase(printable(cause), entry.cause):
         return False
     return entry.symbol is None or _names_the_symbol(entry.symbol, evidence.detail)
 

@@ -197,6 +197,8 @@ def _patterns_of(entry: Ignore) -> str:
     patterns = []
     if entry.path:
         patterns.append(f"for files {entry.path}")
+    if entry.cause:
+        patterns.append(f"with the cause {entry.cause}")
     if entry.symbol:
         patterns.append(f"for symbols {entry.symbol}")
     return ", ".join(patterns)

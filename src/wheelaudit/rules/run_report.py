@@ -19,7 +19,14 @@ from wheelaudit.probe.facts import (
     Trial,
 )
 from wheelaudit.python.facts import PythonSource
-from wheelaudit.rules.attempts import Meaning, meaning_of_import, meaning_of_script, nothing_loads, target_libraries
+from wheelaudit.rules.attempts import (
+    CAUSED_BY_THE_AUDIT,
+    Meaning,
+    meaning_of_import,
+    meaning_of_script,
+    nothing_loads,
+    target_libraries,
+)
 from wheelaudit.rules.broken_modules import ModuleJudge, cause_of
 from wheelaudit.rules.wording.failures import attempt_failure, failure_of
 from wheelaudit.rules.wording.fixes import PackageFixes
@@ -85,6 +92,7 @@ def run_report(
         torch_variant=_spelled(trial.torch.variant) if trial.torch else None,
         components=trial.components,
         devices=trial.devices,
+        sandbox=trial.sandbox,
         timings=tuple(Timing(timing.step, round(timing.seconds, 2)) for timing in trial.timings),
     )
 
@@ -155,8 +163,9 @@ def _missing_operators(trial: Trial) -> Iterator[Evidence]:
 def _smoke_failures(trial: Trial, fixes: PackageFixes, options: Options) -> Iterator[Evidence]:
     for failed in trial.failures_of(Attempt.SMOKE):
         failure = attempt_failure(failed, fixes, options.timeout)
-        yield Evidence(failure.subject, failure.message)
-        yield from failure.evidence
+        if failure.cause not in CAUSED_BY_THE_AUDIT:
+            yield Evidence(failure.subject, failure.message)
+            yield from failure.evidence
 
 
 def _spelled(variant: Variant) -> str:

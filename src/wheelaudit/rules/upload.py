@@ -17,7 +17,6 @@ from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import count
 
 _MIB = 1 << 20
-_DEFAULT_LIMIT = 100 * _MIB
 _BOMB_SIZE, _BOMB_RATIO = 64 * _MIB, 50
 _SCRIPT_NAME = re.compile(r"[\w.-]+")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -28,7 +27,7 @@ _REPACK = "repack it with `wheel pack`"
 def pypi_rejects(package: Package, options: Options, knowledge: Knowledge) -> Iterator[Outcome]:
     """PyPI would refuse the upload. Checked only with `--pypi`.
 
-    The file: over 100 MiB, unless `--max-size` states a raised limit; unpacking to over 64 MiB and over
+    The file: over 100 MiB, unless `--pypi-limit` states a raised limit; unpacking to over 64 MiB and over
     50 times its size; methods other than stored and deflate; data descriptors; comments on files; duplicate names or
     control characters in them; data before or after the zip.
 
@@ -65,10 +64,10 @@ def pypi_rejects(package: Package, options: Options, knowledge: Knowledge) -> It
 
 
 def _size_refusals(package: Package, options: Options) -> Iterator[Fault]:
-    limit = max(_DEFAULT_LIMIT, options.max_size or 0)
+    limit = options.pypi_limit
     if package.download > limit:
         evidence = [Evidence(package.file, f"{package.download / _MIB:.1f} MiB")]
-        fix = "shrink it (`wheelaudit size`), or have the project's limit raised and state it with --max-size"
+        fix = "shrink it (`wheelaudit size`), or have the project's limit raised and state it with --pypi-limit"
         yield Fault(f"PyPI refuses a file over {limit / _MIB:.0f} MiB", evidence, fix)
     if package.unpacked > max(_BOMB_SIZE, _BOMB_RATIO * package.download):
         evidence = [Evidence(package.file, f"unpacks to {package.unpacked // package.download} times its size")]

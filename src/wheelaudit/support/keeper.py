@@ -1,7 +1,8 @@
 """Runs one command, and ends all that it started when it ends, or when wheelaudit hangs up or dies.
 
-Run as `python -I -S keeper.py FD`. The socket FD brings the command and its variables, and takes back the command's
-status, or the text of the error that kept it from starting.
+Run as `python -I -S keeper.py FD [RULESET]`. The socket FD brings the command and its variables, and takes back the
+command's status, or the text of the error that kept it from starting. RULESET is the descriptor of a Landlock ruleset.
+It is enforced here, because a .pth file runs before any code of ours in the command does.
 """
 
 import _thread
@@ -10,10 +11,11 @@ import os
 import signal
 import sys
 
-_SET_CHILD_SUBREAPER = 36
+_SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 36, 38
+_LANDLOCK_RESTRICT_SELF = 446
 
 
-def main(line: int) -> None:
+def main(line: int, ruleset: int | None = None) -> None:
     os.set_inheritable(line, False)
     with open(line, "rb", closefd=False) as stream:
         command, variables = marshal.load(stream)
@@ -21,7 +23,14 @@ def main(line: int) -> None:
         import ctypes
 
         # A daemon whose parent has gone becomes our child, whatever session it has made.
-        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+        libc = ctypes.CDLL(None)
+        libc.prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+        if ruleset is not None:
+            libc.prctl(*map(ctypes.c_ulong, (_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)))
+            if libc.syscall(*map(ctypes.c_long, (_LANDLOCK_RESTRICT_SELF, ruleset, 0))):
+                os.write(line, marshal.dumps("the sandbox cannot be entered"))
+                return
+            os.close(ruleset)
     # A command may signal its parent or its group. It does not inherit a handler.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
@@ -76,4 +85,4 @@ def _kill(target: int) -> bool:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

@@ -68,18 +68,19 @@ def run(
     cwd: Path | None = None,
     given: str = "",
     give_up: Callable[[], bool] = lambda: False,
+    ruleset: int | None = None,
 ) -> Outcome:
     """Run quietly, keep the end of the output, and leave no process behind.
 
     `given` is its input, and never has a name on the disk. `give_up` is polled, and ends the command as a timeout does.
-    Raises Unavailable if it cannot start.
+    `ruleset` is the descriptor of a Landlock ruleset that it runs under. Raises Unavailable if it cannot start.
     """
     stop_if_cancelled()
     started = time.monotonic()
     with tempfile.TemporaryFile() if given else open(os.devnull, "r+b") as stdin:
         stdin.write(given.encode())
         stdin.seek(0)
-        process = _Process(list(map(str, command)), dict(os.environ if env is None else env), cwd, stdin)
+        process = _Process(list(map(str, command)), dict(os.environ if env is None else env), cwd, stdin, ruleset)
     timed_out = False
     try:
         stdout, stderr = _Tail(process.child.stdout), _Tail(process.child.stderr)
@@ -106,17 +107,18 @@ def usable_cores() -> int:
 class _Process:
     """A command below a keeper, or on Windows by itself."""
 
-    def __init__(self, command: list[str], env: dict[str, str], cwd: Path | None, stdin: IO[bytes]) -> None:
+    def __init__(
+        self, command: list[str], env: dict[str, str], cwd: Path | None, stdin: IO[bytes], ruleset: int | None
+    ) -> None:
         options: dict[str, Any] = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
         self._line, theirs = socket.socketpair()
         try:
             if sys.platform == "win32":
                 self.child = subprocess.Popen(command, env=env, cwd=cwd, **options)
             else:
-                keeper = [sys.executable, "-I", "-S", str(_KEEPER), str(theirs.fileno())]
-                self.child = subprocess.Popen(
-                    keeper, cwd=cwd, start_new_session=True, pass_fds=[theirs.fileno()], **options
-                )
+                descriptors = [theirs.fileno()] if ruleset is None else [theirs.fileno(), ruleset]
+                keeper = [sys.executable, "-I", "-S", str(_KEEPER), *map(str, descriptors)]
+                self.child = subprocess.Popen(keeper, cwd=cwd, start_new_session=True, pass_fds=descriptors, **options)
                 program = shutil.which(command[0], path=env.get("PATH")) if os.sep not in command[0] else None
                 self._line.sendall(marshal.dumps(([program or command[0], *command[1:]], env)))
         except OSError as error:

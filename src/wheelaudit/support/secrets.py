@@ -1,8 +1,13 @@
-"""Masking the credentials in URLs. Where a URL can be read in two ways, more is masked rather than less."""
+"""Masking secret variables and the credentials in URLs.
+
+Where a URL can be read in two ways, more is masked rather than less.
+"""
 
 import dataclasses
+import os
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -18,11 +23,18 @@ _HOST_AND_PATH = re.compile(r"(?:[\w.-]{1,253}\.[a-z]{2,}|[\d.]{7,15}|localhost)
 _CONDA_TOKEN = re.compile(r"(?<=/t/)[^/]+")
 _WORD = re.compile(r"\S+")
 _PUBLIC_FRAGMENT = re.compile(r"#(?:md5|sha\d+|egg|subdirectory)=[\w./=&-]*$")
+_SECRET_NAME = re.compile(
+    r"(?:TOKEN|PASSW(?:OR)?D|PASSPHRASE|SECRET|CREDENTIAL|KEY)S?(?:_|$)|(?:^|_)(?:PASS|PAT|AUTH)(?:_|$)|_PWD$"
+)
+# A short value may also be an ordinary word, such as a project's name, so it is masked only in a program's output.
+_SHORTEST_SECRET, _SHORTEST_MASKED_EVERYWHERE = 4, 12
 _CLOSING_PUNCTUATION = ".,:;)]>'\"`"
 
 
 def redact(text: str) -> str:
-    """Mask the user name, password, token and query string of every URL in the text."""
+    """Mask the long values of secret variables, and the user name, password, token and query string of every URL."""
+    for secret in _long_secrets():
+        text = text.replace(secret, MASK)
     if "://" in text:
         text = _AFTER_SCHEME.sub(_mask_login, text)
         text = _LOOSE_PASSWORD.sub(MASK, text)
@@ -31,8 +43,29 @@ def redact(text: str) -> str:
     return text
 
 
+def without_secret_values(output: str) -> str:
+    """Mask the values of all secret variables, in the output of a program that inherited them."""
+    for secret in _secret_values():
+        output = output.replace(secret, MASK)
+    return output
+
+
+def _secret_values() -> list[str]:
+    """Return each line of each value, the longest first. A path or a switch only says where or whether to look."""
+    values = [value for name, value in os.environ.items() if _SECRET_NAME.search(name.upper())]
+    values = [value for value in values if not (os.path.isabs(value) and os.path.exists(value))]
+    lines = {line.strip() for value in values if value.lower() not in ("true", "false") for line in value.splitlines()}
+    return sorted((line for line in lines if len(line) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+@cache
+def _long_secrets() -> list[str]:
+    return [secret for secret in _secret_values() if len(secret) >= _SHORTEST_MASKED_EVERYWHERE]
+
+
 def without_credentials(value: T) -> T:
     """A report, or any part of one, with `redact` applied to each of its strings."""
+    _long_secrets.cache_clear()  # a caller of the API may have set more since its last audit
     return cast(T, _masked(value))
 
 

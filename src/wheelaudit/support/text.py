@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from wheelaudit.support.secrets import redact as redact
+from wheelaudit.support.secrets import without_secret_values
 
 # Control characters, bidirectional overrides, lone surrogates and non-characters.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -57,6 +58,6 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def last_lines(output: str, limit: int = 20) -> str:
-    lines = [line.rstrip() for line in output.splitlines() if line.strip()]
+    lines = [line.rstrip() for line in without_secret_values(output).splitlines() if line.strip()]
     # Masked first: a URL that is cut short may no longer show where its password ends.
     return "\n".join(redact(line)[:400] for line in lines[-limit:])

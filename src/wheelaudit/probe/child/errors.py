@@ -48,6 +48,8 @@ def describe_error(error: BaseException) -> Result:
         value = getattr(error, key, None)
         if isinstance(value, (str, os.PathLike)):
             description[key] = os.fsdecode(value)
+    if isinstance(error, OSError) and isinstance(error.errno, int):
+        description["errno"] = error.errno
     if isinstance(error, ModuleNotFoundError) and "name" in description:
         parent = sys.modules.get(description["name"].rpartition(".")[0])
         description["parent_is_a_package"] = bool(getattr(parent, "__dict__", {}).get("__file__"))

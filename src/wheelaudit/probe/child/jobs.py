@@ -88,7 +88,8 @@ def main(plan_file: str) -> None:
     os.environ.pop("LD_DEBUG_OUTPUT", None)
     sys.argv = [""]
     sys.path += [folder for folder in plan["sys_path"] if folder not in sys.path]
-    steps = Steps(plan["events"], plan["timeout"])
+    steps = Steps(plan)
+    steps.sandbox.watch()
     plan["simulation"] = plan.get("gpu") and Simulation(plan["gpu"], steps)
     if plan["simulation"]:
         plan["simulation"].install()

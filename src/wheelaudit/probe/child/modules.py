@@ -10,10 +10,10 @@ import sys
 import time
 import types
 from functools import partial
+from typing import Iterator
 
 from .errors import HERE, Result, attempt, failed
-from .isolation import cut_off_the_network
-from .names import NameLookUp
+from .names import NameLookUp, attributes
 from .steps import Steps
 from .watcher import LoadWatcher, mapped_files
 
@@ -35,6 +35,7 @@ class Sweep:
         self.confirmed_causes: set[str] = set()
         # The libraries that the modules loaded.
         self.mapped: set[str] = set()
+        self.named = {*plan["named_modules"], *modules_in_all()}
 
     def run(self) -> None:
         while time.monotonic() < self.deadline and (pending := self.pending()):
@@ -48,7 +49,10 @@ class Sweep:
 
     def pending(self) -> list[str]:
         names = [name for name in self.plan["all_modules"] if name not in self.finished and not self.is_stopped(name)]
-        return sorted(names, key=lambda name: name in self.imported or name in sys.modules)
+        if self.plan["only_named_modules"]:
+            names = [name for name in names if name in self.named or name in sys.modules]
+        # Time may run out, so those that users are told to import come first.
+        return sorted(names, key=lambda name: (name in self.imported or name in sys.modules, name not in self.named))
 
     def is_stopped(self, name: str) -> bool:
         return not self.broken.isdisjoint(lineage(name))
@@ -90,8 +94,15 @@ class Sweep:
         )
 
 
+def modules_in_all() -> Iterator[str]:
+    for package, module in list(sys.modules.items()):
+        listed = attributes(module).get("__all__")
+        if "__path__" in attributes(module) and isinstance(listed, (list, tuple)):
+            yield from (f"{package}.{name}" for name in listed if isinstance(name, str))
+
+
 def import_together(plan: Result, steps: Steps, watcher: LoadWatcher) -> None:
-    cut_off_the_network()
+    steps.sandbox.tighten()
     imported = []
     broken: set[str] = set()
     for position, name in enumerate(plan["names"]):

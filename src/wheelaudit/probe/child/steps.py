@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import shutil
 import signal
 import time
 from typing import Any, Callable
 
 from .errors import Result, Work, attempt, failed
+from .sandbox import Sandbox
 
 KEPT_OUTPUT = 1 << 14
+LONGEST_PAUSE = 0.02
 
 
 class Steps:
-    def __init__(self, events: str, timeout: float) -> None:
-        self.events, self.timeout = events, timeout
+    def __init__(self, plan: Result) -> None:
+        self.events, self.timeout, self.homes = plan["events"], plan["timeout"], plan["homes"]
+        self.sandbox = Sandbox(plan, self.emit)
         self.pid = os.getpid()
         self.current, self.count = "import", 0
         # The file that takes the standard error of a child. The first process leaves its own alone.
@@ -26,16 +31,14 @@ class Steps:
         if os.getpid() == self.pid:
             append(self.events, {"event": event, "step": self.current, **fields})
 
-    def begin(self, name: str, subject: str) -> None:
+    def begin(self, name: str, subject: str, timeout: float | None = None) -> None:
         self.current, self.count = name, self.count + 1
-        self.emit("begin", subject=subject)
+        self.emit("begin", subject=subject, deadline=time.time() + (timeout or self.timeout))
 
     def run(self, name: str, subject: str, work: Work, timeout: float | None = None) -> Result:
-        self.begin(name, subject)
+        self.begin(name, subject, timeout)
         if self.output:
             os.truncate(self.output, 0)
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.setitimer(signal.ITIMER_REAL, timeout or self.timeout)
         started = time.monotonic()
         result = attempt(work)
         if self.output and failed(result):
@@ -46,48 +49,89 @@ class Steps:
         return result
 
     def run_apart(self, name: str, subject: str, work: Work) -> Result:
-        """In a child process, where an abort or a second registration of an operator harms nothing else."""
-        return self.in_a_child(lambda: self.run(name, subject, work))[-1]
+        """Run one step in a child process, where an abort or a second registration of an operator harms nothing."""
+
+        def run_sandboxed() -> None:
+            self.sandbox.tighten()
+            self.run(name, subject, work)
+
+        return self.in_a_child(run_sandboxed)[-1]
 
     def in_a_child(self, run_steps: Callable[[], object]) -> list[Result]:
-        """The last event of each step that the child ran."""
-        start = os.path.getsize(self.events)
-        output, status = f"{self.events}.output", 0
+        """Return the last event of each step that the child ran. It leaves no process or scratch file behind."""
+        start, files_before = os.path.getsize(self.events), self.scratch_files()
+        output, status = f"{self.events}.output", None
         if not hasattr(os, "fork"):
             run_steps()
         elif child := os.fork():
-            status = os.waitpid(child, 0)[1]
+            status = self.wait_for(child, start)
         else:
             try:
+                os.setpgid(0, 0)
                 os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
                 self.pid, self.output = os.getpid(), output
                 run_steps()
             finally:
                 os._exit(0)
+        for path in self.scratch_files() - files_before:
+            shutil.rmtree(path, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                os.remove(path)
         events = [event for event in read_events(self.events, start) if event["event"] in ("begin", "end")]
         if events and events[-1]["event"] == "begin":
-            code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-            events.append({**events[-1], "event": "end", "status": code, "output": last_output(output)})
+            events.append({**events[-1], "event": "end", "status": status, "output": last_output(output)})
             append(self.events, events[-1])
         return [event for event in events if event["event"] == "end"]
+
+    def wait_for(self, child: int, position: int) -> int | None:
+        """Return the child's exit status or negative signal, or None if a step passed its deadline."""
+        started = time.time()
+        deadline, status = started + self.timeout, None
+        while status is None and time.time() < deadline:
+            time.sleep(min(LONGEST_PAUSE, (time.time() - started) / 10))
+            ended, code = os.waitpid(child, os.WNOHANG)
+            if ended:
+                status = -os.WTERMSIG(code) if os.WIFSIGNALED(code) else os.WEXITSTATUS(code)
+            else:
+                position, deadline = latest_deadline(self.events, position, deadline)
+        with contextlib.suppress(OSError):
+            os.killpg(child, signal.SIGKILL)
+        if status is None:
+            os.kill(child, signal.SIGKILL)  # it may have left its group
+            os.waitpid(child, 0)
+        return status
+
+    def scratch_files(self) -> set[str]:
+        walks = (level for home in self.homes for level in os.walk(home))
+        return {os.path.join(parent, name) for parent, directories, files in walks for name in directories + files}
 
 
 def append(path: str, record: Result, dumps: Any = json.dumps, opener: Any = open) -> None:
     """The defaults are bound early, because imported code may replace either."""
     with opener(path, "a") as file:
         # A crash may have cut the line before short.
-        file.write("\n" + dumps(record))
+        file.write(f"\n{dumps(record)}\n")
+
+
+def latest_deadline(path: str, position: int, deadline: float) -> tuple[int, float]:
+    """Read the journal on from `position`. Return the next position, and the deadline of the step in progress."""
+    with open(path, "rb") as file:
+        file.seek(position)
+        complete = file.read().rpartition(b"\n")[0]
+    start = complete.rfind(b'\n{"event": "begin"')
+    if start >= 0:
+        with contextlib.suppress(ValueError):
+            deadline = json.loads(complete[start + 1 :].partition(b"\n")[0])["deadline"]
+    return position + len(complete), deadline
 
 
 def read_events(path: str, start: int = 0) -> list[Result]:
     events = []
     with open(path, "rb") as file:
         file.seek(start)
-        for line in file:
-            try:
+        for line in filter(bytes.strip, file):
+            with contextlib.suppress(ValueError):
                 events.append(json.loads(line))
-            except ValueError:
-                continue
     return events
 
 

@@ -14,7 +14,6 @@ from functools import partial
 
 from .errors import Result, attempt, exception_chain, failed
 from .gpu import initialised_drivers
-from .isolation import cut_off_the_network
 from .logged import watch_logging
 from .modules import Sweep, import_module
 from .operators import check_operators
@@ -84,7 +83,6 @@ class Validation:
 
     def load_as_the_package_would(self, library: Result) -> Result:
         """After its loader function, the libraries that its Python loads first, and the modules that lead to it."""
-        cut_off_the_network()
         for name in self.plan["modules"]:
             loader = vars(sys.modules[name]).get("load_library")
             if callable(loader):
@@ -122,7 +120,6 @@ def load_alone(library: Result) -> Result:
 
 def load_entry_point(script: Result) -> Result:
     """As the script that the installer writes does, short of calling it."""
-    cut_off_the_network()
     sys.argv = [script["name"]]
     first, *others = script["attribute"].split(".")
     try:

@@ -143,6 +143,11 @@ def _account(diagnosis: Diagnosis, fixes: PackageFixes, timeout: float) -> Accou
             return Account(broken, _ended(diagnosis), f"{_INSPECT} under gdb")
         case Reason.NEEDS_NETWORK:
             return Account(Cause.NEEDS_THE_NETWORK, "it opens a connection", "connect only when that is needed")
+        case Reason.BLOCKED:
+            message = f"the sandbox blocked a write to {name}" if name else f"the sandbox may have caused: {raised}"
+            return Account(Cause.BLOCKED_BY_THE_SANDBOX, message, "write only to HOME or TMPDIR on import")
+        case Reason.KILLED:
+            return Account(Cause.KILLED, _ended(diagnosis), "check that the machine has enough memory, and rerun")
         case Reason.NEEDS_DEVICE:
             limit = f" (the simulated GPU {name})" if name else ""
             return Account(Cause.NEEDS_A_GPU, (raised or _ended(diagnosis)) + limit, "audit it on a machine with a GPU")

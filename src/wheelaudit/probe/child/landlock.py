@@ -1,0 +1,93 @@
+"""The kernel's part of the sandbox. Landlock needs no root, and also holds native code and child processes."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import struct
+import sys
+from typing import Iterable
+
+# The first ABI version that restricts each.
+ABI_FOR_WRITES, ABI_FOR_NETWORK, ABI_FOR_SIGNALS = 1, 4, 6
+
+# These numbers are the same on every architecture that wheels are built for.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_FOR_VERSION, _PATH_BENEATH = 1, 1
+_WRITE_FILE, _CREATE_OR_REMOVE, _MOVE, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
+_CONNECT_TCP, _SIGNALS = 1 << 1, 1 << 1
+_NO_NEW_PRIVILEGES, _SET_SECCOMP, _FILTER_MODE = 38, 22, 2
+_CONNECT_CALL = {"x86_64": 42, "aarch64": 203}
+
+# Existing files here may be written to: GPU drivers open devices, and name their threads through /proc.
+KERNEL_FILES = ("/dev", "/proc")
+
+
+def abi_version() -> int:
+    """Return the kernel's Landlock version, or 0 if it has none."""
+    return max(0, _syscall(_CREATE_RULESET, 0, 0, _ASK_FOR_VERSION)) if sys.platform == "linux" else 0
+
+
+def create_ruleset(writable: Iterable[str], *, isolated: bool = False) -> int:
+    """Return the descriptor of a ruleset that allows writes only to these files and directories.
+
+    `isolated` also denies TCP connections, and signals to processes outside the sandbox.
+    """
+    version = abi_version()
+    on_files = _WRITE_FILE | (_TRUNCATE if version >= 3 else 0)
+    on_directories = on_files | _CREATE_OR_REMOVE | (_MOVE if version >= 2 else 0)
+    network = _CONNECT_TCP if isolated and version >= ABI_FOR_NETWORK else 0
+    scope = _SIGNALS if isolated and version >= ABI_FOR_SIGNALS else 0
+    ruleset = _checked(_syscall(_CREATE_RULESET, struct.pack("QQQ", on_directories, network, scope), 24, 0))
+    for path in (*KERNEL_FILES, *writable):
+        try:
+            descriptor = os.open(path, os.O_PATH)
+        except OSError:  # nothing can be written there anyway
+            continue
+        rights = on_directories if os.path.isdir(path) and path not in KERNEL_FILES else on_files
+        _syscall(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)
+        os.close(descriptor)
+    return ruleset
+
+
+def enforce(ruleset: int) -> None:
+    """Restrict this thread, and all that it starts, for good."""
+    _prctl(_NO_NEW_PRIVILEGES, 1, 0)
+    _checked(_syscall(_RESTRICT_SELF, ruleset, 0))
+    os.close(ruleset)
+
+
+def can_filter_connections() -> bool:
+    return sys.platform == "linux" and os.uname().machine in _CONNECT_CALL
+
+
+def filter_connections() -> None:
+    """Deny every connect() with seccomp, for kernels whose Landlock does not cover the network."""
+    load_call_number, jump_if_equal, give = 0x20, 0x15, 0x06
+    refuse, allow = 0x00050000 | errno.ENETUNREACH, 0x7FFF0000
+    program = [
+        (load_call_number, 0, 0, 0),
+        (jump_if_equal, 0, 1, _CONNECT_CALL[os.uname().machine]),
+        (give, 0, 0, refuse),
+        (give, 0, 0, allow),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
+    header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
+    _prctl(_NO_NEW_PRIVILEGES, 1, 0)
+    _prctl(_SET_SECCOMP, _FILTER_MODE, ctypes.addressof(header))
+
+
+def _syscall(*arguments: int | bytes) -> int:
+    call = ctypes.CDLL(None, use_errno=True).syscall
+    return int(call(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+
+
+def _prctl(*arguments: int) -> None:
+    ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (*arguments, 0, 0)))
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
