@@ -35,7 +35,7 @@ assert os.stat(data).st_mode & 0o500 == os.stat(dep.__path__[0]).st_mode & 0o500
 MISCHIEF = {
     "edit a module": "overwrite(dep.__file__, b'V = 2')",
     "edit a module and import it": "overwrite(dep.__file__, b'V = 2'); import importlib; importlib.reload(dep)",
-    "chmod by a program": "os.system('chmod 0 ' + data)",
+    "chmod by a program": "import subprocess; subprocess.run(['chmod', '0', data])",
     "add a file": "open(dep.__path__[0] + '/../x.pth', 'w').write('import dep; dep.V = 2')",
     "edit a shared file": "overwrite(data, b'y')",
     "chmod": "os.chmod(data, 0); os.chmod(dep.__path__[0], 0o300)",
@@ -64,7 +64,8 @@ def test_nothing_reaches_a_later_run(mischief, kernel):
 
 def test_bytecode_that_an_import_wrote_does_not_enter_the_cache():
     forge = (
-        "import importlib.util as u, marshal\npath = u.cache_from_source(dep.__file__)\nheader = open(path, 'rb').read(16)\n"
+        "import importlib.util as u, marshal\npath = u.cache_from_source(dep.__file__)\n"
+        "header = open(path, 'rb').read(16)\n"
         "os.remove(path); open(path, 'wb').write(header + marshal.dumps(compile('V = 2', '', 'exec')))"
     )
     for _ in ("with an empty cache", "with bytecode in it"):

@@ -32,7 +32,7 @@ def ignores_for(wheel: PackageReport, options: Options) -> Iterator[Ignore]:
 def obstacles(wheel: PackageReport, options: Options, *, must_import: bool) -> Sequence[str]:
     """Return why the package will not pass, whatever `init` writes."""
     found = [f"{each.message}; {each.fix}" for each in wheel.findings if _is_an_obstacle(each, options)]
-    found += [skip.reason for skip in wheel.skipped if must_import and skip.blocking and skip.rule != "require"]
+    found += [skip.reason for skip in wheel.skipped if must_import and skip.blocking and skip.rule == "import-failed"]
     if wheel.level is Level.STATIC and wheel.run and wheel.run.level_reason:
         found.append(wheel.run.level_reason)
     return found

@@ -120,7 +120,8 @@ class Sandbox:
             raise NoNetwork(errno.ENETUNREACH, "modules are imported with no network")
 
     def on_kill(self, _event: str, arguments: tuple[Any, ...]) -> None:
-        if arguments[1] == getattr(signal, "SIGKILL", None):
+        target, number = arguments
+        if number == getattr(signal, "SIGKILL", None) and abs(target) in (0, os.getpid()):
             self.emit("note", kind="kill")
 
 
