@@ -79,10 +79,10 @@ class Sandbox:
     def on_open(self, _event: str, arguments: tuple[Any, ...]) -> None:
         file, _mode, flags = arguments
         if flags & WRITING_FLAGS and not isinstance(file, int):
-            self.check_write(os.path.realpath(absolute(file)))
+            self.check_write(resolved(absolute(file)))
 
     def on_database(self, _event: str, arguments: tuple[Any, ...]) -> None:
-        path = os.path.realpath(absolute(arguments[0]))
+        path = resolved(absolute(arguments[0]))
         if not os.path.exists(path):
             self.check_write(path)
 
@@ -90,14 +90,16 @@ class Sandbox:
         for position, directory in CHANGES_A_DIRECTORY.get(event) or CHANGES_ATTRIBUTES[event]:
             path = absolute(arguments[position], -1 if directory is None else arguments[directory])
             if event in CHANGES_ATTRIBUTES:
-                if os.path.exists(path) and not self.check_write(os.path.realpath(path)):
+                if os.path.exists(path) and not self.check_write(resolved(path)):
                     raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
             elif event != "os.mkdir" or not os.path.exists(path):
                 parent, name = os.path.split(path.rstrip(os.sep))
-                self.check_write(os.path.join(os.path.realpath(parent), name))
+                self.check_write(os.path.join(resolved(parent), name))
 
     def check_write(self, path: str) -> bool:
         """Return whether the sandbox allows the write, and record it if not."""
+        if not os.path.isabs(path):  # a pipe or a socket
+            return True
         above = path
         while above not in self.writable and above not in landlock.KERNEL_FILES:
             above, name = os.path.split(above)
@@ -123,6 +125,21 @@ class Sandbox:
         target, number = arguments
         if number == getattr(signal, "SIGKILL", None) and abs(target) in (0, os.getpid()):
             self.emit("note", kind="kill")
+
+
+def resolved(path: str) -> str:
+    """Return the path without links, by asking the kernel: realpath takes quadratic time in a deep directory."""
+    try:
+        descriptor = os.open(path, os.O_PATH)
+    except OSError:
+        parent, name = os.path.split(path)
+        return os.path.join(resolved(parent), name) if name and os.path.isdir(parent) else path
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    except OSError:  # it is too long to name
+        return path
+    finally:
+        os.close(descriptor)
 
 
 def absolute(path: Any, directory: int = -1) -> str:

@@ -74,8 +74,8 @@ class Steps:
             finally:
                 os._exit(0)
         for path in self.scratch_files() - files_before:
-            shutil.rmtree(path, ignore_errors=True)
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, RecursionError):
+                shutil.rmtree(path, ignore_errors=True)
                 os.remove(path)
         events = [event for event in read_events(self.events, start) if event["event"] in ("begin", "end")]
         if events and events[-1]["event"] == "begin":
@@ -102,8 +102,11 @@ class Steps:
         return status
 
     def scratch_files(self) -> set[str]:
-        walks = (level for home in self.homes for level in os.walk(home))
-        return {os.path.join(parent, name) for parent, directories, files in walks for name in directories + files}
+        paths = list(self.homes)
+        for path in paths:
+            with contextlib.suppress(OSError):
+                paths += [] if os.path.islink(path) else [os.path.join(path, name) for name in os.listdir(path)]
+        return set(paths)
 
 
 def append(path: str, record: Result, dumps: Any = json.dumps, opener: Any = open) -> None:
