@@ -39,7 +39,8 @@ def find_configuration(folder: Path, config: Path | None = None, *, may_be_empty
     file = Path(os.path.expanduser(config)) if config else folder / OWN_FILE
     # A failed `init > wheelaudit.toml` leaves one, and the gate would be off. /dev/null asks for no configuration.
     if not may_be_empty and file.is_file() and not read_toml(file):
-        raise UsageError(f"{file} is empty; write one with `wheelaudit init --force --output {file}`, or delete it")
+        fix = f"fill it with `wheelaudit init --force --output {file}`, or delete it to use {SHARED_FILE}"
+        raise UsageError(f"{file} is empty; {fix}")
     if config:
         return _named_configuration(config)
     sources, unapplied = [], _misnamed_files(folder)

@@ -44,7 +44,7 @@ class Sandbox:
     """The launcher has already restricted writes to `plan["writable"]`, where the kernel can."""
 
     def __init__(self, plan: Result, emit: Callable[..., None]) -> None:
-        self.scratch, self.emit = plan["scratch"], emit
+        self.scratch, self.journal, self.emit = plan["scratch"], plan["events"], emit
         self.version = plan["landlock"]
         self.writable = set(plan["writable"])
         self.has_network = True
@@ -78,7 +78,8 @@ class Sandbox:
 
     def on_open(self, _event: str, arguments: tuple[Any, ...]) -> None:
         file, _mode, flags = arguments
-        if flags & WRITING_FLAGS and not isinstance(file, int):
+        # The journal must still work when imported code has broken a built-in function.
+        if flags & WRITING_FLAGS and file != self.journal and not isinstance(file, int):
             self.check_write(resolved(absolute(file)))
 
     def on_database(self, _event: str, arguments: tuple[Any, ...]) -> None:
