@@ -37,6 +37,11 @@ _SERIES_IN_PATH = r"(?:torch|(?<![a-z])pt)[._-]?([12][._]?\d+)"
 _STAMPED_VALUE = r"^(\w+)[^=\n]*= *['\"]([^'\"]+)"
 
 
+class InstalledTorch(NamedTuple):
+    version: str
+    variant: Variant
+
+
 def torch_build(folders: Iterable[Path]) -> tuple[str, str] | None:
     """The version and variant of the torch in these folders, read without importing it."""
     for folder in folders:

@@ -1,5 +1,6 @@
 """The back ends and toolkits that a package shows, beside the variant that it claims."""
 
+import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -13,12 +14,15 @@ from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.gpu import Backend, Claim, Opened, Variant, Variants
 from wheelaudit.model.package import Package, is_library_name
+from wheelaudit.python.loads import loaders_of
 from wheelaudit.support.units import major, version_key
 
 __all__ = [
     "Basis", "Sign", "assess", "parse_variant", "signs", "stamped_toolkit", "toolkits_of", "variant_in_label",
     "variant_in_name",
 ]  # fmt: skip
+
+_LIBRARY_SUFFIX = re.compile(rb"\.(?:so|dll|dylib)\b", re.IGNORECASE)
 
 
 class Basis(Enum):
@@ -177,7 +181,7 @@ def _links_a_framework(package: Package, knowledge: Knowledge) -> bool:
 
 def _named_in_python(package: Package) -> Iterator[tuple[str, list[str]]]:
     is_windows = package.tags.platform.startswith("win")
-    for path, strings in sorted(package.loaders.items()):
+    for path, strings in loaders_of(package).mentioning(_LIBRARY_SUFFIX):
         if is_product(path, package.name):
             names = [string.text.rstrip(".") for string in strings if is_library_name(string.text.rstrip("."))]
             # A module names the library for each system. This package's comes first.

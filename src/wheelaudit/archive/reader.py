@@ -11,9 +11,7 @@ from wheelaudit.archive.wheel import read_wheel
 from wheelaudit.archive.zip_directory import read_directory, read_local_header
 from wheelaudit.binary.source import FileSource, Source
 from wheelaudit.knowledge.tables import Knowledge
-from wheelaudit.model.metadata import parse_wheel_name
 from wheelaudit.model.package import Package
-from wheelaudit.python.oldest_python import oldest_tagged
 from wheelaudit.support import progress
 from wheelaudit.support.errors import UsageError
 
@@ -39,9 +37,7 @@ def _read(path: Path, knowledge: Knowledge) -> Package:
         from wheelaudit.archive.conda import read_conda
 
         return read_conda(path, examiner(knowledge.profile_files))
-    named = parse_wheel_name(path.name)
-    oldest_minor = oldest_tagged(named.tags.python) if named else 0
-    return read_wheel(path, examiner(knowledge.profile_files, oldest_minor))
+    return read_wheel(path, examiner(knowledge.profile_files))
 
 
 def open_members(package: Package, wanted: Iterable[str]) -> Iterator[tuple[str, Source]]:

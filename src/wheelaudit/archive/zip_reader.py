@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from wheelaudit.archive.contents import Contents, Examiner, may_be_read_again
+from wheelaudit.archive.contents import Contents, Examiner
 from wheelaudit.archive.inflate import Cancelled, Corrupt, MemberSource, inflate_whole
 from wheelaudit.archive.zip_directory import (
     LOCAL_HEADER,
@@ -192,8 +192,8 @@ class _MemberReader:
                 digest, contents = hashlib.sha256(data).hexdigest(), self._examine(entry.name, Source(data))
         except (Corrupt, Malformed) as error:
             return Reading(listed_member(entry), Contents(), str(error))
-        if may_be_read_again(entry.name, contents):
-            contents = contents._replace(second_look=partial(_read_again, self._path, entry, start))
+        if contents.is_source:
+            contents = contents._replace(rereader=partial(_read_again, self._path, entry, start))
         return Reading(listed_member(entry, digest), contents, disagreement)
 
     def _whole(self, entry: ZipEntry, start: int) -> bytes | None:
@@ -215,13 +215,14 @@ class _MemberReader:
         for section in contents.binary.sections:
             download = source.stored_before(section.end) - source.stored_before(section.offset)
             sections.append(section._replace(download=download))
-        return digest, Contents(replace(contents.binary, sections=tuple(sections)))
+        return digest, contents._replace(binary=replace(contents.binary, sections=tuple(sections)))
 
 
 def _read_again(path: Path, entry: ZipEntry, start: int) -> bytes | None:
     try:
         with path.open("rb", buffering=0) as file:
-            source = MemberSource(file, entry, start, hashed=False)
-            return source.read(0, source.size)
+            file.seek(start)
+            data = inflate_whole(entry, file.read(entry.compressed)) if entry.compressed < _SMALL else None
+            return data or MemberSource(file, entry, start, hashed=False).read(0, entry.size)
     except (OSError, Corrupt, Malformed):
         return None

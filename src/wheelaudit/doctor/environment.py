@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from wheelaudit.accelerators.torch import built_for, torch_build
+from wheelaudit.accelerators.torch import InstalledTorch, built_for, torch_build
 from wheelaudit.accelerators.variants import parse_variant
 from wheelaudit.environments.distributions import Distribution, distributions_in, headers_of
 from wheelaudit.environments.site import Site
@@ -20,7 +20,6 @@ from wheelaudit.linking.installed import InstalledFiles
 from wheelaudit.linking.loader import Closure
 from wheelaudit.model.metadata import valid_requirements
 from wheelaudit.model.package import Package, is_library_name
-from wheelaudit.probe.facts import InstalledTorch
 
 
 @dataclass(frozen=True)

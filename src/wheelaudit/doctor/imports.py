@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from wheelaudit.diagnosis.explain import root_error
 from wheelaudit.doctor.environment import ExaminedEnvironment, Problem, title
 from wheelaudit.environments.distributions import Distribution
 from wheelaudit.knowledge.module_projects import projects_of
 from wheelaudit.knowledge.roles import is_product
-from wheelaudit.probe.diagnosis import root_error
 from wheelaudit.probe.launch import launch
 from wheelaudit.probe.transcript import Step
 from wheelaudit.support.process import describe_status

@@ -15,7 +15,9 @@ from packaging.utils import canonicalize_name
 from wheelaudit.archive.zip_reader import file_sha256
 from wheelaudit.environments.site import Site
 from wheelaudit.knowledge.platforms import parse_platform
+from wheelaudit.knowledge.roles import is_product
 from wheelaudit.model.findings import Evidence
+from wheelaudit.python.tree import import_roots
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,25 @@ class Distribution:
     def top_modules(self) -> list[str]:
         """Its outermost packages and modules. A namespace runs no code, and is not one."""
         modules = set()
+        roots = self._import_roots()
         for path in self.files:
-            folder, _, file = path.rpartition("site-packages/")[2].rpartition("/")
+            path = path.rpartition("site-packages/")[2]
+            path = next((path.removeprefix(root) for root in roots if path.startswith(root)), path)
+            folder, _, file = path.rpartition("/")
             if file == "__init__.py":
                 modules.add(folder.replace("/", "."))
             elif not folder and file.endswith((".py", ".so")) and not (file.startswith("lib") and file.endswith(".so")):
                 modules.add(file.partition(".")[0])
         named = {name for name in modules if all(part.isidentifier() for part in name.split("."))}
         return sorted(name for name in named if name.rpartition(".")[0] not in named)
+
+    def public_modules(self) -> list[str]:
+        """Return its top modules without private ones, tests and examples."""
+        return [name for name in self.top_modules() if not name.startswith("_") and is_product(f"{name}/")]
+
+    def _import_roots(self) -> list[str]:
+        files = [self.info.parent / path for path in self.files if path.endswith(".pth") and "/" not in path]
+        return import_roots((file.read_text("utf-8", "replace") for file in files if file.is_file()), self.files)
 
 
 def installed_distributions(site: Site) -> list[Distribution]:

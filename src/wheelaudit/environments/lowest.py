@@ -1,7 +1,7 @@
 """The lower end of what a wheel admits: its oldest Python, and the lowest versions of its direct requirements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
@@ -15,25 +15,8 @@ from wheelaudit.support.errors import Unavailable
 from wheelaudit.support.text import listing
 
 
-@dataclass(frozen=True)
-class OldestPython:
-    # As in `3.9`.
-    series: str
-    # None if this machine has none of that series that suits the wheel, or the series is too old for the probe.
-    interpreter: Interpreter | None
-
-
-def oldest_python(package: Package) -> OldestPython | None:
-    """The oldest Python 3 that the tags and Requires-Python admit. None if they admit none."""
-    admitted = admitted_pythons(package.tags, package.requires_python)
-    oldest = next((python for python in admitted if python.major == 3), None)
-    if oldest is None:
-        return None
-    return OldestPython(oldest.series, _interpreter_of(oldest.minor, package))
-
-
 def oldest_interpreter(package: Package) -> Interpreter | None:
-    """The oldest Python on this machine that can run the wheel, for when the oldest admitted one is absent."""
+    """The oldest Python on this machine that can run the wheel."""
     admitted = admitted_pythons(package.tags, package.requires_python)
     for minor in sorted({python.minor for python in admitted if python.major == 3}):
         if interpreter := _interpreter_of(minor, package):

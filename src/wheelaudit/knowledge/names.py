@@ -16,4 +16,5 @@ class Names:
     projects_without_libraries: tuple[str, ...] = ()
     no_device_messages: tuple[str, ...] = ()
     optional_attributes: tuple[str, ...] = ()
+    gpu_machine_files: tuple[str, ...] = ()
     modules_of_other_systems: tuple[str, ...] = ()

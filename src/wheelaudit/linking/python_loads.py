@@ -1,11 +1,14 @@
 """Which of the package's libraries its Python loads by hand, as far as its strings tell."""
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.model.package import Package
-from wheelaudit.model.skim import LoaderString
+from wheelaudit.python.loads import LoaderString, loaders_of
 
 # A shorter start of a name, as in f"lib{name}.so", fits too many libraries to stand for one.
 _SHORTEST_PREFIX = 2
@@ -13,23 +16,33 @@ _SHORTEST_PREFIX = 2
 
 class PythonLoads:
     def __init__(self, package: Package) -> None:
-        self.exist = bool(package.loaders)
-        self._strings = StringIndex((path, text) for path, texts in package.loaders.items() for text in texts)
+        self._loaders = loaders_of(package)
+        self._naming = cache(self._find)
+
+    @property
+    def exist(self) -> bool:
+        return bool(self._loaders)
+
+    def _find(self, file_name: str) -> list[tuple[str, LoaderString]]:
+        # Any string that names the library holds the start of its name, after a quote, a slash or `lib`.
+        start = re.compile(rb"(?:[\"'/\\]|lib)" + re.escape(os.fsencode(bare_name(file_name)[:_SHORTEST_PREFIX])))
+        files = self._loaders.mentioning(start)
+        return StringIndex((path, text) for path, texts in files for text in texts).naming(file_name)
 
     def names(self, file_name: str) -> bool:
         """Whether the loading code spells this library's name, or a start of it that it completes."""
-        return bool(self._strings.naming(file_name))
+        return bool(self._naming(file_name))
 
     def names_on_import(self, file_name: str) -> bool:
         """Its whole name, in code that runs on import: not only in a function that waits to be called."""
-        return any(text.on_import and not text.is_prefix for _, text in self._strings.naming(file_name))
+        return any(text.on_import and not text.is_prefix for _, text in self._naming(file_name))
 
     def surely_loads(self, file_name: str) -> bool:
         """Its whole name, where nothing guards it."""
-        return any(text.is_sure and not text.is_prefix for _, text in self._strings.naming(file_name))
+        return any(text.is_sure and not text.is_prefix for _, text in self._naming(file_name))
 
     def files_naming(self, file_name: str) -> list[str]:
-        return sorted({path for path, _ in self._strings.naming(file_name)})
+        return sorted({path for path, _ in self._naming(file_name)})
 
 
 class StringIndex:

@@ -125,6 +125,8 @@ class Declaration(Protocol):
     """What a Package and a PackageReport both say of their requirements."""
 
     @property
+    def name(self) -> str: ...
+    @property
     def ecosystem(self) -> Ecosystem: ...
     @property
     def tags(self) -> Tags: ...
@@ -189,3 +191,16 @@ def required_projects(package: Declaration, *, extras: bool = False) -> dict[str
         name = canonicalize_name(requirement.name)
         projects[name] = (*projects.get(name, ()), *sorted(requirement.extras))
     return projects
+
+
+def optional_projects(package: Declaration) -> list[str]:
+    """Return those that only an extra requires, the shortest name first."""
+    optional = required_projects(package, extras=True).keys() - required_projects(package).keys()
+    return sorted(optional - {canonicalize_name(package.name)}, key=lambda project: (len(project), project))
+
+
+def pinned_projects(package: Declaration) -> set[str]:
+    """Return the dependencies that a wheel pins with `==`."""
+    requirements = applicable_requirements(package) if package.ecosystem == "wheel" else ()
+    pins = (each for each in requirements if any(clause.operator == "==" for clause in each.specifier))
+    return {canonicalize_name(each.name) for each in pins}

@@ -12,11 +12,10 @@ from typing import Literal, NamedTuple
 
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence
-from wheelaudit.model.skim import LoaderString, Skim
 
 Ecosystem = Literal["wheel", "conda"]
 # Gives a member's bytes again, or None if the archive has changed since.
-SecondLook = Callable[[], bytes | None]
+Rereader = Callable[[], bytes | None]
 
 _IN_SITE_PACKAGES = re.compile(
     r"[^/]+\.data/(?:purelib|platlib)/|lib(?:64)?/python[\d.]+t?/site-packages/|(?:Lib/)?site-packages/"
@@ -84,6 +83,18 @@ class Neighbours(NamedTuple):
     of_others: Mapping[str, str]
 
 
+@dataclass(frozen=True, eq=False)
+class SourceFiles:
+    """The members that may be read after the archive pass: Python, native sources and small extension modules."""
+
+    readers: Mapping[str, Rereader] = field(default_factory=dict)
+
+    def read(self, path: str) -> bytes:
+        """Return nothing for a file that is too large, or that is of another kind."""
+        reader = self.readers.get(path)
+        return (reader and reader()) or b""
+
+
 @dataclass(frozen=True)
 class Package:
     # The archive, or the folder that member paths start from when `installed`.
@@ -111,10 +122,7 @@ class Package:
     binaries: tuple[Binary, ...] = ()
     # The few files that rules read: metadata, version stamps, scripts and .pth files.
     texts: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # By path, for Python and for native sources.
-    skims: Mapping[str, Skim] = field(default_factory=dict, repr=False)
-    # By path, for Python and for extension modules. Rules do not use them.
-    second_looks: Mapping[str, SecondLook] = field(default_factory=dict, repr=False, compare=False)
+    sources: SourceFiles = field(default_factory=SourceFiles, repr=False, compare=False)
     # Members that are Git LFS pointers, in place of the files that they stand for.
     lfs_pointers: tuple[str, ...] = ()
     dist_info: str | None = None
@@ -158,11 +166,6 @@ class Package:
             if binary.format == "pe":
                 names.add(binary.name.lower())
         return frozenset(names)
-
-    @cached_property
-    def loaders(self) -> dict[str, tuple[LoaderString, ...]]:
-        """The files of Python that load libraries by hand, with the strings that may name them."""
-        return {path: skim.loader_strings for path, skim in self.skims.items() if skim.loader_strings is not None}
 
     def site_path(self, path: str) -> str | None:
         """Where a member lands below site-packages, or None if it lands elsewhere."""

@@ -45,7 +45,7 @@ class Failure:
 
 
 class Excuse(str, Enum):
-    """Why modules that do not import make no finding of their own."""
+    """Why a failure makes no finding of its own."""
 
     OPTIONAL = "optional"
     EXTRA = "extra"
@@ -57,6 +57,12 @@ class Excuse(str, Enum):
     LIBRARY = "library"
     OTHER_SYSTEM = "other system"
     OTHER_BUILD = "other build"
+    # A plug-in whose host is not installed.
+    HOST = "host"
+    PROGRAM = "program"
+    DATA_FILE = "data file"
+    # A test command imported the package from somewhere else.
+    NOT_THE_WHEEL = "not the wheel"
     # Another finding has the same cause.
     REPORTED = "reported"
 

@@ -1,4 +1,4 @@
-"""Holding a package against its baseline."""
+"""Comparing a package with its baseline."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,10 +9,10 @@ from wheelaudit.baselines.old_findings import sort_out
 from wheelaudit.config.options import Options
 from wheelaudit.model.findings import Finding, Skip
 from wheelaudit.model.report import PackageReport
-from wheelaudit.pipeline.audit import Audit
-from wheelaudit.pipeline.static import with_static_facts
+from wheelaudit.pipeline.inspection import Inspection
+from wheelaudit.python.source import PythonSource
 from wheelaudit.rules.engine import all_rules, evaluate
-from wheelaudit.rules.facts import Absent, Blocks, Facts
+from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.rules.policy import apply_ignores, decide
 from wheelaudit.sizes.diff import compare
 from wheelaudit.sizes.headroom import growth_limits
@@ -22,36 +22,40 @@ from wheelaudit.support.errors import Unavailable
 _OPTIONS_THAT_ARE_NO_LIMIT = ("bounds", "extras", "simulate")
 
 
-def with_baseline(audit: Audit, baselines: Baselines, *, only_input: bool) -> Audit:
-    options = audit.options
+def find_baseline(inspection: Inspection, baselines: Baselines, *, only_input: bool) -> Baseline | Absent:
+    options = inspection.options
     if not options.baseline:
         blocks = Blocks.NEVER if options.allow_missing_baseline else Blocks.IF_ASKED
-        return _without_baseline(audit, Absent("no baseline given (--baseline)", blocks, flag="--baseline"))
+        return Absent("no baseline given (--baseline)", blocks, flag="--baseline")
     try:
-        baseline = baselines.find(Search(audit.summary, audit.package.path, options, only_input))
+        baseline = baselines.find(Search(inspection.summary, inspection.package.path, options, only_input))
     except NoBaseline as error:
         if options.allow_missing_baseline:
-            return _without_baseline(audit, Absent(str(error), Blocks.NEVER))
-        reason = f"{error}; if there is none yet, pass --allow-missing-baseline"
-        return _without_baseline(audit, Absent(reason, Blocks.ALWAYS))
+            return Absent(str(error), Blocks.NEVER)
+        return Absent(f"{error}; if there is none yet, pass --allow-missing-baseline", Blocks.ALWAYS)
     except Unavailable as error:
-        return _without_baseline(audit, Absent(str(error), Blocks.ALWAYS))
-    if options.only_new:
-        baseline = _with_static_findings(baseline, audit)
-    return against(audit, baseline)
+        return Absent(str(error), Blocks.ALWAYS)
+    return _with_static_findings(baseline, inspection) if options.only_new else baseline
 
 
-def against(audit: Audit, baseline: Baseline) -> Audit:
-    summary = audit.summary
+def compared(inspection: Inspection, baseline: Baseline | Absent) -> Inspection:
+    """Return the inspection with what changed since the baseline in its summary."""
+    if isinstance(baseline, Absent):
+        return inspection
+    summary = inspection.summary
     comparison = compare(baseline.report, summary, binaries_known=baseline.binaries_known)
-    growth = growth_limits(baseline.report.size, summary.size, audit.options)
-    audit = audit.reporting(comparison=comparison, headroom=(*summary.headroom, *growth))
-    return audit.knowing(comparison=comparison, baseline=baseline.report)
+    growth = growth_limits(baseline.report.size, summary.size, inspection.options)
+    return inspection.with_summary(replace(summary, comparison=comparison, headroom=(*summary.headroom, *growth)))
 
 
-def judge_against_baseline(audit: Audit, findings: Iterable[Finding], skips: Iterable[Skip]) -> PackageReport:
-    """The verdict. Under --only-new, the findings that the baseline has too are first set apart."""
-    options, summary, baseline = audit.options, audit.summary, audit.facts.baseline
+def judge_against_baseline(
+    summary: PackageReport,
+    baseline: PackageReport | Absent | None,
+    findings: Iterable[Finding],
+    skips: Iterable[Skip],
+    options: Options,
+) -> PackageReport:
+    """Give the verdict. Under --only-new, the findings that the baseline has too are first set apart."""
     if not options.only_new:
         return decide(summary, findings, skips, options)
     if not isinstance(baseline, PackageReport) or summary.comparison is None:
@@ -68,18 +72,13 @@ def judge_against_baseline(audit: Audit, findings: Iterable[Finding], skips: Ite
     return decide(summary, (*limits, *by_age.new), skips, options)
 
 
-def _without_baseline(audit: Audit, why: Absent) -> Audit:
-    return audit.knowing(comparison=why, baseline=why)
-
-
-def _with_static_findings(baseline: Baseline, new: Audit) -> Baseline:
+def _with_static_findings(baseline: Baseline, new: Inspection) -> Baseline:
     """A saved report has its findings. A package is inspected as the new one is, and never run."""
     package = baseline.package
     if package is None:
         return baseline
-    facts = Facts(new.options, new.knowledge, archive=package, package=package, summary=baseline.report)
-    audit = with_static_facts(Audit(package, baseline.report, facts))
-    findings, _ = evaluate(audit.facts)
+    old = Inspection(package, baseline.report, new.options, new.knowledge, PythonSource(package))
+    findings, _ = evaluate(replace(old.facts(), links=old.links()))
     return baseline._replace(report=replace(baseline.report, findings=tuple(findings)))
 
 

@@ -8,20 +8,26 @@ from pathlib import Path
 from wheelaudit.archive.reader import read_package
 from wheelaudit.baselines.finder import Baselines
 from wheelaudit.config.settings import Settings
+from wheelaudit.diagnosis.observed_links import as_observed
+from wheelaudit.diagnosis.trial import Trial
+from wheelaudit.model.findings import Finding, Level, Severity, Skip
+from wheelaudit.model.package import Neighbours
 from wheelaudit.model.report import PackageReport, Report
-from wheelaudit.pipeline.again import without_blame_for_an_older_torch
-from wheelaudit.pipeline.audit import Audit, describe, validate_settings
-from wheelaudit.pipeline.baseline import judge_against_baseline, with_baseline
-from wheelaudit.pipeline.imports import SiteOpener, new_site_opener, with_import
+from wheelaudit.model.run import ImportRun
+from wheelaudit.pipeline.baseline import compared, find_baseline, judge_against_baseline
+from wheelaudit.pipeline.inspection import Inspection, inspect, validate_settings
 from wheelaudit.pipeline.jobs import audit_each
 from wheelaudit.pipeline.ranges import with_ranges
 from wheelaudit.pipeline.release import as_release
-from wheelaudit.pipeline.sizes import with_advice_if_too_large
-from wheelaudit.pipeline.static import with_static_facts
-from wheelaudit.rules.engine import evaluate
-from wheelaudit.rules.facts import IMPORT_FACTS
+from wheelaudit.pipeline.sizes import advice_if_too_large
+from wheelaudit.pipeline.trials import SiteOpener, TrialResult, fixes_for, new_site_opener, not_tried, run_trials
+from wheelaudit.rules.engine import all_rules, evaluate
+from wheelaudit.rules.facts import Absent, Blocks, Facts
+from wheelaudit.rules.grades import Grades, grade_trial
+from wheelaudit.rules.run_report import run_report
 
-_NEED_A_READABLE_PACKAGE = ("source", "links", "fixes", "comparison", "baseline", "ranges", *IMPORT_FACTS)
+# No installer is given a package that breaks one of these, so they run before the others.
+_FITNESS_RULES = ("archive-invalid", "unsafe-path", "metadata-invalid")
 
 
 def check(paths: Sequence[Path], settings: Settings) -> Report:
@@ -30,26 +36,75 @@ def check(paths: Sequence[Path], settings: Settings) -> Report:
     def check_file(path: Path) -> PackageReport:
         package = read_package(path, settings.knowledge, wait_for_hash=False)
         with contextlib.closing(Baselines(settings.knowledge)) as baselines:
-            return audit_package(describe(package, settings), baselines, new_site_opener(paths), paths)
+            return audit_package(inspect(package, settings), baselines, new_site_opener(paths), paths)
 
     return as_release(audit_each(paths, check_file, settings), settings)
 
 
 def audit_package(
-    audit: Audit, baselines: Baselines, open_site: SiteOpener, paths: Sequence[Path] = ()
+    inspection: Inspection,
+    baselines: Baselines,
+    open_site: SiteOpener,
+    paths: Sequence[Path] = (),
+    neighbours: Neighbours | None = None,
 ) -> PackageReport:
-    """`paths` are all the package files of this call."""
-    if audit.package.readable:
-        audit = with_static_facts(audit)
-        # The file was hashed on another core meanwhile.
-        audit = audit.reporting(sha256=audit.package.wait_for_sha256())
-        audit = with_advice_if_too_large(audit)
-        audit = with_baseline(audit, baselines, only_input=len(paths) <= 1)
-        audit = without_blame_for_an_older_torch(with_import(audit, open_site), open_site)
-        audit = with_ranges(audit, open_site, paths)
+    """`paths` are all the package files of this call. `neighbours` lie around a conda package that is installed."""
+    package, options = inspection.package, inspection.options
+    findings, skips = evaluate(inspection.facts(), _FITNESS_RULES)
+    if not package.readable:
+        return _judged(inspection, Facts.unreadable(options, inspection.knowledge, package), findings, skips)
+    inspection, breakdown = advice_if_too_large(inspection)
+    if options.baseline:  # the search passes over the package's own file
+        inspection = inspection.with_summary(replace(inspection.summary, sha256=package.wait_for_sha256()))
+    baseline = find_baseline(inspection, baselines, only_input=len(paths) <= 1)
+    if options.static:
+        result = not_tried(Absent("--static installs and imports nothing", Blocks.IF_FLAGGED, flag="--static"))
+    elif not package.installed and any(finding.severity is Severity.ERROR for finding in findings):
+        result = not_tried(Absent("the package is not fit to install"))
     else:
-        unread = audit.facts.package
-        audit = replace(audit, summary=replace(audit.summary, sha256=audit.package.wait_for_sha256()))
-        audit = audit.knowing(**dict.fromkeys(_NEED_A_READABLE_PACKAGE, unread))
-    findings, skips = evaluate(audit.facts)
-    return judge_against_baseline(audit, findings, (*skips, *audit.skips))
+        result = run_trials(inspection, open_site)
+    inspection = with_ranges(compared(inspection, baseline), result, open_site, paths)
+    result = replace(result, neighbours=result.neighbours or neighbours)
+    inspection, facts = _facts(inspection, result, baseline if isinstance(baseline, Absent) else baseline.report)
+    return _judged(inspection, replace(facts, breakdown=breakdown), findings, skips)
+
+
+def _facts(inspection: Inspection, result: TrialResult, baseline: PackageReport | Absent) -> tuple[Inspection, Facts]:
+    """Return the inspection with the trial in its summary, and all that the rules may ask for."""
+    trial, links = result.trial, inspection.links(result.neighbours)
+    grades: Grades | Absent
+    if isinstance(trial, Trial):
+        earlier = baseline if isinstance(baseline, PackageReport) else None
+        grades = grade_trial(trial, fixes_for(inspection, trial), inspection.options, earlier)
+        inspection = _with_run(inspection, run_report(trial, grades, fixes_for(inspection, trial)), trial)
+        facts = replace(inspection.facts(), links=as_observed(links, trial), fixes=fixes_for(inspection, trial))
+    else:
+        grades, facts = trial, replace(inspection.facts(), links=links)
+    return inspection, replace(
+        facts,
+        baseline=baseline,
+        comparison=baseline if isinstance(baseline, Absent) else inspection.summary.comparison,
+        installation=result.installation,
+        trial=trial,
+        grades=grades,
+        neighbours=result.neighbours,
+        ranges=inspection.summary.ranges,
+    )
+
+
+def _with_run(inspection: Inspection, run: ImportRun, trial: Trial) -> Inspection:
+    inspection = inspection.with_summary(
+        replace(inspection.summary, run=run, level=run.level, simulated=trial.simulated)
+    )
+    has_gpu_code = inspection.summary.variant.found != ("cpu",)
+    if has_gpu_code and run.level is not Level.GPU and run.level_reason and not run.failures:
+        return inspection.with_skip(Skip("gpu", run.level_reason))
+    return inspection
+
+
+def _judged(inspection: Inspection, facts: Facts, findings: list[Finding], skips: list[Skip]) -> PackageReport:
+    found, skipped = evaluate(facts, [rule for rule in all_rules() if rule not in _FITNESS_RULES])
+    # The file was hashed on another core meanwhile.
+    summary = replace(inspection.summary, sha256=inspection.package.wait_for_sha256())
+    all_skips = (*skips, *skipped, *inspection.skips)
+    return judge_against_baseline(summary, facts.baseline, (*findings, *found), all_skips, inspection.options)

@@ -13,11 +13,9 @@ from wheelaudit.baselines.finder import Baselines, is_remote
 from wheelaudit.config.settings import Settings
 from wheelaudit.model.findings import Skip
 from wheelaudit.model.report import PackageReport, Report
-from wheelaudit.pipeline.audit import Audit, describe, validate_settings
-from wheelaudit.pipeline.baseline import against
+from wheelaudit.pipeline.baseline import compared
+from wheelaudit.pipeline.inspection import Inspection, inspect, validate_settings
 from wheelaudit.pipeline.sizes import SIZE_RULES, breakdown_of
-from wheelaudit.rules.engine import evaluate
-from wheelaudit.rules.policy import decide
 from wheelaudit.sizes.diff import compare_kernels
 from wheelaudit.sizes.kernel_sizes import kernel_groups
 from wheelaudit.support.errors import Unavailable, UsageError
@@ -33,9 +31,9 @@ def diff(old: str, paths: Sequence[Path], settings: Settings, *, kernels: bool) 
     baselines = Baselines(settings.knowledge)
     reports = []
     for path in paths:
-        audit = describe(read_package(path, settings.knowledge), settings)
+        inspection = inspect(read_package(path, settings.knowledge), settings)
         with contextlib.closing(baselines):
-            reports.append(_diff(audit, baselines, kernels=kernels, only_input=len(paths) == 1))
+            reports.append(_diff(inspection, baselines, kernels=kernels, only_input=len(paths) == 1))
     return Report(tuple(reports))
 
 
@@ -44,30 +42,36 @@ def _exists(place: str) -> bool:
     return os.path.exists(pattern) or bool(glob.glob(pattern, recursive=True))
 
 
-def _diff(audit: Audit, baselines: Baselines, *, kernels: bool, only_input: bool) -> PackageReport:
-    if audit.package.readable:
+def _diff(inspection: Inspection, baselines: Baselines, *, kernels: bool, only_input: bool) -> PackageReport:
+    baseline = None
+    if inspection.package.readable:
         try:
-            search = Search(audit.summary, audit.package.path, audit.options, only_input, for_display=True)
+            search = Search(
+                inspection.summary, inspection.package.path, inspection.options, only_input, for_display=True
+            )
             baseline = baselines.find(search)
-            audit = against(audit, baseline).reporting(breakdown=breakdown_of(audit))
+            inspection = compared(inspection, baseline)
+            inspection = inspection.with_summary(replace(inspection.summary, breakdown=breakdown_of(inspection)))
             if baseline.report.run and baseline.report.run.operator_kernels:
-                audit = audit.skipping(Skip("op-dropped", "`diff` imports nothing; use `check --baseline`"))
+                inspection = inspection.with_skip(Skip("op-dropped", "`diff` imports nothing; use `check --baseline`"))
             if kernels:
-                audit = _with_kernel_changes(audit, baseline)
+                inspection = _with_kernel_changes(inspection, baseline)
         except Unavailable as error:
-            audit = audit.skipping(Skip("size-regression", str(error), blocking=True))
-    findings, skips = evaluate(audit.facts, _DIFF_RULES)
-    return decide(audit.summary, findings, (*skips, *audit.skips), audit.options)
+            inspection = inspection.with_skip(Skip("size-regression", str(error), blocking=True))
+    facts = replace(
+        inspection.facts(), baseline=baseline.report if baseline else None, comparison=inspection.summary.comparison
+    )
+    return inspection.judged(facts, _DIFF_RULES)
 
 
-def _with_kernel_changes(audit: Audit, baseline: Baseline) -> Audit:
+def _with_kernel_changes(inspection: Inspection, baseline: Baseline) -> Inspection:
     before = None
     if baseline.package:
         before = kernel_groups(baseline.package)
     elif baseline.report.breakdown:
         before = baseline.report.breakdown.kernels
-    comparison = audit.summary.comparison
+    comparison = inspection.summary.comparison
     if before is None or comparison is None:
         raise Unavailable("the saved report lists no kernels; save it with `wheelaudit size --kernels`")
-    changes = compare_kernels(before, kernel_groups(audit.package))
-    return audit.reporting(comparison=replace(comparison, kernels=changes))
+    changes = compare_kernels(before, kernel_groups(inspection.package))
+    return inspection.with_summary(replace(inspection.summary, comparison=replace(comparison, kernels=changes)))

@@ -19,8 +19,8 @@ from wheelaudit.config.settings import Settings
 from wheelaudit.environments.existing_site import existing_site, python_of
 from wheelaudit.environments.interpreter import Interpreter, describe, working
 from wheelaudit.model.report import Report
-from wheelaudit.pipeline import audit as audits
 from wheelaudit.pipeline.check import audit_package
+from wheelaudit.pipeline.inspection import inspect, validate_settings
 from wheelaudit.pipeline.release import as_release
 from wheelaudit.support import progress
 from wheelaudit.support.errors import Unavailable, UsageError
@@ -29,7 +29,7 @@ from wheelaudit.support.text import suggestion
 
 
 def check_installed(name: str | None, prefix: Path | None, settings: Settings) -> Report:
-    audits.validate_settings(settings)
+    validate_settings(settings)
     if not (name := name or os.environ.get("PKG_NAME")):
         raise UsageError("give the package's name; only conda-build and rattler-build set PKG_NAME")
     examine, searched = examiner(settings.knowledge.profile_files), []
@@ -50,9 +50,9 @@ def check_installed(name: str | None, prefix: Path | None, settings: Settings) -
         raise UsageError(
             f"{name} is not installed in {' or '.join(dict.fromkeys(searched))}; choose with --prefix or --python"
         )
-    audit = audits.describe(package, settings).knowing(neighbours=neighbours)
+    inspection = inspect(package, settings)
     with contextlib.closing(Baselines(settings.knowledge)) as baselines:
-        report = audit_package(audit, baselines, lambda _: existing_site(package, interpreter))
+        report = audit_package(inspection, baselines, lambda *_: existing_site(package, interpreter), (), neighbours)
     return as_release([report], settings)
 
 

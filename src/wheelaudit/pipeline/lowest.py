@@ -4,23 +4,21 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from packaging.utils import canonicalize_name
-
-from wheelaudit.baselines.old_findings import identities
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.environments.interpreter import OLDEST_MINOR
-from wheelaudit.environments.lowest import oldest_interpreter, oldest_python
+from wheelaudit.environments.lowest import oldest_interpreter
 from wheelaudit.environments.pins import project_of
 from wheelaudit.model.findings import Evidence, Finding, Severity
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.ranges import EndFailure, LowestImport, Pinned, Ranges, Unproved
-from wheelaudit.model.run import Installation
-from wheelaudit.pipeline.again import errors_of, imported_again
-from wheelaudit.pipeline.audit import Audit
-from wheelaudit.pipeline.imports import SiteOpener
-from wheelaudit.python.oldest_python import oldest_python as claimed_python
-from wheelaudit.rules.engine import evaluate
-from wheelaudit.rules.facts import Absent
+from wheelaudit.model.run import Cause, Failure, Installation
+from wheelaudit.pipeline.inspection import Inspection
+from wheelaudit.pipeline.trials import SiteOpener, TrialResult, errors_of, fixes_for, run_trial
+from wheelaudit.python.oldest_python import oldest_python
+from wheelaudit.rules.grades import grade_trial
+from wheelaudit.rules.modules import missing_name_evidence
 from wheelaudit.rules.policy import apply_ignores
+from wheelaudit.rules.run_report import level_of
 from wheelaudit.support.text import listing
 
 # Each suspect costs one environment.
@@ -30,7 +28,7 @@ _RULES_OUT_PYTHON = re.compile(r"(?:requires|depends on) Python ?[>=~]|requires?
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Import:
     """One import. It passed, or it failed with `error`, or it could not be made because of `obstacle`."""
 
     # The interpreter that was asked for. None is that of the first import.
@@ -38,7 +36,7 @@ class _Trial:
     python: str = ""
     # The direct requirements, as installed.
     versions: Mapping[str, str] = field(default_factory=dict)
-    error: Finding | None = None
+    error: Failure | None = None
     obstacle: str | None = None
 
     @property
@@ -46,40 +44,44 @@ class _Trial:
         return self.error is None and self.obstacle is None
 
 
-def import_at_the_lower_end(audit: Audit, open_site: SiteOpener, ranges: Ranges) -> Ranges:
-    """`ranges`, with what an import on the oldest Python with the lowest direct requirements adds to it."""
-    if unproved := _why_not_to_try(audit):
-        return replace(ranges, unproved=(*ranges.unproved, unproved))
-    search = _Search(audit, open_site, ranges)
-    search.run()
-    return search.ranges
+def import_at_the_lower_end(
+    inspection: Inspection, first: TrialResult, open_site: SiteOpener, ranges: Ranges
+) -> Ranges:
+    """Return `ranges` with what an import on the oldest Python, with the lowest direct requirements, adds to it."""
+    what, trial = "the oldest Python and lowest requirements were not tried", first.trial
+    if inspection.options.static:
+        unproved = Unproved(f"{what}: --static imports nothing", blocking=False, flag="--static")
+    elif not inspection.package.is_wheel_file:
+        unproved = Unproved(f"{what}: that needs a wheel file")
+    elif not isinstance(trial, Trial) or _why_not_imported(trial, inspection):
+        # An error has decided the verdict already, unless it is excused as old.
+        is_decided = isinstance(trial, Trial) and errors_of(trial, inspection) and not inspection.options.only_new
+        unproved = Unproved(f"{what}: the first import did not succeed", blocking=not is_decided)
+    else:
+        search = _Search(inspection, trial, open_site, ranges)
+        search.run()
+        return search.ranges
+    return replace(ranges, unproved=(*ranges.unproved, unproved))
 
 
-def _why_not_to_try(audit: Audit) -> Unproved | None:
-    what = "the oldest Python and lowest requirements were not tried"
-    if audit.options.static:
-        return Unproved(f"{what}: --static imports nothing", blocking=False, flag="--static")
-    if not audit.package.is_wheel_file:
-        return Unproved(f"{what}: that needs a wheel file")
-    if audit.summary.run is None or audit.summary.run.failures or not audit.summary.level.rank:
-        # That has decided the verdict already, unless its error is excused.
-        is_decided = bool(errors_of(audit)) and not audit.options.only_new
-        return Unproved(f"{what}: the first import did not succeed", blocking=not is_decided)
-    return None
+def _why_not_imported(trial: Trial, inspection: Inspection) -> str | None:
+    fixes = fixes_for(inspection, trial)
+    level, reason = level_of(trial, grade_trial(trial, fixes, inspection.options), fixes)
+    return None if level.rank else reason
 
 
 class _Search:
     """Blame needs a failing and a passing import that differ in one thing."""
 
-    def __init__(self, audit: Audit, open_site: SiteOpener, ranges: Ranges) -> None:
+    def __init__(self, inspection: Inspection, first: Trial, open_site: SiteOpener, ranges: Ranges) -> None:
         self.ranges = ranges
-        self._audit = audit
+        self._inspection = inspection
         self._open_site = open_site
-        self._direct = required_projects(audit.package).keys()
-        self._claimed_python = claimed_python(audit.package)
-        self._failing_anyway = {each for finding in errors_of(audit) for each in identities(finding, audit.summary)}
-        self._names_missing_anyway = set(_missing_names(audit).evidence)
-        self._first = self._outcome(audit, None)
+        self._direct = required_projects(inspection.package).keys()
+        self._claimed_python = oldest_python(inspection.package)
+        self._failing_anyway = errors_of(first, inspection).keys()
+        self._names_missing_anyway = set(_missing_names(first, inspection))
+        self._first = self._outcome(first, None)
         self._older_version = self._first.python
 
     def run(self) -> None:
@@ -97,27 +99,18 @@ class _Search:
 
     def _older_interpreter(self) -> str | None:
         """None if the first import had the oldest Python that can be had."""
-        package = self._audit.package
-        oldest = oldest_python(package)
-        interpreter = oldest.interpreter if oldest else None
-        if interpreter is None:
-            interpreter = oldest_interpreter(package)
-            self._note_absent_python()
+        interpreter, claimed = oldest_interpreter(self._inspection.package), self._claimed_python
+        if claimed and (interpreter is None or _series(interpreter.version) != _series(str(claimed))):
+            why = "none was found here; install it"
+            if claimed.minor < OLDEST_MINOR:
+                why = f"imports can be tried only from 3.{OLDEST_MINOR} on"
+            self._not_proved(f"{claimed.claim} admits Python {claimed}, but {why}")
         if interpreter is None or _series(interpreter.version) == _series(self._first.python):
             return None
         self._older_version = interpreter.version
         return str(interpreter.path)
 
-    def _note_absent_python(self) -> None:
-        claimed = self._claimed_python
-        if claimed is None:
-            return
-        why = "none was found here; install it"
-        if claimed.minor < OLDEST_MINOR:
-            why = f"imports can be tried only from 3.{OLDEST_MINOR} on"
-        self._not_proved(f"{claimed.claim} admits Python {claimed}, but {why}")
-
-    def _examine_both(self, lowest: _Trial) -> None:
+    def _examine_both(self, lowest: _Import) -> None:
         """The Python and the requirements both differ from the first import."""
         newest = self._try(lowest.interpreter) if self._direct else lowest
         if newest.passed:
@@ -144,7 +137,7 @@ class _Search:
             reason = f"it was not imported on Python {self._older_version}: {obstacle}"
             self._not_proved(reason, blocking=self._claimed_python is not None)
 
-    def _examine_python(self, failed: _Trial) -> None:
+    def _examine_python(self, failed: _Import) -> None:
         """An older Python often gets older requirements too, so those are given to the first Python."""
         control = self._first
         if _differing(self._first, failed):
@@ -157,7 +150,7 @@ class _Search:
             assert failed.error
             self._not_proved(f"on Python {failed.python}, for a cause that was not found: {failed.error.message}")
 
-    def _examine_requirements(self, good: _Trial, low: _Trial) -> None:
+    def _examine_requirements(self, good: _Import, low: _Import) -> None:
         """Both have the same Python."""
         if low.passed:
             self._record_pass(low)
@@ -176,7 +169,7 @@ class _Search:
         failures = failures or [_failure(low, good, suspects)]
         self.ranges = replace(self.ranges, requirement_failures=tuple(failures))
 
-    def _failing_alone(self, good: _Trial, low: _Trial, suspects: Sequence[str]) -> list[EndFailure]:
+    def _failing_alone(self, good: _Import, low: _Import, suspects: Sequence[str]) -> list[EndFailure]:
         account = str(low.error).lower()
         named_first = sorted(suspects, key=lambda project: project.replace("-", "_") not in account)
         failures = []
@@ -187,8 +180,8 @@ class _Search:
                 failures.append(_failure(trial, good, [project]))
         return failures
 
-    def _try(self, interpreter: str | None, *, lowest: bool = False, pins: Mapping[str, str] | None = None) -> _Trial:
-        options = self._audit.options
+    def _try(self, interpreter: str | None, *, lowest: bool = False, pins: Mapping[str, str] | None = None) -> _Import:
+        options = self._inspection.options
         pins = pins or {}
         # A version that --with chose for the first import would hide the one to be tried.
         overridden = self._direct if lowest else pins.keys()
@@ -201,34 +194,28 @@ class _Search:
             lowest_requirements=lowest,
             keep_env=False,
         )
-        return self._outcome(imported_again(self._audit, self._open_site, options), interpreter)
+        result = run_trial(self._inspection, self._open_site, options)
+        if isinstance(result.trial, Trial):
+            return self._outcome(result.trial, interpreter)
+        refusal = isinstance(result.installation, Installation) and result.installation.error
+        return _Import(interpreter, obstacle=" ".join(refusal.split()) if refusal else result.trial.reason)
 
-    def _outcome(self, audit: Audit, interpreter: str | None) -> _Trial:
-        run, installation = audit.facts.run, audit.facts.installation
-        if isinstance(installation, Installation) and installation.error:
-            return _Trial(interpreter, obstacle=" ".join(installation.error.split()))
-        if isinstance(run, Absent):
-            return _Trial(interpreter, obstacle=run.reason)
-        assert run is not None
-        versions = {}
-        for name, version in run.environment.packages:
-            if canonicalize_name(name) in self._direct:
-                versions[str(canonicalize_name(name))] = version
-        trial = _Trial(interpreter, run.environment.python, versions)
-        for finding in errors_of(audit):
-            if not identities(finding, audit.summary) <= self._failing_anyway:
-                return replace(trial, error=finding)
-        names = _missing_names(audit)
-        if new := tuple(item for item in names.evidence if item not in self._names_missing_anyway):
-            lacking = listing(dict.fromkeys(item.detail.partition(" ")[0] for item in new), 2)
-            return replace(
-                trial, error=replace(names, message=f"its code uses {lacking}, which is absent", evidence=new)
-            )
-        if not run.level.rank:
-            return replace(trial, obstacle=run.level_reason or "nothing was imported")
-        return trial
+    def _outcome(self, trial: Trial, interpreter: str | None) -> _Import:
+        versions = {name: version for name, version in trial.environment.packages if name in self._direct}
+        outcome = _Import(interpreter, trial.environment.python, versions)
+        for key, error in errors_of(trial, self._inspection).items():
+            if key not in self._failing_anyway:
+                return replace(
+                    outcome, error=replace(error, message=f"{error.subject} failed, {error.cause}: {error.message}")
+                )
+        if new := tuple(
+            item for item in _missing_names(trial, self._inspection) if item not in self._names_missing_anyway
+        ):
+            message = f"its code uses {listing(dict.fromkeys(item.cause or '' for item in new), 2)}, which is missing"
+            return replace(outcome, error=Failure("", Cause.WRONG_REQUIREMENT_VERSION, message, "", new))
+        return replace(outcome, obstacle=_why_not_imported(trial, self._inspection))
 
-    def _record_pass(self, trial: _Trial) -> None:
+    def _record_pass(self, trial: _Import) -> None:
         lowest = LowestImport(trial.python, _pinned(trial, sorted(trial.versions)))
         self.ranges = replace(self.ranges, lowest_import=lowest)
 
@@ -236,14 +223,14 @@ class _Search:
         self.ranges = replace(self.ranges, unproved=(*self.ranges.unproved, Unproved(reason, blocking)))
 
 
-def _missing_names(audit: Audit) -> Finding:
-    """With no evidence where none is missing."""
-    findings, _ = evaluate(audit.facts, ["name-missing"])
-    kept = apply_ignores(findings, audit.options.ignore).kept
-    return kept[0] if kept else Finding("name-missing", Severity.WARNING, "")
+def _missing_names(trial: Trial, inspection: Inspection) -> list[Evidence]:
+    """Return those that the user does not ignore."""
+    evidence = missing_name_evidence(trial, inspection.source, inspection.options)
+    kept = apply_ignores([Finding("name-missing", Severity.WARNING, "", evidence)], inspection.options.ignore).kept
+    return [item for finding in kept for item in finding.evidence]
 
 
-def _failure(failed: _Trial, passed: _Trial, blamed: Sequence[str]) -> EndFailure:
+def _failure(failed: _Import, passed: _Import, blamed: Sequence[str]) -> EndFailure:
     assert failed.error
     return EndFailure(
         python=failed.python,
@@ -255,11 +242,11 @@ def _failure(failed: _Trial, passed: _Trial, blamed: Sequence[str]) -> EndFailur
     )
 
 
-def _pinned(trial: _Trial, projects: Sequence[str]) -> tuple[Pinned, ...]:
+def _pinned(trial: _Import, projects: Sequence[str]) -> tuple[Pinned, ...]:
     return tuple(Pinned(project, trial.versions[project]) for project in projects)
 
 
-def _differing(one: _Trial, other: _Trial) -> list[str]:
+def _differing(one: _Import, other: _Import) -> list[str]:
     """The requirements that both have, in different versions."""
     shared = sorted(one.versions.keys() & other.versions.keys())
     return [project for project in shared if one.versions[project] != other.versions[project]]

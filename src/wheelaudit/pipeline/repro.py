@@ -10,10 +10,8 @@ from wheelaudit.config.settings import Settings
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport, Report
 from wheelaudit.model.sizes import Difference, Reproducibility
-from wheelaudit.pipeline.audit import describe
+from wheelaudit.pipeline.inspection import inspect
 from wheelaudit.repro.differences import compare_builds
-from wheelaudit.rules.engine import evaluate
-from wheelaudit.rules.policy import decide
 
 _GRADES = ("identical", "archive", "content")
 
@@ -39,13 +37,14 @@ def _counterparts(runs: Sequence[Sequence[Path]]) -> list[dict[int, Path]]:
 def _compare(group: dict[int, Path], builds: int, settings: Settings) -> PackageReport:
     packages = [read_package(path, settings.knowledge) for path in group.values()]
     unreadable = [package for package in packages if not package.readable]
-    audit = describe((unreadable or packages)[0], settings)
-    if not unreadable:
-        absent_from = [number for number in range(1, builds + 1) if number not in group]
-        result = _graded(packages, absent_from)
-        audit = audit.reporting(reproducibility=result).knowing(reproducibility=result)
-    findings, skips = evaluate(audit.facts, ("archive-invalid", "not-reproducible"))
-    return decide(audit.summary, findings, (*skips, *audit.skips), audit.options)
+    inspection = inspect((unreadable or packages)[0], settings)
+    result = (
+        None if unreadable else _graded(packages, [number for number in range(1, builds + 1) if number not in group])
+    )
+    inspection = inspection.with_summary(replace(inspection.summary, reproducibility=result))
+    return inspection.judged(
+        replace(inspection.facts(), reproducibility=result), ("archive-invalid", "not-reproducible")
+    )
 
 
 def _graded(packages: list[Package], absent_from: list[int]) -> Reproducibility:

@@ -9,9 +9,7 @@ from wheelaudit.config.settings import Settings
 from wheelaudit.model.findings import Skip
 from wheelaudit.model.report import Report
 from wheelaudit.model.sizes import Breakdown, Headroom
-from wheelaudit.pipeline.audit import Audit, describe, validate_settings
-from wheelaudit.rules.engine import evaluate
-from wheelaudit.rules.policy import decide
+from wheelaudit.pipeline.inspection import Inspection, inspect, validate_settings
 from wheelaudit.sizes.headroom import ceilings
 from wheelaudit.sizes.tree import size_tree
 from wheelaudit.support import progress
@@ -24,67 +22,60 @@ def measure(paths: Sequence[Path], settings: Settings, *, kernels: bool) -> Repo
     validate_settings(settings)
     reports = []
     for path in paths:
-        audit = describe(read_package(path, settings.knowledge), settings)
-        if audit.package.readable:
-            audit = _with_savings(audit)
-            audit = audit.reporting(breakdown=audit.facts.breakdown)
-        if audit.package.readable and kernels:
-            audit = _with_kernels(audit)
-        findings, skips = evaluate(audit.facts, SIZE_RULES)
-        reports.append(decide(audit.summary, findings, (*skips, *audit.skips), audit.options))
+        inspection, breakdown = inspect(read_package(path, settings.knowledge), settings), None
+        if inspection.package.readable:
+            inspection, breakdown = measure_savings(inspection)
+            try:
+                breakdown = _with_kernels(breakdown, inspection) if kernels else breakdown
+            except Unavailable as error:
+                inspection = inspection.with_skip(Skip("kernels", str(error), blocking=True))
+            inspection = inspection.with_summary(replace(inspection.summary, breakdown=breakdown))
+        reports.append(inspection.judged(replace(inspection.facts(), breakdown=breakdown), SIZE_RULES))
     return Report(tuple(reports))
 
 
-def with_advice_if_too_large(audit: Audit) -> Audit:
+def advice_if_too_large(inspection: Inspection) -> tuple[Inspection, Breakdown | None]:
     """Measuring reads the package again, so it is done only for a limit that is broken."""
-    if _broken_limits(audit):
-        return _with_savings(audit)
-    return audit
+    return measure_savings(inspection) if _broken_limits(inspection) else (inspection, None)
 
 
-def breakdown_of(audit: Audit) -> Breakdown:
+def breakdown_of(inspection: Inspection) -> Breakdown:
     """For a command that shows the size tree. Its savings are measured only if a limit is broken."""
-    breakdown = _with_savings(audit, measure=bool(_broken_limits(audit))).facts.breakdown
-    assert isinstance(breakdown, Breakdown)
-    return breakdown
+    return measure_savings(inspection, measure=bool(_broken_limits(inspection)))[1]
 
 
-def _broken_limits(audit: Audit) -> list[Headroom]:
-    return [room for room in ceilings(audit.summary.size, audit.options) if room.left < 0]
+def _broken_limits(inspection: Inspection) -> list[Headroom]:
+    return [room for room in ceilings(inspection.summary.size, inspection.options) if room.left < 0]
 
 
-def _with_savings(audit: Audit, *, measure: bool = True) -> Audit:
+def measure_savings(inspection: Inspection, *, measure: bool = True) -> tuple[Inspection, Breakdown]:
     # Most audits never get here, and start-up counts.
     from wheelaudit.sizes.dropped_targets import prebuilt_files
     from wheelaudit.sizes.measuring import Measurements, measure_package
     from wheelaudit.sizes.plans import plan
     from wheelaudit.sizes.savings import Advisor
 
-    prebuilt = prebuilt_files(audit.summary)
-    own = [binary for binary in audit.package.loadables if binary.path not in prebuilt]
+    prebuilt = prebuilt_files(inspection.summary)
+    own = [binary for binary in inspection.package.loadables if binary.path not in prebuilt]
     measured = Measurements()
     if measure:
         try:
-            with progress.step(f"measuring possible savings in {audit.package.file}"):
-                measured = measure_package(audit.package, own)
+            with progress.step(f"measuring possible savings in {inspection.package.file}"):
+                measured = measure_package(inspection.package, own)
         except Unavailable as error:
-            audit = audit.skipping(Skip("savings", str(error)))
-    advisor = Advisor(audit.summary, audit.knowledge, measured)
-    required = {gpu.partition(":")[0] for gpu in audit.options.gpu_archs}
+            inspection = inspection.with_skip(Skip("savings", str(error)))
+    advisor = Advisor(inspection.summary, inspection.knowledge, measured)
+    required = {gpu.partition(":")[0] for gpu in inspection.options.gpu_archs}
     candidates = [each for each in advisor.candidates() if required.isdisjoint(each.saving.gpus_lost)]
     plans = []
-    for room in _broken_limits(audit):
+    for room in _broken_limits(inspection):
         assert room.measure is not None
         plans.append(plan(candidates, advisor.parts, room.measure, room.used, room.limit))
     savings = tuple(candidate.saving for candidate in candidates)
-    return audit.knowing(breakdown=Breakdown(size_tree(audit.summary), savings, plans=tuple(plans)))
+    return inspection, Breakdown(size_tree(inspection.summary), savings, plans=tuple(plans))
 
 
-def _with_kernels(audit: Audit) -> Audit:
+def _with_kernels(breakdown: Breakdown, inspection: Inspection) -> Breakdown:
     from wheelaudit.sizes.kernel_sizes import kernel_groups
 
-    assert audit.summary.breakdown is not None
-    try:
-        return audit.reporting(breakdown=replace(audit.summary.breakdown, kernels=kernel_groups(audit.package)))
-    except Unavailable as error:
-        return audit.skipping(Skip("kernels", str(error), blocking=True))
+    return replace(breakdown, kernels=kernel_groups(inspection.package))

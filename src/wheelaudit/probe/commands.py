@@ -5,26 +5,22 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from wheelaudit.probe.child import observer
-from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, Reason, Trial
 from wheelaudit.probe.plan import Plan
+from wheelaudit.probe.recording import CommandRecord
 from wheelaudit.support import progress
 from wheelaudit.support.process import Outcome, run
 from wheelaudit.support.secrets import without_secret_values
-from wheelaudit.support.text import last_lines
 
 _TIMEOUTS_FOR_A_COMMAND = 10
-_OUTPUT_LINES = 15
 
 
-def with_test_commands(trial: Trial, plan: Plan) -> Trial:
+def run_test_commands(plan: Plan) -> Iterator[CommandRecord]:
     if not plan.options.test_command:
-        return trial
+        return
     directory, log = _project_without_the_package(plan), plan.site.scratch / "imports.log"
-    failures, misdirected = [], []
     with _observed(plan, log) as variables:
         for command in plan.options.test_command:
             title = without_secret_values(command)
@@ -32,13 +28,7 @@ def with_test_commands(trial: Trial, plan: Plan) -> Trial:
             with progress.step(f"running {title}"):
                 outcome = _run(command, plan, _variables(plan) | variables, directory)
             plan.own_copy.restore()
-            if place := next(_imports_from_elsewhere(plan, log), None):
-                misdirected.append((title, place))
-            elif not outcome.ok:
-                output = last_lines(plan.site.shortened(outcome.output), _OUTPUT_LINES).splitlines()
-                diagnosis = Diagnosis(Reason.COMMAND, error_text=outcome.ending, output=tuple(output))
-                failures.append(FailedAttempt(Attempt.SMOKE, title, diagnosis))
-    return replace(trial, failures=(*trial.failures, *failures), misdirected_commands=tuple(misdirected))
+            yield CommandRecord(title, outcome, next(_imports_from_elsewhere(plan, log), None))
 
 
 def _run(command: str, plan: Plan, variables: dict[str, str], directory: Path) -> Outcome:

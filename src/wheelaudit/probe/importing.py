@@ -3,22 +3,18 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 from wheelaudit.accelerators.simulated import Gpu
 from wheelaudit.accelerators.vendors import VENDORS
-from wheelaudit.probe.components import version_calls
-from wheelaudit.probe.diagnosis import UNOPENED, a_gpu_might_mend, for_want_of_a_device
-from wheelaudit.probe.facts import FailedAttempt
-from wheelaudit.probe.failures import failed_import
 from wheelaudit.probe.launch import launch
 from wheelaudit.probe.plan import Plan
+from wheelaudit.probe.recording import ImportRecord
 from wheelaudit.probe.sandbox import temporary_directory_needed
-from wheelaudit.probe.side_effects import is_runtime_starting
 from wheelaudit.probe.simulation import Simulator
-from wheelaudit.probe.stubs import StandIns
-from wheelaudit.probe.transcript import Transcript
+from wheelaudit.probe.stubs import StandIns, is_runtime_starting
+from wheelaudit.probe.transcript import UNOPENED, Step, Transcript
+from wheelaudit.probe.versions import version_calls
 from wheelaudit.support.process import usable_cores
 from wheelaudit.support.threads import in_parallel
 
@@ -26,15 +22,6 @@ _MOST_RETRIES = 3
 _LOADING_STEPS = ("import", "second load")
 
 _Launch = Callable[[Gpu | None, dict[str, Any]], Transcript]
-
-
-@dataclass(frozen=True)
-class Import:
-    gpu: Gpu | None
-    transcript: Transcript
-    failure: FailedAttempt | None
-    # It went on to the other modules, libraries and scripts.
-    tried_the_rest: bool
 
 
 class Importer:
@@ -45,8 +32,8 @@ class Importer:
         # Directories outside the environment in which the main import has to create a file.
         self.granted: list[str] = []
 
-    def import_on(self, gpus: Sequence[Gpu]) -> list[Import]:
-        """First the one with no GPU. If any imports, one that did has tried the rest."""
+    def import_on(self, gpus: Sequence[Gpu]) -> list[ImportRecord]:
+        """First the one with no GPU. If any imports, one that did has tried every module, library and script."""
         plan = self._plan
         if self._use_stubs and plan.vendors:
             self._stand_ins.stub_what_is_linked(plan.shipped)
@@ -56,11 +43,9 @@ class Importer:
         imports[0] = self._with_more_stubs(imports[0])
         if self._stand_ins.stubs != stubs:
             self._simulator.write_libraries(gpus)
-            imports[1:] = [
-                self._import(each.gpu, each.tried_the_rest) if each.failure else each for each in imports[1:]
-            ]
-        working = [index for index, each in enumerate(imports) if not each.failure]
-        if working and not imports[working[-1]].tried_the_rest:
+            imports[1:] = [self._import(each.gpu, each.is_full) if each.failed_step else each for each in imports[1:]]
+        working = [index for index, each in enumerate(imports) if not each.failed_step]
+        if working and not imports[working[-1]].is_full:
             imports[working[-1]] = self._import(imports[working[-1]].gpu, True)
         return imports
 
@@ -75,7 +60,7 @@ class Importer:
         writable = [*plan.own_copy.writable, *self.granted]
         return launch(plan.site, {**job, "gpu": simulation}, plan.options.timeout, writable)
 
-    def _side_by_side(self, targets: Sequence[Gpu | None]) -> list[Import]:
+    def _side_by_side(self, targets: Sequence[Gpu | None]) -> list[ImportRecord]:
         """They share the installed copy. If one changes it, they are repeated one at a time."""
         own_copy = self._plan.own_copy
         # The longest starts first.
@@ -84,10 +69,10 @@ class Importer:
         )[::-1]
         interfered = own_copy.restore() and len(targets) > 1
         while self._grant_what_is_needed(imports) or interfered:
-            imports, interfered = [self._import(each.gpu, each.tried_the_rest) for each in imports], False
+            imports, interfered = [self._import(each.gpu, each.is_full) for each in imports], False
         return imports
 
-    def _grant_what_is_needed(self, imports: Sequence[Import]) -> bool:
+    def _grant_what_is_needed(self, imports: Sequence[ImportRecord]) -> bool:
         steps = (step for each in imports for step in each.transcript.all("import"))
         needed = {temporary_directory_needed(step, self._plan.site) for step in steps}
         new = [directory for directory in needed if directory and directory not in self.granted][:1]
@@ -96,12 +81,12 @@ class Importer:
         self.granted += new
         return True
 
-    def _import(self, gpu: Gpu | None, try_the_rest: bool, start: _Launch | None = None) -> Import:
-        job = {**self._job, "try_the_rest": try_the_rest, "version_calls": [] if gpu else version_calls(self._plan)}
+    def _import(self, gpu: Gpu | None, is_full: bool, start: _Launch | None = None) -> ImportRecord:
+        job = {**self._job, "is_full": is_full, "version_calls": [] if gpu else version_calls(self._plan)}
         transcript = (start or self.launch_on)(gpu, job)
-        return Import(gpu, transcript, failed_import(self._plan, transcript), try_the_rest)
+        return ImportRecord(gpu, transcript, _failed_step(self._plan, transcript), is_full)
 
-    def _with_more_stubs(self, first: Import) -> Import:
+    def _with_more_stubs(self, first: ImportRecord) -> ImportRecord:
         """It is tried again as long as a stub for one more driver library gets it further."""
         stand_ins, result = self._stand_ins, first
         for _ in range(_MOST_RETRIES if self._use_stubs else 0):
@@ -112,16 +97,25 @@ class Importer:
             added = {stub.name for stub in stand_ins.stubs} - had
             if not added:
                 break
-            again = self._import(None, first.tried_the_rest)
+            again = self._import(None, first.is_full)
             if _complaints(again.transcript) == before:
                 stand_ins.remove(added)
                 break
             result = again
-        # It fails in another way than without a stub that it opens by name, and so has called that stub.
-        if stand_ins.opened_by_name and result.failure and a_gpu_might_mend(result.failure.diagnosis):
-            diagnosis = for_want_of_a_device(result.failure.diagnosis)
-            return replace(result, failure=replace(result.failure, diagnosis=diagnosis))
         return result
+
+
+def _failed_step(plan: Plan, transcript: Transcript) -> Step | None:
+    for step in transcript.steps:
+        if step.fatal or (step.name == "import" and step.errors):
+            return step
+    # An import can succeed without any of the package's code.
+    for step in transcript.all("import"):
+        origin, member = step.data.get("origin"), plan.source.modules.all.get(step.subject)
+        is_shadowed = member and origin and os.path.dirname(origin) != os.path.dirname(plan.locate(member))
+        if is_shadowed or (origin is None and not plan.source.modules.owns(step.subject)):
+            return step
+    return None
 
 
 def _complaints(transcript: Transcript) -> list[str]:

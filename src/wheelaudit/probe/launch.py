@@ -84,7 +84,7 @@ def launch(site: Site, job: dict[str, Any], timeout: float, writable: Sequence[s
     )
     _require_a_working_disk(site, steps)
     confirmed = frozenset(event["subject"] for event in events if event["event"] == "confirmed")
-    return Transcript(steps, tuple(_openings(journal)), confirmed, outcome.stderr)
+    return Transcript(steps, tuple(_openings(journal)), confirmed, outcome.stderr, bool(job.get("gpu")))
 
 
 def _require_a_working_disk(site: Site, steps: Sequence[Step]) -> None:
@@ -120,15 +120,11 @@ def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:
     loads: list[Step] = []
     loading: list[str] = []
     notes: list[Event] = []
-    # A library remembers a call of the main import that failed, and the other steps inherit that.
-    unanswered: list[Event] = []
     for event in events:
         if event["event"] == "begin":
             latest, loads, loading, notes = Step(event["step"], event["subject"]), [], [], []
         elif event["event"] == "note":
             notes.append(event)
-            if event["kind"] == "unanswered" and event["step"] == "import":
-                unanswered.append(event)
         elif event["event"] == "request":
             loading.append(event["path"])
         elif event["event"] == "loaded":
@@ -140,41 +136,14 @@ def _steps(events: list[Event], outcome: Outcome) -> Iterator[Step]:
             ending = Ending(event["status"]) if "status" in event else None
             cut_short = [Step(event["step"], path, ending=ending) for path in loading[-1:]]
             yield Step(
-                event["step"],
-                event["subject"],
-                event,
-                ending,
-                written,
-                False,
-                (*loads, *cut_short),
-                tuple(notes),
-                _beyond(notes + unanswered),
+                event["step"], event["subject"], event, ending, written, False, (*loads, *cut_short), tuple(notes)
             )
             loads = []
     if latest.name != "exit" or not outcome.ok:
         ending = Ending(None if outcome.timed_out else outcome.status)
         output = outcome.stdout[-_KEPT_STANDARD_OUTPUT:] + outcome.stderr
         cut_short = [Step(latest.name, path, ending=ending) for path in loading[-1:]]
-        yield Step(
-            latest.name,
-            latest.subject,
-            {},
-            ending,
-            output,
-            True,
-            (*loads, *cut_short),
-            tuple(notes),
-            _beyond(notes + unanswered),
-        )
-
-
-def _beyond(notes: list[Event]) -> str:
-    for note in reversed(notes):
-        if note["kind"] == "launch":
-            return "computes nothing"
-        if note["kind"] == "unanswered":
-            return f"does not answer {note['function']}"
-    return ""
+        yield Step(latest.name, latest.subject, {}, ending, output, True, (*loads, *cut_short), tuple(notes))
 
 
 def _openings(folder: Path) -> Iterator[Opening]:

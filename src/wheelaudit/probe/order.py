@@ -1,10 +1,6 @@
 """Importing a package after its native requirements, since the order of loading can crash it."""
 
-from collections.abc import Iterator
-
 from wheelaudit.accelerators.torch import TORCH
-from wheelaudit.environments.distributions import Distribution
-from wheelaudit.knowledge.roles import is_product
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
@@ -21,15 +17,8 @@ def requirements_imported_late(plan: Plan, transcript: Transcript) -> list[str]:
     late = []
     for distribution in plan.distributions:
         if distribution.name in required:
-            modules = sorted(set(_native_modules(distribution)))
+            is_native = any(".so" in path for path in distribution.files)
+            modules = [name for name in distribution.public_modules() if is_native and name.isidentifier()]
             if set(modules).isdisjoint(imported_first):
                 late += [name for name in modules if not plan.source.modules.owns(name)]
     return late
-
-
-def _native_modules(distribution: Distribution) -> Iterator[str]:
-    """Its public top-level modules, if it has native code."""
-    if any(".so" in path for path in distribution.files):
-        for name in distribution.top_modules():
-            if name.isidentifier() and not name.startswith("_") and is_product(f"{name}/"):
-                yield name

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from wheelaudit.accelerators.torch import DISPATCH_KEYS, TORCH, torch_build
+from wheelaudit.accelerators.torch import DISPATCH_KEYS, TORCH, InstalledTorch, torch_build
 from wheelaudit.accelerators.torch_operators import ANY_DEVICE_KEYS, RECORDED_KEYS, namespaces_defined_in
 from wheelaudit.accelerators.variants import parse_variant
 from wheelaudit.accelerators.vendor import Vendor
@@ -24,18 +25,18 @@ from wheelaudit.linking.installed import InstalledFiles
 from wheelaudit.linking.package_files import PackageFiles
 from wheelaudit.linking.python_loads import PythonLoads
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.metadata import required_projects
+from wheelaudit.model.metadata import pinned_projects, required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.probe.facts import InstalledTorch
 from wheelaudit.probe.sandbox import restrictions
 from wheelaudit.probe.stub_elf import INIT_MARK
-from wheelaudit.python.facts import PythonSource
-from wheelaudit.python.statements import bindings_of, skimmed_statement
-from wheelaudit.python.tree import lineage
+from wheelaudit.python.source import PythonSource
+from wheelaudit.python.tree import with_parents
 
 # How long all the modules together may take, in timeouts.
 _TIMEOUTS_FOR_MODULES = 5
+# And how long the public ones may then take by themselves. Each may have to import torch again.
+_TIMEOUTS_FOR_FIRST_IMPORTS = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Plan:
     def vendors(self) -> list[Vendor]:
         """The GPU vendors that the package is tested for."""
         return vendors_of(self.summary.variant.backends)
+
+    @cached_property
+    def may_use_a_gpu(self) -> bool:
+        """False for a package that claims to be a CPU build, and for one with no sign of a GPU or of torch."""
+        return bool(self.vendors or self.options.simulate or (self.torch and not self.summary.variant.claimed))
 
     @cached_property
     def checks(self) -> Checks:
@@ -80,12 +86,15 @@ class Plan:
     def shipped(self) -> dict[str, Binary]:
         """By their place on disk. Link-time stubs, and files for other Pythons or systems, are left out."""
         python = "".join(self.site.environment.python.split(".")[:2])
+        interpreter = self.files.open(os.path.realpath(self.site.python))
+        machines = set(interpreter.machines if interpreter else ())
         shipped = {}
         for binary in native_binaries(self.package):
             is_for_another_python = ".cpython-" in binary.name and f".cpython-{python}" not in binary.name
             # Python never imports such a module, but the package may load it as a plain library.
             is_unusable = is_for_another_python and binary.is_extension
             is_unusable |= sys.platform == "linux" and binary.format != "elf"
+            is_unusable |= bool(machines and binary.machines) and machines.isdisjoint(binary.machines)
             if binary.kind == "library" and "/stubs/" not in binary.path and not is_unusable:
                 shipped[self.locate(binary.path)] = binary
         return shipped
@@ -100,9 +109,16 @@ class Plan:
         source = self.source
         if self.has_named_main_modules:
             return list(self.options.import_)
-        declared = [name for name in self.package.import_names if name not in source.absent_import_names]
+        declared = [name for name in self.package.import_names if not source.targets.is_surely_absent(name)]
         declared = [name for name in declared if source.tree.has_file(name) or not source.tree.exists(name)]
-        return list(dict.fromkeys([*source.modules.main, *declared, *self.options.import_]))
+        return list(dict.fromkeys([*source.modules.main, *declared, *self.options.import_])) or self._pinned_modules()
+
+    def _pinned_modules(self) -> list[str]:
+        """A metapackage has no code, and stands for the dependencies that it pins."""
+        if self.shipped:
+            return []
+        pinned = pinned_projects(self.package)
+        return [name for each in self.distributions if each.name in pinned for name in each.public_modules()]
 
     @cached_property
     def all_modules(self) -> list[str]:
@@ -201,18 +217,25 @@ class Plan:
         # A bare extension module has no Python to import torch for it, so its users do.
         is_bare = all(name in modules.extensions for name in self.main_modules[:1])
         first = [TORCH] if self.links_torch and is_bare else []
-        scripts = [entry for entry in self.source.entry_points if entry.is_script]
+        scripts = [entry for entry in self.source.entry_points.valid if entry.is_script]
+        beside = [] if self.has_named_main_modules else modules.top_level
+        tops = [*self.main_modules, *(name for name in beside if "." not in name or name in self.source.tree.packages)]
+        inside = defaultdict(list)
+        for name in self.all_modules:
+            if not name.rpartition(".")[2].startswith("_"):
+                inside[name.rpartition(".")[0]].append(name)
         return {
             "job": "validate",
             "modules": [*first, *self.main_modules],
             "version_modules": modules.standing_for(self.main_modules),
             "all_modules": self.all_modules,
-            "named_modules": [*self.main_modules, *modules.extensions, *(entry.module for entry in scripts)],
+            "public_modules": [*tops, *modules.extensions, *(entry.module for entry in scripts if not entry.extras)],
+            "inside_top_packages": {top: inside[top] for top in tops},
             "only_named_modules": self.imports_only_named_modules,
             "seconds_for_modules": self.options.timeout * _TIMEOUTS_FOR_MODULES,
+            "seconds_for_first_imports": self.options.timeout * _TIMEOUTS_FOR_FIRST_IMPORTS,
             "sources": {name: self._source_entry(name) for name in self.source.tree.sources},
             "name_owners": sorted(self._name_owners),
-            "doubted_names": sorted({missing.module for missing in self.source.missing_imports}),
             "scripts": [{"name": e.name, "module": e.module, "attribute": e.attribute} for e in scripts],
             "libraries": [self.library_entry(path) for path in self.shipped],
             "links_torch": self.links_torch,
@@ -227,9 +250,25 @@ class Plan:
         module = self.module_of(binary)
         through = [self._modules_by_member.get(file) for file in self.python_loads.files_naming(binary.name)]
         if module:
-            through += [module.rpartition(".")[0], *source.graph.seeming_importers(module)]
+            through += [module.rpartition(".")[0], *source.imports.importers(module)]
         through = [name for name in through if name and source.tree.is_product(name)]
-        return {"path": path, "module": module, "after": self.loaded_first_by_python(path), "through": through}
+        return {
+            "path": path,
+            "module": module,
+            "after": self.loaded_first_by_python(path),
+            "through": through,
+            "dependencies": [name for need in binary.needs for name in self._modules_beside_libraries.get(need, ())],
+        }
+
+    @cached_property
+    def _modules_beside_libraries(self) -> dict[str, list[str]]:
+        """For each library of a direct dependency, that dependency's modules: importing them may be what loads it."""
+        required, modules = required_projects(self.package), {}
+        for distribution in self.distributions:
+            if distribution.name in required:
+                libraries = [os.path.basename(path) for path in distribution.files if ".so" in path]
+                modules.update(dict.fromkeys(libraries, distribution.public_modules() if libraries else []))
+        return modules
 
     @cached_property
     def _modules_by_member(self) -> dict[str, str]:
@@ -237,18 +276,20 @@ class Plan:
 
     def module_of(self, binary: Binary) -> str | None:
         """The name under which an extension module is imported."""
-        name = (self.package.site_path(binary.module_path) or "").replace("/", ".").removesuffix(".__init__")
+        path = self.source.tree.below_its_root(self.package.site_path(binary.module_path) or "")
+        name = path.replace("/", ".").removesuffix(".__init__")
         return name if binary.is_extension and name in self.source.modules.all else None
 
-    def _source_entry(self, module: str) -> tuple[str, list[tuple[str, str]]]:
-        """Its place, and what imports that may lie in its functions take from the owners of names."""
-        member, package = self.source.tree.sources[module], self.source.tree.package_of(module)
-        bindings: set[tuple[str, str]] = set()
-        for text in self.package.skims[member].inner_imports if member in self.package.skims else ():
-            if code := skimmed_statement(text):
-                bindings.update(bindings_of(code.tree.body[0], package))
-        owned = [binding for binding in bindings if not self._name_owners.isdisjoint(lineage(binding[1]))]
-        return self._place(member), sorted(owned)
+    def _source_entry(self, module: str) -> tuple[str, list[tuple[str, ...]]]:
+        """Return its place, and what imports that may lie in its functions take from the package or a dependency."""
+        source, entries = self.source, set()
+        for imported in source.imports.leads(module).inner:
+            is_watched = source.modules.owns(imported.module) or not self._name_owners.isdisjoint(
+                with_parents(imported.target)
+            )
+            if is_watched and imported.name != "*":
+                entries.add((imported.module, imported.name, *imported.binding))
+        return self._place(source.tree.sources[module]), sorted(entries)
 
     @cached_property
     def _name_owners(self) -> set[str]:

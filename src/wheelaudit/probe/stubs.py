@@ -8,7 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from wheelaudit.accelerators.ownership import is_bundled
 from wheelaudit.accelerators.prototypes import VERSION_WITHOUT_A_DEVICE, fills_in_text, returns_text
+from wheelaudit.accelerators.vendor import Vendor
 from wheelaudit.accelerators.vendors import VENDORS, vendor_of
 from wheelaudit.linking.gpu_libraries import GpuSuppliers
 from wheelaudit.linking.installed import symbol_tables, undefined_imports
@@ -19,6 +21,7 @@ from wheelaudit.model.run import Stub
 from wheelaudit.model.symbols import Import
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.stub_elf import MACHINES, StubSymbol, stub_library
+from wheelaudit.probe.transcript import Opening, Transcript
 
 
 @dataclass
@@ -175,3 +178,25 @@ def _spelled_in(path: str, prefixes: str | None) -> set[str]:
     function = re.compile(rf"(?<!\w)(?:{prefixes})\w*".encode())
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return {match[0].decode() for match in function.finditer(data)}
+
+
+def is_runtime_starting(opening: Opening, vendor: Vendor, plan: Plan) -> bool:
+    """A vendor's runtime opens the driver at its first call, and initialises it at once.
+
+    That shows on a machine with no driver too. Other libraries open the driver merely to look at it.
+    """
+    if os.path.basename(opening.name) not in vendor.driver_files[:1]:
+        return False
+    if plan.knowledge.library_of(opening.opener) == vendor.runtime:
+        return True
+    opener = plan.shipped.get(opening.opener)
+    if opener is None or is_bundled(opener, plan.knowledge):
+        return False
+    return any(signature.library == vendor.runtime for signature in opener.signatures)
+
+
+def runtime_starts(plan: Plan, transcript: Transcript) -> Iterator[tuple[Vendor, str]]:
+    """Yield each vendor whose runtime the import started, with the file that holds that runtime."""
+    for vendor in VENDORS:
+        openers = [each.opener for each in transcript.openings_on_import if is_runtime_starting(each, vendor, plan)]
+        yield from ((vendor, opener) for opener in openers[:1])

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+# What the loader says.
+UNOPENED = re.compile(r"([^\s:'\"]*/)?([\w.+-]+): cannot open shared object file")
 # A namespace package holds nothing but modules, so a name that it lacks is a module.
 _ABSENT_FROM_NAMESPACE = re.compile(r"cannot import name '(\w+)' from '([\w.]+)' \(unknown location\)")
 
@@ -59,13 +61,19 @@ class Step:
     loads: tuple["Step", ...] = ()
     # What it logged, and what it asked of a simulated GPU.
     notes: tuple[dict[str, Any], ...] = ()
-    # What the simulated GPU was asked for and cannot give, up to the end of the step.
-    beyond_the_simulation: str = ""
     # Whether the sandbox could have refused it anything.
     is_restricted: bool = False
 
     def notes_of(self, kind: str) -> list[dict[str, Any]]:
         return [note for note in self.notes if note["kind"] == kind]
+
+    @property
+    def beyond_the_simulation(self) -> str:
+        """What this step asked of a simulated GPU that it cannot give."""
+        for note in reversed(self.notes):
+            if note["kind"] in ("launch", "unanswered"):
+                return "computes nothing" if note["kind"] == "launch" else f"does not answer {note['function']}"
+        return ""
 
     @cached_property
     def real_path(self) -> str:
@@ -105,6 +113,7 @@ class Transcript:
     confirmed: frozenset[str] = frozenset()
     # What the first process wrote to standard error.
     output: str = ""
+    is_simulated: bool = False
 
     def all(self, name: str) -> list[Step]:
         return self._by_name.get(name, [])
@@ -118,6 +127,13 @@ class Transcript:
         """Those asked for by path, the latest first."""
         paths = [load.real_path for load in reversed(self.loads_on_import) if os.path.isabs(load.subject)]
         return list(dict.fromkeys(paths))
+
+    @cached_property
+    def tried_modules(self) -> dict[str, list[Step]]:
+        tries = defaultdict(list)
+        for step in self.all("module"):
+            tries[step.subject].append(step)
+        return dict(tries)
 
     @cached_property
     def loads(self) -> list[Step]:

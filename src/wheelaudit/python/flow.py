@@ -1,73 +1,33 @@
-"""Whether a statement runs for the package's users, from the blocks around it."""
+"""Where a statement stands: in which function, and under which guards. No condition is ever evaluated."""
 
 import ast
-import operator
 from collections.abc import Callable, Iterator
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class Runs(IntEnum):
-    """From least to most certain."""
-
-    # Only a type checker reads it.
-    NEVER = 0
-    # On another platform or Python.
-    ELSEWHERE = 1
-    # Its failure is caught, or it depends on a flag that cannot be read.
-    GUARDED = 2
-    # In a function, for some of its arguments.
-    ON_CHOICE = 3
-    ON_CALL = 4
-    ON_IMPORT = 5
-
-
-class Target(NamedTuple):
-    """Where the package claims to run. None is unknown, or several."""
-
-    oldest_minor: int | None = None
-    # As in sys.platform.
-    platform: str | None = None
-
-
 class Place(NamedTuple):
-    # By the branches and functions around it. Handlers are for `runs_unless` to weigh.
-    runs: Runs = Runs.ON_IMPORT
+    # It is in a branch, a loop or a handler, or it follows an early exit.
+    is_conditional: bool = False
+    # One of those conditions tests the platform or the Python version.
+    is_platform_specific: bool = False
+    # The errors that the handlers around it catch.
     caught: frozenset[str] = frozenset()
     # The functions and classes that hold it, as `Class.method`, and the innermost function.
     definition: str = ""
     function: Function | None = None
-    # An earlier statement of the function raises unless some flag holds.
-    follows_a_check: bool = False
 
-    def runs_unless(self, error: type[BaseException]) -> Runs:
-        """For a statement that would fail with this error."""
-        if self.caught.isdisjoint(kind.__name__ for kind in error.__mro__):
-            return self.runs
-        return min(self.runs, Runs.GUARDED)
+    def is_guarded(self, error: type[BaseException]) -> bool:
+        """Return whether a statement here that would fail with this error may do no harm."""
+        return self.is_conditional or not self.caught.isdisjoint(kind.__name__ for kind in error.__mro__)
 
-    def at_most(self, runs: Runs) -> "Place":
-        return self._replace(runs=min(self.runs, runs))
+    def under(self, test: ast.expr | None = None) -> "Place":
+        is_platform_specific = self.is_platform_specific or bool(test and tests_the_platform(test))
+        return self._replace(is_conditional=True, is_platform_specific=is_platform_specific)
 
 
-_BY_PLATFORM = {
-    "os.name": {"linux": "posix", "darwin": "posix", "win32": "nt"},
-    "platform.system": {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"},
-    "sys.platform": {"linux": "linux", "darwin": "darwin", "win32": "win32"},
-}
-_ABOUT_THE_MACHINE = {*_BY_PLATFORM, "sys.version_info", "version_info"}
-_COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
-}
+_PLATFORM_NAMES = {"os.name", "platform.system", "sys.platform", "sys.version_info", "version_info"}
 _OLD_SPELLINGS = {"IOError": "OSError", "EnvironmentError": "OSError"}
 # Some of their parts may never be evaluated.
 _SHORT_CIRCUITS = (ast.IfExp, ast.BoolOp, ast.Lambda)
@@ -76,27 +36,26 @@ _NO_EXPRESSIONS = (ast.stmt, ast.expr_context, ast.operator, ast.cmpop)
 _LEAVES = (ast.Name, ast.Constant)
 
 
-def placed_statements(
-    tree: ast.Module, target: Target, is_wanted: Callable[[ast.stmt], bool]
-) -> Iterator[tuple[ast.stmt, Place]]:
-    """In the order of the file, without what lies in a statement that is not wanted.
+def placed_statements(tree: ast.Module, is_wanted: Callable[[ast.stmt], bool]) -> Iterator[tuple[ast.stmt, Place]]:
+    """Yield the statements in order, without what lies in one that is not wanted.
 
     A stack stands in for recursion, since each `elif` nests one deeper.
     """
-    pending = [_block(tree.body, Place(), target, is_wanted)]
+    pending = [_block(tree.body, Place(), is_wanted)]
     while pending:
         if (placed := next(pending[-1], None)) is None:
             pending.pop()
             continue
         yield placed
         if not isinstance(placed[0], _SIMPLE):
-            for body, place in reversed(list(_inner_blocks(*placed, target))):
-                pending.append(_block(body, place, target, is_wanted))
+            for body, place in reversed(list(_inner_blocks(*placed))):
+                pending.append(_block(body, place, is_wanted))
 
 
 def expressions(statement: ast.stmt) -> Iterator[tuple[ast.AST, ast.AST, bool]]:
-    """The nodes of a statement without its blocks: each with its parent, and whether it is surely evaluated."""
-    pending: list[tuple[ast.AST, bool]] = [] if is_docstring(statement) else [(statement, True)]
+    """Yield the nodes of a statement without its blocks: each with its parent, and whether it is surely evaluated."""
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    pending: list[tuple[ast.AST, bool]] = [] if is_docstring else [(statement, True)]
     while pending:
         parent, is_sure = pending.pop()
         is_sure = is_sure and not isinstance(parent, _SHORT_CIRCUITS)
@@ -107,12 +66,8 @@ def expressions(statement: ast.stmt) -> Iterator[tuple[ast.AST, ast.AST, bool]]:
                     pending.append((node, is_sure))
 
 
-def is_docstring(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-
-
 def dotted(node: ast.AST | None) -> str:
-    """`a.b.c`, or nothing for any other expression."""
+    """Return `a.b.c`, or nothing for any other expression."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -131,14 +86,13 @@ def parameters(function: Function) -> set[str]:
     return {node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)}
 
 
-def is_about_the_machine(test: ast.AST) -> bool:
-    return any(dotted(node) in _ABOUT_THE_MACHINE for node in ast.walk(test))
+def tests_the_platform(test: ast.AST) -> bool:
+    return any(dotted(node) in _PLATFORM_NAMES for node in ast.walk(test))
 
 
 def _block(
-    body: list[ast.stmt], place: Place, target: Target, is_wanted: Callable[[ast.stmt], bool]
+    body: list[ast.stmt], place: Place, is_wanted: Callable[[ast.stmt], bool]
 ) -> Iterator[tuple[ast.stmt, Place]]:
-    """What follows `if x: return` runs only where the test fails."""
     wanted = set(filter(is_wanted, body))
     for statement in body:
         if statement in wanted:
@@ -148,34 +102,33 @@ def _block(
             return
         match statement:
             case ast.If(test=test, body=[*_, ast.Return() | ast.Continue() | ast.Break()]):
-                place = place.at_most(_branch(test, False, place, target))
-            # Any other check that raises is passed by whoever can use the code at all.
-            case ast.If(test=test, body=[*_, ast.Raise()]) if is_about_the_machine(test):
-                place = place.at_most(_branch(test, False, place, target))
-            case ast.If(test=test, body=[*_, ast.Raise()]) | ast.Assert(test=test) if place.function:
-                if not _is_callers_choice(test, place.function):
-                    place = place._replace(follows_a_check=True)
+                place = place.under(test)
+            case ast.If(test=test, body=[*_, ast.Raise()]) | ast.Assert(test=test) if _is_a_guard(test, place):
+                place = place.under(test)
             case ast.Raise() | ast.Return():
-                place = place.at_most(Runs.GUARDED)
+                place = place.under()
 
 
-def _inner_blocks(statement: ast.stmt, place: Place, target: Target) -> Iterator[tuple[list[ast.stmt], Place]]:
-    repeated = place.at_most(Runs.ON_CHOICE if place.function else Runs.GUARDED)
+def _is_a_guard(check: ast.expr, place: Place) -> bool:
+    """Whoever can use the code at all passes a module's own checks, and a function's checks of its arguments."""
+    if tests_the_platform(check) or place.function is None:
+        return tests_the_platform(check)
+    return parameters(place.function).isdisjoint(node.id for node in ast.walk(check) if isinstance(node, ast.Name))
+
+
+def _inner_blocks(statement: ast.stmt, place: Place) -> Iterator[tuple[list[ast.stmt], Place]]:
     match statement:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             place = place._replace(definition=f"{place.definition}.{statement.name}".lstrip("."))
-            if not isinstance(statement, ast.ClassDef):
-                place = place.at_most(Runs.ON_CALL)._replace(function=statement)
-            yield statement.body, place
-        case ast.If(test=test):
-            yield statement.body, place.at_most(_branch(test, True, place, target))
-            yield statement.orelse, place.at_most(_branch(test, False, place, target))
+            yield statement.body, place if isinstance(statement, ast.ClassDef) else place._replace(function=statement)
+        case ast.If(test=test) | ast.While(test=test):
+            yield from ((body, place.under(test)) for body in (statement.body, statement.orelse))
+        case ast.For() | ast.AsyncFor():
+            yield statement.body + statement.orelse, place.under()
         case ast.With() | ast.AsyncWith():
             yield statement.body, place._replace(caught=place.caught.union(*map(_suppressed, statement.items)))
-        case ast.For() | ast.AsyncFor() | ast.While():
-            yield statement.body + statement.orelse, repeated
         case ast.Match(cases=cases):
-            yield from ((case.body, repeated) for case in cases)
+            yield from ((case.body, place.under()) for case in cases)
         case _ if hasattr(statement, "handlers"):  # Python 3.10 has no ast.TryStar
             yield from _blocks_of_try(statement, place)
 
@@ -188,7 +141,7 @@ def _blocks_of_try(statement: Any, place: Place) -> Iterator[tuple[list[ast.stmt
             caught |= _error_names([handler.type]) if handler.type else {"BaseException"}
     yield statement.body, place._replace(caught=frozenset(caught))
     for body in (*(handler.body for handler in statement.handlers), statement.orelse):
-        yield body, place.at_most(Runs.GUARDED)
+        yield body, place.under()
     yield statement.finalbody, place
 
 
@@ -202,57 +155,3 @@ def _suppressed(item: ast.withitem) -> set[str]:
 def _error_names(errors: list[ast.expr]) -> set[str]:
     names = {last_name(node) for error in errors for node in ast.walk(error)}
     return {_OLD_SPELLINGS.get(name, name) for name in names}
-
-
-def _branch(test: ast.expr, wanted: bool, place: Place, target: Target) -> Runs:
-    truth = _truth(test, target)
-    if truth is wanted:
-        return Runs.ON_IMPORT
-    if is_about_the_machine(test):
-        return Runs.ELSEWHERE
-    if truth is not None:
-        return Runs.NEVER
-    return Runs.ON_CHOICE if place.function and _is_callers_choice(test, place.function) else Runs.GUARDED
-
-
-def _is_callers_choice(test: ast.expr, function: Function) -> bool:
-    match test:
-        case ast.Compare(left=ast.Name(), ops=[ast.Eq() | ast.In()], comparators=[choice]):
-            if any(isinstance(node, ast.Constant) and isinstance(node.value, str) for node in ast.walk(choice)):
-                return True
-    return not parameters(function).isdisjoint(node.id for node in ast.walk(test) if isinstance(node, ast.Name))
-
-
-def _truth(test: ast.expr, target: Target) -> bool | None:
-    """None where the target does not decide it."""
-    try:
-        match test:
-            case ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING") | ast.Constant(value=False):
-                return False
-            case ast.UnaryOp(op=ast.Not(), operand=operand):
-                truth = _truth(operand, target)
-                return None if truth is None else not truth
-            case ast.BoolOp(op=op, values=values):
-                deciding = isinstance(op, ast.Or)
-                truths = {_truth(value, target) for value in values}
-                return deciding if deciding in truths else None if None in truths else not deciding
-            case ast.Compare(left=left, ops=[op], comparators=[right]):
-                return _COMPARISONS[type(op)](_value(left, target), ast.literal_eval(right))
-            case ast.Call(func=ast.Attribute(value=subject, attr="startswith"), args=[prefix]):
-                return str(_value(subject, target)).startswith(ast.literal_eval(prefix))
-    except (LookupError, ValueError, TypeError, RecursionError):
-        pass
-    return None
-
-
-def _value(node: ast.expr, target: Target) -> object:
-    """Raises LookupError for what is not known."""
-    name = dotted(node.func if isinstance(node, ast.Call) else node)
-    if name in _BY_PLATFORM:
-        return _BY_PLATFORM[name][target.platform or ""]
-    minor = target.oldest_minor
-    if minor is None or not is_about_the_machine(node):
-        raise LookupError(name)
-    # The last patch release: a test of the patch level is taken to pass.
-    versions = {"": (3, minor, 99), "[:2]": (3, minor), "[0]": 3, ".major": 3, "[1]": minor, ".minor": minor}
-    return versions[ast.unparse(node).removeprefix("sys.").removeprefix("version_info")]

@@ -1,21 +1,30 @@
 """Headers that shipped C, C++ and GPU sources include in quotes, and that were left out."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.knowledge.headers import is_foreign_header
 from wheelaudit.knowledge.roles import is_product
 from wheelaudit.model.package import Package
-from wheelaudit.python.missing_files import MissingFile
+from wheelaudit.python.missing_files import MissingFile, names_files
 from wheelaudit.python.reader import Reader
-from wheelaudit.python.skim import NATIVE_SOURCES
 from wheelaudit.python.tree import Tree
+
+NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".cl", ".metal")
+NATIVE_CODE = (*NATIVE_SOURCES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc")
+
+_DIRECTIVE = re.compile(rb'^[ \t]*#[ \t]*(if\w*|endif|define|include)\b[ \t]*("[^"\n]{1,300}"|\w*)', re.MULTILINE)
+_C_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_SOURCE_SUFFIX = re.compile(rf"\.(?:{'|'.join(suffix[1:] for suffix in NATIVE_SOURCES)})(?=[\"'])".encode())
+_QUOTED_INCLUDE = re.compile(rb'include ?"')
+_LONGEST_NAME = 200
 
 
 def find_missing_headers(package: Package, tree: Tree, reader: Reader) -> Iterator[MissingFile]:
     """A header whose name the package's Python spells is one that it generates."""
-    missing = list(_absent_includes(package, tree))
+    missing = list(_absent_includes(package, tree, reader))
     names = {posixpath.basename(header.name) for header in missing}
     for path in tree.sources.values() if names else ():
         data = reader.data(path)
@@ -24,9 +33,9 @@ def find_missing_headers(package: Package, tree: Tree, reader: Reader) -> Iterat
     return (header for header in missing if posixpath.basename(header.name) in names)
 
 
-def _absent_includes(package: Package, tree: Tree) -> Iterator[MissingFile]:
+def _absent_includes(package: Package, tree: Tree, reader: Reader) -> Iterator[MissingFile]:
     """Follows the includes from each source."""
-    pending = _compiled_by_users(package, tree)
+    pending = _compiled_by_users(package, tree, reader)
     if not pending:
         return
     by_name: dict[str, list[str]] = defaultdict(list)
@@ -35,33 +44,55 @@ def _absent_includes(package: Package, tree: Tree) -> Iterator[MissingFile]:
     seen = set(pending)
     while pending:
         path = pending.pop()
-        for header in package.skims[path].includes:
+        for header in quoted_includes(reader.data(path)):
             namesakes = by_name.get(posixpath.basename(header), [])
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), header))
             if not namesakes and _is_own(header, package.site_path(beside), tree) and not is_foreign_header(header):
                 yield MissingFile(header, path)
-            elif beside in package.skims and beside not in seen:
+            elif namesakes and beside not in seen:
                 seen.add(beside)
                 pending.append(beside)
 
 
-def _compiled_by_users(package: Package, tree: Tree) -> list[str]:
+def _compiled_by_users(package: Package, tree: Tree, reader: Reader) -> list[str]:
     """Beside libraries, sources are usually left over from the build. Then only those count that Python names."""
+    files = tree.files.items()
+    sources = [path for inside, path in files if path.endswith(NATIVE_SOURCES) and is_product(inside, package.name)]
+    if not sources or not package.libraries:
+        return sources
     named: set[str] = set()
     for module, path in tree.sources.items():
-        if path in package.skims and package.skims[path].named_sources and tree.is_product(module):
-            named.update(package.skims[path].named_sources)
-    sources = []
-    for inside, path in tree.files.items():
-        if not path.endswith(NATIVE_SOURCES) or path not in package.skims:
-            continue
-        file = posixpath.basename(path)
-        is_named = file in named or f"*{posixpath.splitext(file)[1]}" in named
-        if (is_named or not package.libraries) and is_product(inside, package.name):
-            sources.append(path)
-    return sources
+        if names_files(data := reader.data(path)) and tree.is_product(module):
+            for suffix in _SOURCE_SUFFIX.finditer(data):
+                before = data[max(0, suffix.start() - _LONGEST_NAME) : suffix.end()]
+                named.add(re.split(rb"[\"'/]", before)[-1].decode(errors="replace"))
+    return [path for path in sources if {posixpath.basename(path), f"*{posixpath.splitext(path)[1]}"} & named]
 
 
 def _is_own(header: str, beside: str | None, tree: Tree) -> bool:
     """A path such as cutlass/gemm.h may start from another project's folder, unless it is one beside the source."""
     return "/" not in header or header.startswith(("./", "../")) or posixpath.dirname(beside or "") in tree.folders
+
+
+def quoted_includes(data: bytes) -> list[str]:
+    """Return the headers that a source includes in quotes, outside any #if. Nobody compiles Cython's output again."""
+    if not _QUOTED_INCLUDE.search(data) or b"Generated by Cython" in data[:200]:
+        return []
+    includes = []
+    # For each open #if, whether it is a true condition rather than an include guard.
+    conditions: list[bool] = []
+    open_conditions = 0
+    guard = None
+    for directive, argument in _DIRECTIVE.findall(_C_COMMENT.sub(b"", data)):
+        if directive.startswith(b"if"):
+            conditions.append(True)
+            open_conditions += 1
+        elif directive == b"define" and argument == guard and len(conditions) == 1:
+            conditions[0] = False
+            open_conditions -= 1
+        elif directive == b"endif" and conditions:
+            open_conditions -= conditions.pop()
+        elif directive == b"include" and argument.startswith(b'"') and not open_conditions:
+            includes.append(argument[1:-1].decode(errors="replace"))
+        guard = argument if directive == b"ifndef" else None
+    return includes

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.package import Package
-from wheelaudit.python.flow import Runs
-from wheelaudit.python.imports import ImportGraph
+from wheelaudit.python.imports import ImportIndex
+from wheelaudit.python.loads import loaders_of
 from wheelaudit.python.names import Names
 from wheelaudit.python.tree import Tree
 
@@ -22,7 +22,7 @@ class AbsentInit(NamedTuple):
     importer: str | None
 
 
-def find_absent_inits(package: Package, tree: Tree, names: Names, graph: ImportGraph) -> Iterator[AbsentInit]:
+def find_absent_inits(package: Package, tree: Tree, names: Names, imports: ImportIndex) -> Iterator[AbsentInit]:
     modules = {path: module for module, path in tree.compiled.items() if module not in tree.packages}
     working = {library.module_path for library in package.libraries if library.is_extension}
     for library in package.libraries:
@@ -32,22 +32,27 @@ def find_absent_inits(package: Package, tree: Tree, names: Names, graph: ImportG
         if library.format != "elf" or library.damage:  # its exports are unknown
             continue
         defined = next(library.symbols.exports_containing(_INIT), None)
-        importer = _importer_of(module, tree, graph)
-        if importer and (names.may_be_made(module) or names.may_be_bound(module)):
+        importer = _importer_of(module, tree, imports)
+        if importer and (names.may_be_made(module) or _may_be_bound(module, tree, names)):
             continue
         if importer or (defined and _is_only_for_importing(library, package)):
             yield AbsentInit(library.path, _INIT + module.rpartition(".")[2], defined, importer)
 
 
-def _importer_of(module: str, tree: Tree, graph: ImportGraph) -> str | None:
-    for importer in graph.seeming_importers(module):
-        for placed in graph.confirmed(importer):
-            if placed.runs > Runs.GUARDED and module in placed.imported.dotted_names and graph.route_to(importer):
-                return tree.sources[importer]
+def _importer_of(module: str, tree: Tree, imports: ImportIndex) -> str | None:
+    for importer, placed in imports.statements_importing(module):
+        if not placed.is_guarded and imports.route_to(importer):
+            return tree.sources[importer]
     return None
+
+
+def _may_be_bound(module: str, tree: Tree, names: Names) -> bool:
+    """Return whether its package gives the name to something else, such as the library loaded by its path."""
+    parent, _, name = module.rpartition(".")
+    return parent in tree.sources and names.may_bind(parent, name)
 
 
 def _is_only_for_importing(library: Binary, package: Package) -> bool:
     """It has the suffix of one Python, and nothing links it or loads a library by its path."""
     is_linked = any(library.name in other.needs for other in package.loadables)
-    return library.has_extension_suffix and not is_linked and not package.loaders
+    return library.has_extension_suffix and not is_linked and not loaders_of(package)

@@ -4,9 +4,12 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from wheelaudit.model.skim import LoaderString
-from wheelaudit.python.flow import Function, Runs, Target, expressions, last_name
+from wheelaudit.model.package import Package, SourceFiles
+from wheelaudit.python.flow import Function, expressions, last_name
 from wheelaudit.python.reader import Code, Unread, parse
 
 LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
@@ -14,9 +17,53 @@ LOADING_CALLS = ("CDLL", "load_library", "LoadLibrary", "add_dll_directory")
 _FILE_NAME = re.compile(r"(?:\S*[/\\])?(?P<name>[\w.+-]{1,200})(?P<open>[*?\[{%]\S*)?")
 
 
-def loader_strings(data: bytes) -> tuple[LoaderString, ...] | None:
-    """None for a file that loads no library. One that does not parse may load any, and names none."""
-    code = parse("", data, Target())
+class LoaderString(NamedTuple):
+    """The last component of a string in Python that loads libraries, which may name one."""
+
+    text: str
+    # The code completes it, as in f"libops_{name}.so".
+    is_prefix: bool = False
+    # It stands in code that runs on import, and is not only in a function that waits to be called.
+    on_import: bool = False
+    # Nothing guards it: no test, and no handler.
+    is_sure: bool = False
+
+
+class Loaders:
+    """The files of Python that load libraries by hand. Each is parsed once, and only when it may hold the answer."""
+
+    def __init__(self, sources: SourceFiles) -> None:
+        self._readers = sources.readers
+        self.strings = cache(lambda path: _loader_strings(self._candidates[path]))
+
+    def __bool__(self) -> bool:
+        return any(self.strings(path) is not None for path in sorted(self._candidates, key=self._size))
+
+    def mentioning(self, words: re.Pattern[bytes]) -> Iterator[tuple[str, tuple[LoaderString, ...]]]:
+        for path, data in self._candidates.items():
+            if words.search(data) and (strings := self.strings(path)):
+                yield path, strings
+
+    def _size(self, path: str) -> int:
+        return len(self._candidates[path])
+
+    @cached_property
+    def _candidates(self) -> dict[str, bytes]:
+        files = ((path, self._readers[path]() or b"") for path in sorted(self._readers) if path.endswith(".py"))
+        return {path: data for path, data in files if any(call.encode() in data for call in LOADING_CALLS)}
+
+
+# Variants, links and the probe all ask, each with only the package in hand.
+_LOADERS: WeakKeyDictionary[SourceFiles, Loaders] = WeakKeyDictionary()
+
+
+def loaders_of(package: Package) -> Loaders:
+    return _LOADERS.setdefault(package.sources, Loaders(package.sources))
+
+
+def _loader_strings(data: bytes) -> tuple[LoaderString, ...] | None:
+    """Return None for a file that loads no library. One that does not parse may load any, and names none."""
+    code = parse("", data)
     if isinstance(code, Unread):
         return ()
     names = (
@@ -32,7 +79,7 @@ def library_strings(code: Code) -> Iterator[LoaderString]:
     called = _called_on_import(code)
     for statement, place in code.statements_with(rb"""["'][^\s"']+["']"""):
         on_import = place.function is None or place.definition.partition(".")[0] in called
-        is_unguarded = place.runs_unless(OSError) >= Runs.ON_CALL
+        is_unguarded = not place.is_guarded(OSError)
         for node, parent, is_sure in expressions(statement):
             if not isinstance(node, ast.Constant) or not isinstance(node.value, str):
                 continue

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wheelaudit.knowledge.platforms import parse_platform
 from wheelaudit.knowledge.roles import SOURCE_TREE_FOLDERS, is_product
 from wheelaudit.model.package import Package, is_library_name
-from wheelaudit.python.flow import Runs, dotted, expressions, last_name
-from wheelaudit.python.imports import ImportGraph
+from wheelaudit.python.flow import dotted, expressions, last_name
+from wheelaudit.python.imports import ImportIndex
 from wheelaudit.python.paths import SITE, Paths
 from wheelaudit.python.reader import Code, Reader
 from wheelaudit.python.tree import LONGEST_PATH, Tree
@@ -26,7 +27,10 @@ _READ_A_FOLDER = {"open", "read_text", "read_bytes", "load", "glob", "rglob", "l
 # Functions such as get_include() return these for a compiler to read.
 _FOLDERS_FOR_COMPILERS = ("include", "csrc", "cmake")
 _PLAIN_PATH = re.compile(r"[\w./+@ -]+")
-_LIBRARY_SUFFIXES = {"linux": ".so", "darwin": ".dylib", "win32": ".dll"}
+_LIBRARY_SUFFIXES = {"macho": ".dylib", "pe": ".dll"}
+# In Path(), abspath(), dirname() or split(), or by itself.
+_OWN_PATH = re.compile(rb"__file__(?:(?<=(?:[Pp]ath|name|plit)\(__file__)|(?<=[\s=]__file__))")
+_RESOURCE_CALL = re.compile(rb"files\(|get_data\(|resource_[fs]|resources\.(?:read|open|path)")
 
 
 class MissingFile(NamedTuple):
@@ -46,13 +50,19 @@ class _Mention(NamedTuple):
     is_read: bool
 
 
-def find_missing_files(package: Package, tree: Tree, reader: Reader, graph: ImportGraph) -> Iterator[MissingFile]:
+def names_files(data: bytes) -> bool:
+    """Return whether a module may use `__file__` or package resources."""
+    if (b"__file__" in data and _OWN_PATH.search(data)) or b"(__path__[0]" in data:
+        return True
+    return (b"resources" in data or b"pkgutil" in data) and _RESOURCE_CALL.search(data) is not None
+
+
+def find_missing_files(package: Package, tree: Tree, reader: Reader, imports: ImportIndex) -> Iterator[MissingFile]:
     for module, path in tree.sources.items():
-        if path not in package.skims or not package.skims[path].names_files or not tree.is_product(module):
+        if not names_files(reader.data(path)) or not tree.is_product(module):
             continue
         if code := reader.code(path):
-            mentions = list(_mentions(code, module, package.site_path(path) or path, tree, graph))
-            absent = [mention for mention in mentions if _is_absent(mention.target, package, tree, reader)]
+            absent = list(_absent_mentions(code, module, package, tree, imports))
             optional = {mention.target for mention in absent if mention.is_optional}
             read = {mention.target for mention in absent if mention.is_read}
             for target, line, _, _ in absent:
@@ -63,10 +73,10 @@ def find_missing_files(package: Package, tree: Tree, reader: Reader, graph: Impo
                     yield MissingFile(target, path, line)
 
 
-def _mentions(code: Code, module: str, file: str, tree: Tree, graph: ImportGraph) -> Iterator[_Mention]:
+def _absent_mentions(code: Code, module: str, package: Package, tree: Tree, imports: ImportIndex) -> Iterator[_Mention]:
     """In order, since each statement may set a variable that a later one uses."""
     variables: dict[str, str] = {}
-    paths = Paths(file, tree.package_of(module), variables)
+    paths = Paths(package.site_path(tree.sources[module]) or "", tree.package_of(module), variables)
     for statement, place in code.statements_with(*_words_of_paths(code)):
         calls = [node for node, _, _ in expressions(statement) if isinstance(node, ast.Call)]
         variable = _assigned_name(statement)
@@ -80,11 +90,13 @@ def _mentions(code: Code, module: str, file: str, tree: Tree, graph: ImportGraph
             variables[variable] = assigned
         for value in values:
             if value.startswith(f"{SITE}/") and len(value) < LONGEST_PATH:
-                is_guarded = place.runs_unless(FileNotFoundError) <= Runs.GUARDED
+                is_guarded = place.is_guarded(FileNotFoundError)
                 is_optional = is_guarded or any(_does_not_need_it(call, value, paths) for call in calls)
-                is_imported = any(map(tree.is_product, graph.seeming_importers(f"{module}.{variable}")))
-                is_read = is_imported or any(last_name(call.func) in _READ_A_FOLDER for call in calls)
-                yield _Mention(value.removeprefix(f"{SITE}/"), statement.lineno, is_optional, is_read)
+                target = value.removeprefix(f"{SITE}/")
+                if _is_absent(target, package, tree):
+                    is_imported = any(map(tree.is_product, imports.importers(f"{module}.{variable}")))
+                    is_read = is_imported or any(last_name(call.func) in _READ_A_FOLDER for call in calls)
+                    yield _Mention(target, statement.lineno, is_optional, is_read)
 
 
 def _words_of_paths(code: Code) -> list[bytes]:
@@ -134,7 +146,7 @@ def _does_not_need_it(call: ast.Call, path: str, paths: Paths) -> bool:
     return any(isinstance(value, str) and posixpath.normpath(value) == path for value in values)
 
 
-def _is_absent(target: str, package: Package, tree: Tree, reader: Reader) -> bool:
+def _is_absent(target: str, package: Package, tree: Tree) -> bool:
     if target in tree.files or target in tree.folders or not _PLAIN_PATH.fullmatch(target):
         return False
     folders = list(_folders_and_self(posixpath.dirname(target)))
@@ -145,7 +157,10 @@ def _is_absent(target: str, package: Package, tree: Tree, reader: Reader) -> boo
     if not tree.links.isdisjoint(folders) or is_of_the_source_tree or not is_product(f"{target}/", package.name):
         return False
     if is_library_name(target):
-        return _LIBRARY_SUFFIXES[reader.target.platform or "linux"] in target
+        return (
+            _LIBRARY_SUFFIXES.get(parse_platform(package.tags.platform.partition(".")[0]).binary_format or "", ".so")
+            in target
+        )
     # The start of a name, which the code completes.
     return not tree.has_path_starting(target)
 

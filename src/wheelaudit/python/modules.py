@@ -5,7 +5,7 @@ from functools import cached_property
 from wheelaudit.knowledge.roles import SOURCE_TREE_FOLDERS
 from wheelaudit.model.metadata import squeezed_name
 from wheelaudit.model.package import Package
-from wheelaudit.python.tree import Tree, lineage
+from wheelaudit.python.tree import Tree, with_parents
 
 _LICENCE_HEADER_BYTES = 1000
 
@@ -27,7 +27,7 @@ class Modules:
 
     def owns(self, name: str) -> bool:
         """Whether the name is one of the package's modules, or lies above or below one."""
-        return name in self._with_parents or any(above in self.all for above in lineage(name))
+        return name in self._names_and_parents or any(above in self.all for above in with_parents(name))
 
     @cached_property
     def for_users(self) -> list[str]:
@@ -49,9 +49,10 @@ class Modules:
         package = self._package
         native: set[str] = set()
         for library in package.libraries:
-            native.update(lineage((package.site_path(library.path) or "").rpartition("/")[0].replace("/", ".")))
+            path = self._tree.below_its_root(package.site_path(library.path) or "")
+            native.update(with_parents(path.rpartition("/")[0].replace("/", ".")))
         main = [name for name in self.top_level if name in native or name in self.extensions or self._is_namesake(name)]
-        main = main or list(self.top_level)
+        main = main or self._without_loose_leaves(self.top_level)
         # Importing a vendor's shared, nearly empty package says nothing of the project inside it.
         inner = [
             name for name in self.all if self._is_namesake(name) and self._is_nearly_empty(name.rpartition(".")[0])
@@ -66,14 +67,20 @@ class Modules:
         return namesakes or (own if len(own) == 1 else [])
 
     @cached_property
-    def _with_parents(self) -> set[str]:
-        return {name for module in self.all for name in lineage(module)}
+    def _names_and_parents(self) -> set[str]:
+        return {name for module in self.all for name in with_parents(module)}
+
+    def _without_loose_leaves(self, names: list[str]) -> list[str]:
+        """Return a namespace package in place of its many plain modules, as a regular package would stand for them."""
+        if len(names) == 1:
+            return names
+        return list(dict.fromkeys(name if name in self._tree.packages else name.partition(".")[0] for name in names))
 
     def _is_outermost(self, name: str) -> bool:
-        return not any(above in self.all for above in lineage(name.rpartition(".")[0]))
+        return not any(above in self.all for above in with_parents(name.rpartition(".")[0]))
 
     def _is_left_over(self, module: str) -> bool:
-        for folder in lineage(module.rpartition(".")[0]):
+        for folder in with_parents(module.rpartition(".")[0]):
             if folder in self.all:
                 return False
             if folder.rpartition(".")[2] in SOURCE_TREE_FOLDERS:

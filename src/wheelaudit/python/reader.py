@@ -1,4 +1,4 @@
-"""Syntax trees for the few files that the skim gives a reason to suspect."""
+"""Syntax trees for the few files that a text search gives a reason to suspect."""
 
 import ast
 import bisect
@@ -16,7 +16,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from wheelaudit.model.package import Package
-from wheelaudit.python.flow import Place, Target, expressions, placed_statements
+from wheelaudit.python.flow import Place, expressions, placed_statements
 
 # A tree takes some fifty times the memory of its source. These bound that, and the time that a package can take.
 _LARGEST_PARSED = 2 << 20
@@ -38,11 +38,10 @@ class Unread(NamedTuple):
 class Code:
     data: bytes
     tree: ast.Module
-    target: Target
 
     @cached_property
     def statements(self) -> list[tuple[ast.stmt, Place]]:
-        return list(placed_statements(self.tree, self.target, lambda _: True))
+        return list(placed_statements(self.tree, lambda _: True))
 
     def statements_with(self, *patterns: bytes) -> Iterator[tuple[ast.stmt, Place]]:
         """Those whose lines hold a match, if only in a comment. Passing over the others saves most of the time."""
@@ -54,7 +53,7 @@ class Code:
             index = bisect.bisect_left(lines, first)
             return index < len(lines) and lines[index] <= (statement.end_lineno or first)
 
-        return placed_statements(self.tree, self.target, holds_one)
+        return placed_statements(self.tree, holds_one)
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -70,7 +69,7 @@ class Code:
         return (node.value for node in self.nodes() if isinstance(node, ast.Constant) and isinstance(node.value, str))
 
 
-def parse(path: str, data: bytes, target: Target) -> Code | Unread:
+def parse(path: str, data: bytes) -> Code | Unread:
     if len(data) > _LARGEST_PARSED:
         return Unread(path, "it is too large")
     try:
@@ -80,7 +79,7 @@ def parse(path: str, data: bytes, target: Target) -> Code | Unread:
                 # Its `ast` overflows the stack on a very long expression, where its compiler raises.
                 with suppress(SyntaxError):
                     compile(data, path, "exec", dont_inherit=True)
-            return Code(data, ast.parse(data), target)
+            return Code(data, ast.parse(data))
     except (SyntaxError, ValueError) as error:
         return Unread(path, getattr(error, "msg", str(error)), getattr(error, "lineno", None) or 1)
     except (RecursionError, MemoryError):
@@ -100,8 +99,8 @@ def _without_collecting() -> Iterator[None]:
 
 
 class Reader:
-    def __init__(self, package: Package, target: Target) -> None:
-        self._package, self.target = package, target
+    def __init__(self, package: Package) -> None:
+        self._package = package
         self._bytes_left = _MOST_PARSED
         self._recent: OrderedDict[str, Code] = OrderedDict()
         self._recent_bytes = 0
@@ -109,9 +108,7 @@ class Reader:
         self.unread: dict[str, Unread] = {}
 
     def data(self, path: str) -> bytes:
-        """Empty for a file that the skim did not get to."""
-        read_again = self._package.second_looks.get(path)
-        return (read_again and read_again()) or b""
+        return self._package.sources.read(path)
 
     def code(self, path: str) -> Code | None:
         """None for a file that is then in `unread`."""
@@ -124,13 +121,13 @@ class Reader:
         return self._recent.get(path)
 
     def _parse(self, path: str) -> Code | Unread:
-        if path not in self._package.skims:
+        if path not in self._package.sources.readers:
             return Unread(path, "it is too large")
         if self._bytes_left <= 0:
             return Unread(path, "the package has too much Python")
         data = self.data(path)
         self._bytes_left -= len(data)
-        return parse(path, data, self.target)
+        return parse(path, data)
 
     def _hold(self, path: str, code: Code) -> None:
         self._recent[path] = code

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelaudit.model.package import SHIPPED_SCRIPT, Package
-from wheelaudit.python.flow import Runs
+from wheelaudit.python.imports import imports_in
 from wheelaudit.python.missing_modules import ModuleFinder
 from wheelaudit.python.reader import Reader, Unread, parse
-from wheelaudit.python.statements import imports_in
 
 # Installers rewrite only `#!python`. These folders may have the interpreter on a user's machine too.
 _FOREIGN_PYTHON = re.compile(r"#! *(?!/usr/bin/|/usr/local/bin/|/bin/)(/\S*/python[\d.]*t?)(?!\S)")
@@ -29,11 +28,11 @@ def find_broken_scripts(package: Package, reader: Reader, finder: ModuleFinder) 
             continue
         if foreign := _FOREIGN_PYTHON.match(text):
             yield BrokenScript(path, interpreter=foreign[1])
-        code = parse(path, text.encode(), reader.target)
+        code = parse(path, text.encode())
         if isinstance(code, Unread):
             reader.unread[path] = code._replace(line=None)
             continue
         for placed in imports_in(code, ""):
-            for module in finder.absent(placed.imported, "") if placed.runs is Runs.ON_IMPORT else ():
-                if not finder.may_come_with_a_requirement(module):
-                    yield BrokenScript(path, absent_module=module)
+            module = finder.missing(placed.imported, "") if placed.runs_on_import else None
+            if module and not finder.may_come_with_a_dependency(module):
+                yield BrokenScript(path, absent_module=module)

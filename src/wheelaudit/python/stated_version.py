@@ -3,12 +3,19 @@
 import ast
 
 from wheelaudit.python.flow import dotted
+from wheelaudit.python.imports import absolute_name
 from wheelaudit.python.reader import Reader
-from wheelaudit.python.statements import source_of
+from wheelaudit.python.source import PythonSource
 from wheelaudit.python.tree import Tree
 
 
-def stated_version(module: str, tree: Tree, reader: Reader) -> str | None:
+def stated_versions(source: PythonSource) -> tuple[tuple[str, str], ...]:
+    """Return the modules that stand for the project and state a version, each with it."""
+    modules = source.modules.standing_for(source.modules.main)
+    return tuple((name, version) for name in modules if (version := _stated_version(name, source.tree, source.reader)))
+
+
+def _stated_version(module: str, tree: Tree, reader: Reader) -> str | None:
     """Follows `from .version import __version__`. None if the code computes it, or sets it more than once."""
     seen = set()
     while module in tree.sources and module not in tree.compiled and module not in seen:
@@ -24,8 +31,10 @@ def stated_version(module: str, tree: Tree, reader: Reader) -> str | None:
                 break
             case [ast.Assign(value=ast.Constant(value=str(text))) | ast.AnnAssign(value=ast.Constant(value=str(text)))]:
                 return text
-            case [ast.ImportFrom(names=names) as statement] if any(alias.name == "__version__" for alias in names):
-                module = source_of(statement, tree.package_of(module))
+            case [ast.ImportFrom(names=names, level=level, module=origin)] if any(
+                each.name == "__version__" for each in names
+            ):
+                module = absolute_name("." * level + (origin or ""), tree.package_of(module))
     return None
 
 

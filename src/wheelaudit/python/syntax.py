@@ -8,9 +8,8 @@ import tokenize
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wheelaudit.python.flow import Place, Runs, expressions
+from wheelaudit.python.flow import Place, expressions
 from wheelaudit.python.reader import Code
-from wheelaudit.python.skim import syntax_hints
 
 
 class Feature(NamedTuple):
@@ -53,10 +52,46 @@ _GENERIC_BUILTINS = {"list", "dict", "tuple", "set", "frozenset", "type"}
 _BUILTIN_TYPES = {*_GENERIC_BUILTINS, "int", "float", "complex", "str", "bytes", "bytearray", "bool", "object"}
 
 
+# For each minor version, newest first: patterns of which any file in its syntax matches one.
+# A pattern that starts with plain text is searched for many times faster, hence the look-behinds.
+_TYPE_NAME = rb"(?:None|int|float|complex|str|bytes|bytearray|bool|object|list|dict|tuple|set|frozenset|type)\b"
+_SYNTAX_HINTS = {
+    14: (rb"except [\w.]{1,80}, ?[A-Za-z]", rb'"(?<=[ (=\[]t")', rb"'(?<=[ (=\[]t')"),
+    13: (rb"def \w{1,200}\[", rb"class \w{1,200}\["),
+    12: (
+        rb"type (?<!\Stype )(?<!\w type )\w{1,200}(?: ?=|\[)",
+        # A replacement field that is still open at a quote, a backslash or the end of the line.
+        rb'"(?:(?<=f")|(?<=fr"))(?:[^"{\n]{0,500}\{[^}"\\\n]{0,200}\}){0,20}[^"{\n]{0,500}\{[^}"\\\n]{0,200}["\\\n]',
+        rb"'(?:(?<=f')|(?<=fr'))(?:[^'{\n]{0,500}\{[^}'\\\n]{0,200}\}){0,20}[^'{\n]{0,500}\{[^}'\\\n]{0,200}['\\\n]",
+        # A backslash in a field of a triple-quoted string, as in {"\n".join(lines)}.
+        rb"""\{[\w.(, ]{0,100}["'][^{}\n\\"']{0,20}\\[^{}\n]{0,200}\)\}""",
+    ),
+    11: (rb"except ?\*", rb"\*(?:(?<=\w\[\*)|(?<=\w: \*))\w", rb"\*(?<=, \*)\w{1,80}\]"),
+    10: (
+        rb"case(?<=[ \t]case)(?<![\w,.#] case)[ (\[][^\n]{0,300}(?::|[(\[{]\r?\n)",
+        rb"\|\s{0,200}" + _TYPE_NAME,
+        rb"\|(?:(?<=None \|)|(?<=int \|)|(?<=str \|)|(?<=float \|)|(?<=bool \|)|(?<=bytes \|))",
+        rb"\|(?:(?<=\] \|)|(?<=[\w\]]\|)[A-Z]|(?<=\w \|) [\w.]{0,80}[A-Z][a-z]{0,40}\b ?[,)=:\[\n])",
+    ),
+    9: (
+        rb"\[(?:(?<=list\[)|(?<=dict\[)|(?<=tuple\[)|(?<=set\[)|(?<=type\[))(?<![\w.]list\[)(?<![\w.]dict\[)",
+        rb"with \(",
+    ),
+    8: (rb":=", rb"/(?<=[\s,]/)\s{0,200}[,)]", rb"\{[^{}\n=]{1,100}= ?[}!:]"),
+    7: (rb"__future__[^\n]{0,200}annotations",),
+    6: (rb'"(?<=\Wf")', rb"'(?<=\Wf')"),
+}
+
+
+def syntax_hints(oldest_minor: int) -> list[bytes]:
+    """Return patterns of which a file matches one if it needs a newer Python than this."""
+    return [hint for minor, hints in _SYNTAX_HINTS.items() if minor > oldest_minor for hint in hints]
+
+
 def newest_feature(code: Code, oldest_minor: int) -> tuple[Feature, int] | None:
     """With the first line that uses it."""
-    suspects = list(code.statements_with(*(hint for _, hint in syntax_hints(oldest_minor))))
-    uses = (*_syntax(code, suspects), *_evaluated_types(code, suspects), *_free_fields(code))
+    suspects = list(code.statements_with(*syntax_hints(oldest_minor)))
+    uses = (*_syntax(code, suspects), *_evaluated_types(code, suspects), *_free_fields(code, oldest_minor))
     return max(uses, key=lambda use: use[0].minor, default=None)
 
 
@@ -102,9 +137,9 @@ def _syntax(code: Code, suspects: list[tuple[ast.stmt, Place]]) -> Iterator[tupl
             yield feature, getattr(node, "lineno", 1)
 
 
-def _free_fields(code: Code) -> Iterator[tuple[Feature, int]]:
+def _free_fields(code: Code, oldest_minor: int) -> Iterator[tuple[Feature, int]]:
     """From Python 3.12 on these parse, and only their tokens tell them from other f-strings."""
-    if sys.version_info < (3, 12) or (code.target.oldest_minor or 0) >= _FREE_FIELD.minor:
+    if sys.version_info < (3, 12) or oldest_minor >= _FREE_FIELD.minor:
         return
     opened: list[tokenize.TokenInfo] = []
     for token in tokenize.tokenize(io.BytesIO(code.data).readline):
@@ -126,7 +161,7 @@ def _postpones_annotations(node: ast.AST) -> bool:
 
 def _evaluated_types(code: Code, suspects: list[tuple[ast.stmt, Place]]) -> Iterator[tuple[Feature, int]]:
     evaluates_annotations = not any(map(_postpones_annotations, code.tree.body))
-    on_import = [statement for statement, place in suspects if place.runs_unless(TypeError) is Runs.ON_IMPORT]
+    on_import = [statement for statement, place in suspects if not (place.function or place.is_guarded(TypeError))]
     generics = _GENERIC_BUILTINS - {_bound_name(node) for statement in code.tree.body for node in _targets(statement)}
     for statement in on_import:
         annotations = {id(node) for node in _annotations(statement)}

@@ -1,6 +1,5 @@
 """Entry points whose target the package does not have."""
 
-import ast
 import sys
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
@@ -11,11 +10,9 @@ from packaging.utils import canonicalize_name
 from wheelaudit.knowledge.roles import Role, role_of
 from wheelaudit.model.package import Package
 from wheelaudit.python.entry_points import EntryPoint
-from wheelaudit.python.flow import Runs
 from wheelaudit.python.missing_modules import ModuleFinder
 from wheelaudit.python.names import Names
-from wheelaudit.python.reader import Reader
-from wheelaudit.python.tree import Tree, lineage
+from wheelaudit.python.tree import Tree, with_parents
 
 
 class Lack(Enum):
@@ -51,7 +48,7 @@ class TargetFinder:
         if absent is None or self._extends_sys_path:
             return False
         return "." not in absent or not (
-            self._names.may_be_made(absent) or self._tree.compiled.keys() & lineage(absent)
+            self._names.may_be_made(absent) or self._tree.compiled.keys() & with_parents(absent)
         )
 
     def _lack_of(self, entry_point: EntryPoint) -> Lack | None:
@@ -61,7 +58,7 @@ class TargetFinder:
         name = entry_point.attribute.partition(".")[0]
         if not name or self._tree.exists(f"{entry_point.module}.{name}"):
             return None
-        if not self._tree.has_file(entry_point.module) and not self._tree.owns_folder(entry_point.module):
+        if not self._tree.has_file(entry_point.module) and not self._tree.owns_directory(entry_point.module):
             return Lack.UNKNOWN
         if self._names.may_define(entry_point.module, name):
             return None
@@ -82,10 +79,10 @@ class TargetFinder:
         parent = absent.rpartition(".")[0]
         if self._is_a_dotted_attribute(absent, entry_point):
             return None
-        if self._modules.may_come_with_a_requirement(absent):
+        if self._modules.may_come_with_a_dependency(absent):
             return Lack.UNKNOWN
-        if self._tree.owns_folder(parent):
-            is_missing = self._modules.is_left_out(absent) and not self._names.may_be_made_by_an_extension(absent)
+        if self._tree.owns_directory(parent):
+            is_missing = not (self._names.may_be_made(absent) or self._names.may_be_made_by_an_extension(absent))
             return Lack.MODULE if is_missing else Lack.UNKNOWN
         if self._extends_sys_path or self._tree.has_file(parent) or absent in sys.stdlib_module_names:
             return Lack.UNKNOWN
@@ -95,19 +92,6 @@ class TargetFinder:
         if canonicalize_name(absent.partition(".")[0]) == self._project:
             return Lack.MODULE
         # A plug-in is loaded by its host, which may be installed without being required.
-        if self._modules.requirements or not entry_point.is_script:
+        if self._modules.dependencies or not entry_point.is_script:
             return Lack.UNKNOWN
         return Lack.MODULE
-
-
-def is_defined_under_a_guard(entry_point: EntryPoint, tree: Tree, reader: Reader) -> bool:
-    """As in `if CLICK_AVAILABLE:`. What is defined only when the file is run does not count."""
-    code = reader.code(tree.sources[entry_point.module]) if entry_point.module in tree.sources else None
-    for_running: set[ast.stmt] = set()
-    for statement, place in code.statements_with(b"def ") if code else ():
-        match statement:
-            case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
-                for_running.update(statement.body)
-            case ast.FunctionDef(name=entry_point.attribute) if statement not in for_running:
-                return place.runs_unless(ModuleNotFoundError) <= Runs.GUARDED
-    return False

@@ -3,7 +3,7 @@
 import bisect
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 
 from packaging.utils import canonicalize_name
@@ -29,6 +29,9 @@ class Tree:
         self.packages: set[str] = set()
         # Symbolic links, which may be folders.
         self.links: set[str] = set()
+        pth_texts = [text for path, text in package.texts.items() if path.endswith(".pth")]
+        self._roots = import_roots(pth_texts, {package.site_path(each.path) for each in package.members if pth_texts})
+        self._directory_modules: set[str] = set()
         for member in package.members:
             path = package.site_path(member.path)
             if path and len(path) <= LONGEST_PATH:
@@ -43,6 +46,9 @@ class Tree:
         while parent and parent not in self.folders:
             self.folders.add(parent)
             parent = parent.rpartition("/")[0]
+        folder = self.below_its_root(f"{folder}/").rstrip("/")
+        if "." not in folder and (dotted := folder.replace("/", ".")) not in self._directory_modules:
+            self._directory_modules.update(with_parents(dotted) if dotted else ())
         stem, _, suffix = file.partition(".")
         if not _MODULE_SUFFIX.fullmatch(suffix):
             return
@@ -56,14 +62,18 @@ class Tree:
         if stem == "__init__":
             self.packages.add(name)
 
+    def below_its_root(self, path: str) -> str:
+        """Return a path below site-packages as the import system sees it."""
+        return next((path.removeprefix(root) for root in self._roots if path.startswith(root)), path)
+
     def has_file(self, module: str) -> bool:
         return module in self.sources or module in self.compiled
 
-    def is_folder(self, module: str) -> bool:
-        return module.replace(".", "/") in self.folders
+    def is_directory(self, module: str) -> bool:
+        return module in self._directory_modules
 
     def exists(self, module: str) -> bool:
-        return self.has_file(module) or self.is_folder(module) or module.replace(".", "/") in self.links
+        return self.has_file(module) or self.is_directory(module) or module.replace(".", "/") in self.links
 
     def has_path_starting(self, start: str) -> bool:
         index = bisect.bisect_left(self._sorted_files, start)
@@ -77,21 +87,21 @@ class Tree:
         """The outermost part of a dotted name that the package has nothing for."""
         if module in self.sources:
             return None
-        for name in lineage(module):
+        for name in with_parents(module):
             if not self.exists(name):
                 return name
         return None
 
-    def owns_folder(self, module: str) -> bool:
+    def owns_directory(self, module: str) -> bool:
         """Whether the files in the folder are all the submodules that it can have.
 
         A folder without an __init__.py in or above it is a namespace, which other distributions add to,
         unless it holds modules and bears the project's whole name.
         An extension module makes its own submodules; a folder of its name only holds their type stubs.
         """
-        if not self.is_folder(module):
+        if not self.is_directory(module):
             return False
-        names = list(lineage(module))
+        names = list(with_parents(module))
         for name in names:
             is_shadowed = name in self.sources and name not in self.packages
             if name in self.compiled or is_shadowed:
@@ -99,7 +109,7 @@ class Tree:
         return self.is_in_a_package(module) or not self._namesake_folders.isdisjoint(names)
 
     def is_in_a_package(self, module: str) -> bool:
-        return not self.packages.isdisjoint(lineage(module))
+        return not self.packages.isdisjoint(with_parents(module))
 
     @cached_property
     def _namesake_folders(self) -> set[str]:
@@ -117,7 +127,14 @@ class Tree:
         return module.rpartition(".")[0]
 
 
-def lineage(module: str) -> Iterator[str]:
+def import_roots(pth_texts: Iterable[str], files: Container[str | None]) -> list[str]:
+    """Return the directories that .pth files put on sys.path, innermost first. A package keeps its usual name."""
+    lines = (line.strip() for text in pth_texts for line in text.splitlines())
+    roots = {f"{posixpath.normpath(line)}/" for line in lines if line and not line.startswith(("#", "import "))}
+    return sorted((root for root in roots if f"{root}__init__.py" not in files), key=len, reverse=True)
+
+
+def with_parents(module: str) -> Iterator[str]:
     """`a`, `a.b` and `a.b.c`."""
     end = module.find(".")
     while end >= 0:

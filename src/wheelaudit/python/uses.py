@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wheelaudit.python.flow import Place, Runs, dotted, expressions, last_name, parameters
+from wheelaudit.python.flow import Place, dotted, expressions, last_name, parameters
+from wheelaudit.python.imports import imports_of
 from wheelaudit.python.reader import Code
-from wheelaudit.python.statements import bindings_of
 
 
 class Use(NamedTuple):
     line: int
-    runs: Runs
     # A branch, a handler or an earlier check guards it, or each mention of its function.
     is_behind_a_test: bool
     call: ast.Call | None = None
@@ -35,13 +34,14 @@ class FunctionUses:
         self._sure: dict[str, set[bool]] = defaultdict(set)
         for statement, place in code.statements:
             variables = self._locals[place.definition.partition(".")[0]] if place.function else defaultdict(set)
-            for variable, target in bindings_of(statement, package):
+            for imported in imports_of(statement, package):
+                variable, target = imported.binding
                 variables[variable].add(target)
-                self._imports[target].append(_Mention(statement, place))
+                self._imports[imported.target].append(_Mention(statement, place))
             for name in parameters(place.function) if place.function else ():
                 variables[name].add("")
             for node, parent, is_sure in expressions(statement):
-                self._note(node, parent, place if is_sure else place.at_most(Runs.GUARDED), variables)
+                self._note(node, parent, place if is_sure else place.under(), variables)
 
     def of_attribute(self, spelled: str, target: str | None) -> Iterator[Use]:
         """Its first part is a global, or with `target` what an import in the function binds."""
@@ -67,18 +67,18 @@ class FunctionUses:
             case ast.Call(func=ast.Name(id="hasattr" | "getattr" | "setattr"), args=[_, ast.Constant(value=name), *_]):
                 self._asked_for.add(str(name))
             case ast.Name() | ast.Attribute():
-                self._sure[last_name(node)].add(not _is_behind_a_test(place, AttributeError))
+                self._sure[last_name(node)].add(not place.is_guarded(AttributeError))
                 call = parent if isinstance(parent, ast.Call) and parent.func is node else None
                 self._mentions[dotted(node)].append(_Mention(node, place, call))
 
     def _use(self, mention: _Mention, error: type[Exception]) -> Iterator[Use]:
         place = mention.place
-        is_behind_a_test = _is_behind_a_test(place, error)
+        is_behind_a_test = place.is_guarded(error)
         if place.function and not self._is_a_type(mention):
             is_behind_a_test |= any(self._sure.get(name) == {False} for name in place.definition.split("."))
-            yield Use(mention.node.lineno, place.runs_unless(error), is_behind_a_test, mention.call)
-        elif is_behind_a_test and place.runs is not Runs.NEVER:
-            yield Use(mention.node.lineno, Runs.GUARDED, True)
+            yield Use(mention.node.lineno, is_behind_a_test, mention.call)
+        elif is_behind_a_test:
+            yield Use(mention.node.lineno, True)
 
     def _is_a_type(self, mention: _Mention) -> bool:
         """An annotation in a function may never be evaluated."""
@@ -100,7 +100,3 @@ def called_operators(code: Code) -> set[str]:
 
 def _namespace(node: ast.AST) -> str | None:
     return node.attr if isinstance(node, ast.Attribute) and last_name(node.value) == "ops" else None
-
-
-def _is_behind_a_test(place: Place, error: type[Exception]) -> bool:
-    return place.runs_unless(error) < Runs.ON_CALL or place.follows_a_check

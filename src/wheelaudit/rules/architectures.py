@@ -9,12 +9,12 @@ from wheelaudit.accelerators.units import Group, count_units, fit
 from wheelaudit.accelerators.vendor import Vendor
 from wheelaudit.accelerators.vendors import vendor_of, vendors_of
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.device_code import arch_key
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.gpu import Coverage, DeviceSupport
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import ImportRun
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import count, listing
@@ -22,7 +22,7 @@ from wheelaudit.support.text import count, listing
 
 @rule("arch-missing", Severity.ERROR, asked_by=("gpu-archs",))
 def arch_missing(
-    summary: PackageReport, options: Options, knowledge: Knowledge, run: ImportRun | None = None
+    summary: PackageReport, options: Options, knowledge: Knowledge, trial: Trial | None = None
 ) -> Iterator[Outcome]:
     """A library, or one source file in it, has no code for a GPU that `--gpu-archs` requires or this machine has.
 
@@ -39,7 +39,7 @@ def arch_missing(
     blocks = Blocks.NEVER if variants.claimed else Blocks.IF_ASKED
     if options.gpu_archs and not vendors:
         yield Absent("the package is for the CPU, so --gpu-archs does not apply", blocks)
-    required = _required_gpus(options, run)
+    required = _required_gpus(options, trial)
     concerned = [vendor for vendor in vendors if any(map(vendor.owns, options.gpu_archs))]
     for vendor in vendors:
         gpus = list(filter(vendor.owns, required))
@@ -51,8 +51,8 @@ def arch_missing(
             yield Absent(f"no {vendor.title} GPUs were required (--gpu-archs)", Blocks.NEVER, flag="--gpu-archs")
 
 
-def _required_gpus(options: Options, run: ImportRun | None) -> list[str]:
-    present = [device.arch for device in run.devices] if run else []
+def _required_gpus(options: Options, trial: Trial | None) -> list[str]:
+    present = [device.arch for device in trial.devices] if trial else []
     return list(dict.fromkeys((*options.gpu_archs, *present)))
 
 
@@ -149,7 +149,7 @@ def _group_gap(library: Coverage, group: Group, gpus: list[str]) -> Evidence:
 
 @rule("arch-partial", Severity.WARNING)
 def arch_partial(
-    summary: PackageReport, options: Options, knowledge: Knowledge, run: ImportRun | None = None
+    summary: PackageReport, options: Options, knowledge: Knowledge, trial: Trial | None = None
 ) -> Iterator[Fault]:
     """Some source files of a library have no code for a GPU that the rest were compiled for.
 
@@ -161,7 +161,7 @@ def arch_partial(
     Fix: compile every source file with the same architectures. Look for a file, sub-project or static library
     with a list of its own, and for object files left from an earlier build.
     """
-    required = _required_gpus(options, run)
+    required = _required_gpus(options, trial)
     coverage = summary.gpu_support.coverage
     evidence = []
     partial: set[str] = set()

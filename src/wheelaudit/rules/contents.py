@@ -4,33 +4,34 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import NameFault, Trial
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package, is_binary_name
 from wheelaudit.model.ranges import EndFailure, Ranges
-from wheelaudit.probe.facts import NameFault, Reason, Trial
-from wheelaudit.python.facts import BadSyntax, PythonSource
-from wheelaudit.python.flow import Runs
+from wheelaudit.python.bad_syntax import BadSyntax, find_new_syntax
+from wheelaudit.python.headers import find_missing_headers
 from wheelaudit.python.imports import Route
-from wheelaudit.python.layout import Absence, AbsentPackage, StrayPath
+from wheelaudit.python.layout import Absence, AbsentPackage, StrayPath, find_absent_package, find_stray_paths
+from wheelaudit.python.missing_files import find_missing_files
 from wheelaudit.python.missing_modules import MissingImport
-from wheelaudit.python.oldest_python import OldestPython
-from wheelaudit.python.statements import Import, PlacedImport
-from wheelaudit.rules.attempts import is_declared_optional
+from wheelaudit.python.oldest_python import OldestPython, oldest_python
+from wheelaudit.python.source import PythonSource
 from wheelaudit.rules.engine import Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.grading import is_declared_optional
 from wheelaudit.support.text import count, listing
 
 
-@rule("module-missing", Severity.ERROR)
+@rule("module-missing", Severity.ERROR, is_slow=True)
 def module_missing(
     package: Package, source: PythonSource, options: Options, trial: Trial | None = None
 ) -> Iterator[Outcome]:
     """The package imports a module of its own that was left out, or the package itself is absent.
 
-    It is an error if a top-level package or an entry point leads to the import: at the top of a module that
-    they reach or list in `__all__`, or in a function that they offer. Elsewhere, as in an optional part, it is
-    a warning. An import whose failure is caught, or that is for a type checker, another platform or another
-    Python, is no fault. Where the absence stops an import that was tried, that import's finding reports it.
+    A module that only a function imports is a warning. One that an `__all__` of modules names is an error. If the
+    package is imported, a module that fails for a missing one is reported as `import-failed` or `module-broken`.
+    If it is not, it is an error where unconditional top-level imports lead to the statement, from a top-level package
+    or an entry point. An import in a branch, or whose failure is caught, is no fault.
 
     A wheel that holds only its tests, or holds its package below `src/`, is an error. So is a `.pth` file that
     names a folder of the build machine, and an `Import-Name` that the package does not have.
@@ -38,74 +39,69 @@ def module_missing(
     Fix: add the module to the build's list of packages. A folder without `__init__.py`, or one that
     `.gitignore` matches, is the usual cause.
     """
-    if source.absent_package is not None:
-        yield _absent_package(package, source.absent_package)
-    if source.stray_paths:
-        evidence = list(map(_stray_path, source.stray_paths))
-        fix = "ship the code itself: build a regular wheel, not an editable one, and leave the .pth file out"
-        yield Fault("a .pth file leads to a folder that only the build machine has", evidence, fix)
-    if source.absent_import_names and source.absent_package is None:
-        names = list(source.absent_import_names)
-        evidence = [Evidence(f"{package.dist_info}/METADATA", f"Import-Name: {name}") for name in names]
-        yield Fault(
-            f"{_left_out(names)}, and the metadata declares {_it(names)}", evidence, "ship it, or correct import-names"
-        )
-    breaking, others, doubtful = [], [], []
-    for missing in _unsettled_imports(source, options, trial):
-        if missing.in_doubt and not (trial and trial.imported):
-            doubtful.append(missing)
-        elif missing.breaks_users:
-            breaking.append(missing)
-        else:
-            others.append(missing)
-    if breaking:
-        names = _module_names(breaking)
+    yield from _layout_faults(package, source)
+    if trial and trial.imported:
+        breaking, others = _found_by_the_probe(trial)
+    else:
+        found = [each for each in source.finder.missing_imports(source.imports) if each.module not in _named_by(trial)]
+        if doubtful := [each for each in found if source.finder.may_come_with_a_dependency(each.module)]:
+            yield Absent(f"a dependency may install {listing(_module_names(doubtful), 2)}; only an import can tell")
+        found = [each for each in found if each not in doubtful]
+        breaking, others = [each for each in found if each.route], [each for each in found if not each.route]
+    breaking = [each for each in breaking if not is_declared_optional(each.importer, options.optional_modules)]
+    if names := _module_names(breaking):
         fix = f"add {listing(names)} to the build's package list; a sub-package needs an __init__.py"
         yield Fault(f"{_left_out(names)}, and the package's code imports {_it(names)}", _imports(breaking, source), fix)
-        others = [missing for missing in others if missing.module not in names]
-    if others:
-        names = _module_names(others)
-        message = f"{_left_out(names)}; code that not every user runs imports {_it(names)}"
-        fix = f"add {_it(names)} to the package, or leave out or guard the code that imports {_it(names)}"
+    others = [
+        each
+        for each in others
+        if each.module not in names and not is_declared_optional(each.importer, options.optional_modules)
+    ]
+    if names := _module_names(others):
+        message = (
+            f"{_left_out(names)}; a function, or a module that the package does not load at once, imports {_it(names)}"
+        )
+        fix = f"add {_it(names)} to the package, or remove or guard the code that imports {_it(names)}"
         yield Fault(message, _imports(others, source), fix, Severity.WARNING)
-    if doubtful:
-        yield Absent(f"a requirement may install {listing(_module_names(doubtful), 2)}; only an import can tell")
-    for reason in dict.fromkeys(unread.reason for unread in source.unread):
-        paths = listing((unread.path for unread in source.unread if unread.reason == reason), 2)
+
+
+def _layout_faults(package: Package, source: PythonSource) -> Iterator[Fault]:
+    if absent := find_absent_package(package, source.tree):
+        yield _absent_package(package, absent)
+    if evidence := list(map(_stray_path, find_stray_paths(package))):
+        fix = "ship the code itself: build a regular wheel, not an editable one, and leave the .pth file out"
+        yield Fault("a .pth file leads to a folder that only the build machine has", evidence, fix)
+    if not absent and (names := list(filter(source.targets.is_surely_absent, package.import_names))):
+        evidence = [Evidence(f"{package.dist_info}/METADATA", f"Import-Name: {name}") for name in names]
+        message = f"{_left_out(names)}, and the metadata declares {_it(names)}"
+        yield Fault(message, evidence, "ship it, or correct import-names")
+
+
+def _found_by_the_probe(trial: Trial) -> tuple[list[MissingImport], list[MissingImport]]:
+    """Return the missing modules that an `__all__` names, and those that a function imports."""
+
+    def of(fault: NameFault) -> list[MissingImport]:
+        return [
+            MissingImport(each.name, each.module, each.line or 0) for each in trial.names.missing if each.fault is fault
+        ]
+
+    return of(NameFault.MODULE_IN_ALL), of(NameFault.MODULE)
+
+
+def _named_by(trial: Trial | None) -> set[str]:
+    """Return the modules and files that a failed import names. One fault is one finding."""
+    return {failure.name for failure in trial.failures} if trial else set()
+
+
+def _unread(source: PythonSource) -> Iterator[Absent]:
+    """List the files that a check had to parse and could not. A syntax error is a finding instead."""
+    too_large = [path for path in source.tree.sources.values() if path not in source.package.sources.readers]
+    for path in set(too_large) - {member.path for member in source.package.members if member.link}:
+        source.reader.code(path)
+    unread = sorted(each for each in source.reader.unread.values() if each.line is None)
+    for reason in dict.fromkeys(each.reason for each in unread):
+        paths = listing((each.path for each in unread if each.reason == reason), 2)
         yield Absent(f"the source of {paths} was not read: {reason}", Blocks.NEVER)
-
-
-def _reported_by_the_import(trial: Trial | None, reason: Reason) -> set[str]:
-    """The modules or files that failed attempts name. One fault is one finding."""
-    return {failed.diagnosis.name for failed in trial.failures if failed.diagnosis.reason is reason} if trial else set()
-
-
-def _unsettled_imports(source: PythonSource, options: Options, trial: Trial | None) -> Iterator[MissingImport]:
-    """Those that the import neither found to work nor reported, and those that only it could show."""
-    missing_imports = list(source.missing_imports)
-    settled, imported = _reported_by_the_import(trial, Reason.OWN_MODULE_ABSENT), set()
-    if trial:
-        settled |= trial.names.existing
-        imported = set(trial.all_modules.imported)
-        known = {missing.module for missing in missing_imports}
-        for name in trial.names.missing:
-            if name.fault is NameFault.MODULE_IN_ALL and name.name not in known:
-                placed = PlacedImport(Import(name.name, is_offered=True), 0, Runs.ON_CALL)
-                missing_imports.append(MissingImport(name.name, name.module, placed, None, True, False))
-    for missing in missing_imports:
-        went_through = missing.placed.runs is Runs.ON_IMPORT and missing.importer in imported
-        if missing.module not in settled and not went_through and not is_declared_optional(missing.importer, options):
-            yield missing
-
-
-def unsettled_syntax(source: PythonSource, options: Options, trial: Trial | None) -> Iterator[BadSyntax]:
-    """Without the files that an import refused too, and the errors that its Python does not share."""
-    refused = _reported_by_the_import(trial, Reason.BAD_SYNTAX)
-    imported = set(trial.all_modules.imported if trial else ())
-    for found in source.bad_syntax:
-        is_settled = source.tree.sources[found.module] in refused or (found.minor is None and found.module in imported)
-        if not is_settled and not is_declared_optional(found.module, options):
-            yield found
 
 
 def _stray_path(stray: StrayPath) -> Evidence:
@@ -143,11 +139,10 @@ def _it(names: Sequence[str]) -> str:
 
 def _imports(imports: Sequence[MissingImport], source: PythonSource) -> Iterator[Evidence]:
     for missing in imports:
-        use = f"imports {missing.module}{reached_from(missing.route)}"
-        if missing.placed.imported.is_offered:
-            use = f"offers {missing.module}, which is neither a module nor defined"
-        where = f"line {missing.placed.line}" if missing.placed.line else "__all__"
-        yield Evidence(source.tree.sources.get(missing.importer, missing.importer), f"{where} {use}", missing.module)
+        detail = f"line {missing.line} imports {missing.module}{reached_from(missing.route)}"
+        if not missing.line:
+            detail = f"__all__ names {missing.module}, which is neither a module nor defined"
+        yield Evidence(source.modules.all.get(missing.importer, missing.importer), detail, missing.module)
 
 
 def reached_from(route: Route | None) -> str:
@@ -158,7 +153,7 @@ def reached_from(route: Route | None) -> str:
     return f"; reached from {route.root} through {route.importer}"
 
 
-@rule("file-missing", Severity.WARNING)
+@rule("file-missing", Severity.WARNING, is_slow=True)
 def file_missing(
     package: Package, source: PythonSource, options: Options, trial: Trial | None = None
 ) -> Iterator[Fault]:
@@ -170,16 +165,16 @@ def file_missing(
 
     Fix: add the file to the build's package data. For a pointer, run `git lfs pull` before the build.
     """
-    reported = _reported_by_the_import(trial, Reason.OWN_FILE_ABSENT)
-    optional = {path for module, path in source.tree.sources.items() if is_declared_optional(module, options)}
-    named = [each for each in source.missing_files if each.name not in reported and each.path not in optional]
+    tree, reader = source.tree, source.reader
+    optional = {path for module, path in tree.sources.items() if is_declared_optional(module, options.optional_modules)}
+    found = find_missing_files(package, tree, reader, source.imports)
+    named = [each for each in found if each.name not in _named_by(trial) and each.path not in optional]
+    headers = list(find_missing_headers(package, tree, reader))
     pointers = [path for path in package.lfs_pointers if not is_binary_name(path)]
     evidence = [Evidence(missing.path, f"line {missing.line} names {missing.name}", missing.name) for missing in named]
-    evidence += [
-        Evidence(missing.path, f'includes "{missing.name}"', missing.name) for missing in source.missing_headers
-    ]
+    evidence += [Evidence(missing.path, f'includes "{missing.name}"', missing.name) for missing in headers]
     evidence += [Evidence(path, "is a Git LFS pointer", "LFS") for path in pointers]
-    names = sorted({missing.name for missing in (*named, *source.missing_headers)})
+    names = sorted({missing.name for missing in (*named, *headers)})
     messages, fixes = [], []
     if names:
         messages.append(f"{_left_out(names)}, and the package's code names {_it(names)}")
@@ -191,24 +186,30 @@ def file_missing(
         yield Fault("; ".join(messages), evidence, "; ".join(fixes))
 
 
-@rule("python-floor", Severity.ERROR)
+@rule("python-floor", Severity.ERROR, is_slow=True)
 def python_floor(
     source: PythonSource, options: Options, trial: Trial | None = None, ranges: Ranges | None = None
-) -> Iterator[Fault]:
+) -> Iterator[Outcome]:
     """The code cannot run on the oldest Python that the package admits.
 
     That Python comes from Requires-Python and the tags, or from a conda package's dependencies. The check
     finds newer syntax, and `X | Y` or `list[int]` where an import evaluates them. With `--bounds` the package
-    is also imported on that Python, which finds newer library calls. It is an error if a top-level package or
-    an entry point leads to the code, and a warning elsewhere.
+    is also imported on that Python, which finds newer library calls. It is an error if unconditional
+    top-level imports lead to the module from a top-level package or an entry point, and a warning elsewhere.
 
     Fix: raise `requires-python`, or rewrite the code. For annotations, `from __future__ import annotations`
     is enough.
     """
     failure = ranges.python_failure if ranges is not None else None
-    new_syntax = [found for found in unsettled_syntax(source, options, trial) if found.minor]
+    oldest = oldest_python(source.package)
+    new_syntax = [
+        found
+        for found in (find_new_syntax(source, oldest.minor) if oldest else ())
+        if source.tree.sources[found.module] not in _named_by(trial)
+        and not is_declared_optional(found.module, options.optional_modules)
+    ]
+    yield from _unread(source)
     reached = [found for found in new_syntax if found.route is not None]
-    oldest = source.oldest_python
     if oldest is not None and reached:
         others = [found for found in new_syntax if found.route is None]
         fault = _too_new("the code", source, oldest, reached + others)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -53,6 +53,8 @@ class Rule:
     asked_by: tuple[str, ...]
     needed_facts: tuple[str, ...]
     optional_facts: tuple[str, ...]
+    # It reads all of the package's source, so it is not run when the whole rule is ignored.
+    is_slow: bool = False
 
     @property
     def family(self) -> str:
@@ -68,7 +70,9 @@ class Rule:
 _registry: dict[str, Rule] = {}
 
 
-def rule(rule_id: str, severity: Severity, *, asked_by: tuple[str, ...] = ()) -> Callable[[C], C]:
+def rule(
+    rule_id: str, severity: Severity, *, asked_by: tuple[str, ...] = (), is_slow: bool = False
+) -> Callable[[C], C]:
     """Declare a rule. Its parameters name the facts that it needs, and one with a default is optional.
 
     For each option of `asked_by` that is set, the rule must yield Checked or Absent. If it yields neither,
@@ -76,7 +80,7 @@ def rule(rule_id: str, severity: Severity, *, asked_by: tuple[str, ...] = ()) ->
     """
 
     def register(check: C) -> C:
-        _registry[rule_id] = describe_rule(rule_id, severity, check, asked_by)
+        _registry[rule_id] = replace(describe_rule(rule_id, severity, check, asked_by), is_slow=is_slow)
         return check
 
     return register
@@ -149,6 +153,8 @@ def apply_rule(rule: Rule, facts: Facts) -> Iterator[Finding | Skip]:
 
 
 def _outcomes(rule: Rule, facts: Facts) -> Iterable[Outcome]:
+    if rule.is_slow and facts.options.ignores(rule.id):
+        return [Absent("the rule is ignored, so it was not run", Blocks.NEVER)]
     arguments = {}
     for name in rule.needed_facts:
         arguments[name] = getattr(facts, name)

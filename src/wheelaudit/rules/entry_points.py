@@ -1,22 +1,24 @@
 """Does each script and plug-in have code behind it?"""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.model.run import Failure, ImportRun
-from wheelaudit.probe.facts import Trial
 from wheelaudit.python.entry_points import Flaw, Refused
-from wheelaudit.python.facts import PythonSource
-from wheelaudit.python.scripts import BrokenScript
+from wheelaudit.python.layout import find_absent_package
+from wheelaudit.python.scripts import BrokenScript, find_broken_scripts
+from wheelaudit.python.source import PythonSource
 from wheelaudit.python.targets import AbsentTarget, Lack
 from wheelaudit.rules.engine import Fault, grouped, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.grades import Graded, Grades
 from wheelaudit.support.text import count, listing
 
 
 @rule("entry-point-broken", Severity.ERROR)
 def entry_point_broken(
-    source: PythonSource, trial: Trial | None = None, run: ImportRun | None = None
+    source: PythonSource, trial: Trial | None = None, grades: Grades | None = None
 ) -> Iterator[Fault | Absent]:
     """A script or plug-in is malformed or names code that is absent, or a script cannot be loaded.
 
@@ -25,29 +27,24 @@ def entry_point_broken(
 
     Fix: write the target as `module:function`, ship that module, and require the projects that it imports.
     """
-    if source.refused_entry_points:
-        message = f"pip, uv or importlib.metadata refuses {count(len(source.refused_entry_points), 'entry point')}"
+    if source.entry_points.refused:
+        message = f"pip, uv or importlib.metadata refuses {count(len(source.entry_points.refused), 'entry point')}"
         fix = "declare each once, as NAME = MODULE:FUNCTION, with no dash or space in the module or the function"
-        yield Fault(message, map(_refused_line, source.refused_entry_points), fix)
-    loaded = trial.loaded_scripts if trial else frozenset()
-    unproved = (
-        each for each in source.absent_targets if not each.entry_point.is_script or each.entry_point.name not in loaded
-    )
-    absent = [target for target in unproved if target.lack is not Lack.UNKNOWN]
-    # Where the whole package is absent, module-missing has said so.
-    if absent and source.absent_package is None:
-        targets = sorted({target.entry_point.target for target in absent})
-        message = f"the package lacks the target of {count(len(absent), 'entry point')}: {listing(targets, 2)}"
-        yield Fault(message, map(_absent_target, absent), "ship the module, or correct the entry point")
-    yield from grouped(map(_broken_script, source.broken_scripts))
-    if run is not None:
-        yield from _script_failures(source, run)
-    unknown = []
-    for target in source.absent_targets:
-        was_loaded = run is not None and target.entry_point.is_script
-        if target.lack is Lack.UNKNOWN and not was_loaded:
-            unknown.append(target.entry_point.target)
-    if unknown:
+        yield Fault(message, map(_refused_line, source.entry_points.refused), fix)
+    # After an import, the probe alone judges the scripts.
+    was_imported = trial is not None and trial.imported
+    unloaded = [entry for entry in source.entry_points.valid if not (entry.is_script and was_imported)]
+    lacking = list(source.targets.absent_among(unloaded))
+    absent = [target for target in lacking if target.lack is not Lack.UNKNOWN]
+    # Where the whole package is absent, module-missing says so.
+    if (absent or grades) and not find_absent_package(source.package, source.tree):
+        if absent:
+            targets = sorted({target.entry_point.target for target in absent})
+            message = f"the package lacks the target of {count(len(absent), 'entry point')}: {listing(targets, 2)}"
+            yield Fault(message, map(_absent_target, absent), "ship the module, or correct the entry point")
+        yield from _script_failures(grades) if grades else ()
+    yield from grouped(map(_broken_script, find_broken_scripts(source.package, source.reader, source.finder)))
+    if unknown := [target.entry_point.target for target in lacking if target.lack is Lack.UNKNOWN]:
         yield Absent(f"no file of the package defines {listing(unknown, 2)}; only an import can tell", Blocks.NEVER)
 
 
@@ -82,21 +79,20 @@ def _absent_target(target: AbsentTarget) -> Evidence:
     return Evidence(entry_point.declared_in, f"{kind} {entry_point.name}: {lack}", entry_point.name)
 
 
-def _script_failures(source: PythonSource, run: ImportRun) -> Iterator[Fault]:
-    explained = _scripts_explained_statically(source)
-    by_cause: dict[tuple[str, str], list[Failure]] = {}
-    for failure in run.script_failures:
-        if failure.subject not in explained:
-            by_cause.setdefault((failure.message, failure.fix), []).append(failure)
-    for (message, fix), failures in by_cause.items():
-        scripts = listing(failure.subject for failure in failures)
-        noun = "script" if len(failures) == 1 else "scripts"
-        evidence: list[Evidence] = []
-        for failure in failures:
-            evidence += failure.evidence
-        yield Fault(f"the {noun} {scripts} cannot be loaded: {message}", evidence, fix)
-
-
-def _scripts_explained_statically(source: PythonSource) -> set[str]:
-    absent = (target.entry_point for target in source.absent_targets if target.lack is not Lack.UNKNOWN)
-    return {entry_point.name for entry_point in absent if entry_point.is_script}
+def _script_failures(grades: Grades) -> Iterator[Fault | Absent]:
+    by_cause: dict[Hashable, list[Graded]] = defaultdict(list)
+    for each in grades.findings_of("entry-point-broken"):
+        by_cause[each.failure.key].append(each)
+    for group in by_cause.values():
+        scripts, text = listing(each.failure.subject for each in group), group[0].text
+        evidence = [item for each in group for item in each.text.evidence]
+        yield Fault(
+            f"the {'script' if len(group) == 1 else 'scripts'} {scripts} cannot be loaded: {text.message}",
+            evidence,
+            text.fix,
+        )
+    for failure, grade, text in grades.excused_in("entry-point-broken"):
+        yield Absent(
+            f"the script {failure.subject} was not loaded: {text.message}",
+            Blocks.ALWAYS if grade.blocks else Blocks.NEVER,
+        )

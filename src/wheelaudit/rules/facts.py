@@ -5,15 +5,16 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.linking.needs import Links
 from wheelaudit.model.package import Neighbours, Package
 from wheelaudit.model.ranges import Ranges
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import ImportRun, Installation
+from wheelaudit.model.run import Installation
 from wheelaudit.model.sizes import Breakdown, Comparison, Reproducibility
-from wheelaudit.probe.facts import Trial
-from wheelaudit.python.facts import PythonSource
+from wheelaudit.python.source import PythonSource
+from wheelaudit.rules.grades import Grades
 from wheelaudit.rules.siblings import Release
 from wheelaudit.rules.wording.fixes import PackageFixes
 
@@ -40,8 +41,10 @@ class Absent(NamedTuple):
     flag: str | None = None
 
 
+UNREADABLE = Absent("the archive cannot be read")
+
 # The facts that only installing and importing can give.
-IMPORT_FACTS = ("installation", "trial", "run")
+IMPORT_FACTS = ("installation", "trial", "grades")
 
 
 @dataclass(frozen=True)
@@ -62,10 +65,16 @@ class Facts:
     baseline: PackageReport | Absent | None = None
     comparison: Comparison | Absent | None = None
     installation: Installation | Absent | None = None
-    # What the probe observed, and what the report says of it.
+    # What the probe observed, and how grave each failure is.
     trial: Trial | Absent | None = None
-    run: ImportRun | Absent | None = None
+    grades: Grades | Absent | None = None
     neighbours: Neighbours | Absent | None = None
     ranges: Ranges | Absent | None = None
     release: Release | Absent | None = None
     reproducibility: Reproducibility | Absent | None = None
+
+    @classmethod
+    def unreadable(cls, options: Options, knowledge: Knowledge, archive: Package) -> "Facts":
+        """Return the facts of an audit that cannot read the package, under which each rule is listed as not checked."""
+        why = UNREADABLE
+        return cls(options, knowledge, archive, why, why, why, why, why, None, why, why, why, why, why, ranges=why)

@@ -11,6 +11,7 @@ from wheelaudit.accelerators.projects import project_bringing, project_to_requir
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.accelerators.vendors import VENDORS, library_title
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.knowledge.file_names import parse_library_name, without_hash
 from wheelaudit.knowledge.tables import Knowledge, has_stem
 from wheelaudit.linking.gpu_libraries import external_needs
@@ -19,7 +20,6 @@ from wheelaudit.model.gpu import GpuLibrary
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import ImportRun
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.support.units import major
 
@@ -108,7 +108,7 @@ class _Copy(NamedTuple):
 
 @rule("runtime-duplicated", Severity.WARNING)
 def runtime_duplicated(
-    package: Package, summary: PackageReport, knowledge: Knowledge, run: ImportRun | None = None
+    package: Package, summary: PackageReport, knowledge: Knowledge, trial: Trial | None = None
 ) -> Iterator[Fault]:
     """One process gets two copies of the CUDA or HIP runtime, or two OpenMP runtimes.
 
@@ -118,7 +118,7 @@ def runtime_duplicated(
     Fix: use the copy that torch or a requirement brings, and exclude yours from the repair step. If one
     library links two major versions, rebuild all its parts with one toolkit.
     """
-    mapped = run.mapped if run else ()
+    mapped = trial.mapped if trial else ()
     for vendor in VENDORS:
         if vendor.driver_api is None:
             continue

@@ -1,22 +1,22 @@
 """What installing and importing showed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.config.options import Options
-from wheelaudit.linking.python_loads import PythonLoads
-from wheelaudit.linking.uses import is_for_preloading
+from wheelaudit.diagnosis.failure import Attempt
+from wheelaudit.diagnosis.trial import Loaded, Trial
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import Cause, Failure, ImportRun, Installation
-from wheelaudit.probe.facts import Attempt, Loaded, Trial
-from wheelaudit.python.facts import PythonSource
-from wheelaudit.rules.attempts import CAUSED_BY_THE_AUDIT
-from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
+from wheelaudit.model.run import Cause, Excuse, Installation
+from wheelaudit.python.source import PythonSource
+from wheelaudit.rules.engine import Checked, Fault, Outcome, grouped, rule
 from wheelaudit.rules.facts import Absent, Blocks
-from wheelaudit.rules.wording.failures import attempt_failure, broken_modules_fault
-from wheelaudit.rules.wording.fixes import PackageFixes
+from wheelaudit.rules.grades import Graded, Grades
+from wheelaudit.rules.run_report import smoke_evidence
+from wheelaudit.rules.wording.modules import module_faults
 from wheelaudit.support.text import count, listing
 
 NOT_IMPORTED = Absent("the package did not import")
@@ -41,7 +41,7 @@ def install_failed(installation: Installation) -> Iterator[Fault]:
 
 
 @rule("import-failed", Severity.ERROR, asked_by=("import", "simulate"))
-def import_failed(trial: Trial, run: ImportRun, source: PythonSource, options: Options) -> Iterator[Outcome]:
+def import_failed(trial: Trial, grades: Grades, source: PythonSource, options: Options) -> Iterator[Outcome]:
     """The package does not import, or it hides the failure to load one of its own libraries or extension modules.
 
     An extension module that the import leaves out counts too, and so does a line of a `.pth` file. So does the
@@ -49,7 +49,7 @@ def import_failed(trial: Trial, run: ImportRun, source: PythonSource, options: O
 
     The finding names the root cause, such as a missing requirement, the wrong torch, a C++ or NumPy ABI mismatch,
     or a file that was left out. A crash, a hang or an early exit is a failure too. If the import cannot work
-    without a real GPU, the verdict is `incomplete`.
+    without a real GPU, or is a plug-in's and lacks its host, the verdict is `incomplete`.
 
     A GPU package is imported with no GPU and on simulated ones, and the finding names those on which it fails. An
     error that it logs only on a GPU is a warning.
@@ -61,37 +61,43 @@ def import_failed(trial: Trial, run: ImportRun, source: PythonSource, options: O
         yield Checked("simulate")
     elif options.simulate:
         yield Absent("a GPU can be simulated only on Linux, for x86-64 and aarch64", option="simulate")
-    for failure in run.unproved_imports:
-        yield Absent(f"{failure.subject}: {failure.message}", Blocks.NEVER)
-    for failure in run.logged_errors:
-        message = f"{failure.subject} logs an error and goes on: {failure.message}"
-        yield Fault(message, failure.evidence, failure.fix, Severity.WARNING)
-    if parts := dict.fromkeys(part.path for part in run.untried_parts):
-        reason = f"an optional part does not load here, as for want of an extra or a GPU: {listing(parts, 2)}"
-        yield Absent(reason, Blocks.NEVER)
-    if run.sandbox and (writes := run.sandbox.blocked_writes) and not run.failures:
+    yield from _unchecked_parts(trial, grades)
+    by_cause: dict[tuple[Cause, str], list[Graded]] = defaultdict(list)
+    for each in grades.findings_of("import-failed"):
+        text = each.text
+        if each.failure.attempt is Attempt.MODULE:
+            yield from module_faults([each], source, trial)
+        elif each.failure.attempt is Attempt.LOGGED:
+            yield Fault(
+                f"{text.subject} logs an error and goes on: {text.message}",
+                text.evidence,
+                text.fix,
+                each.grade.severity,
+            )
+        else:
+            by_cause[text.cause, text.message].append(each)
+    for (cause, message), group in by_cause.items():
+        first, evidence = group[0], (item for each in group for item in each.text.evidence)
+        yield Fault(f"{first.text.subject} failed, {cause}: {message}", evidence, first.text.fix, first.grade.severity)
+
+
+def _unchecked_parts(trial: Trial, grades: Grades) -> Iterator[Absent]:
+    for failure, grade, text in grades.excused_in("import-failed"):
+        if grade.blocks:
+            need = " needs a real GPU or driver" if grade.excuse is Excuse.GPU else ""
+            fix = "" if grade.excuse is Excuse.GPU else f"; {text.fix}"
+            yield Absent(f"{text.subject}{need}: {text.message}{fix}", Blocks.ALWAYS)
+        elif failure.excuse is not Excuse.LIBRARY:
+            yield Absent(f"{text.subject}: {text.message}", Blocks.NEVER)
+    if trial.imported and trial.sandbox and (writes := trial.sandbox.blocked_writes):
         paths = listing((f"{write.path} (by {write.detail})" for write in writes), 3)
         yield Absent(f"the sandbox blocked writes to {paths}", Blocks.NEVER)
-    if variant := run.environment.torch_not_tried:
+    if variant := trial.environment.torch_not_tried:
         yield Absent(f"no index has {TORCH} for {variant.upper()}, so another build stood in", Blocks.NEVER)
-    by_cause: dict[tuple[Cause, str], list[Failure]] = {}
-    for failure in run.failures:
-        if failure.cause is Cause.NEEDS_A_GPU:
-            yield Absent(f"{failure.subject} needs a real GPU or driver: {failure.message}", Blocks.ALWAYS)
-        elif failure.cause in CAUSED_BY_THE_AUDIT:
-            yield Absent(f"{failure.subject}: {failure.message}; {failure.fix}", Blocks.ALWAYS)
-        else:
-            by_cause.setdefault((failure.cause, failure.message), []).append(failure)
-    for (cause, message), failures in by_cause.items():
-        evidence = (item for failure in failures for item in failure.evidence)
-        yield Fault(f"{failures[0].subject} failed, {cause}: {message}", evidence, failures[0].fix)
-    for broken in run.broken_modules:
-        if broken.rule == "import-failed":
-            yield Fault(*broken_modules_fault(broken, source, trial.all_modules.shipped))
 
 
 @rule("library-not-loaded", Severity.ERROR)
-def library_not_loaded(trial: Trial, run: ImportRun, package: Package, summary: PackageReport) -> Iterator[Outcome]:
+def library_not_loaded(trial: Trial, grades: Grades, package: Package, summary: PackageReport) -> Iterator[Outcome]:
     """Nothing loads a shipped library though the package's Python calls its operators, or a library fails to load.
 
     In the first case the import succeeds, and the call fails later for want of the operator. A library that is
@@ -118,7 +124,10 @@ def library_not_loaded(trial: Trial, run: ImportRun, package: Package, summary: 
         yield Fault("nothing loads a library whose operators the package's Python calls", forgotten, fix)
     if lazy:
         yield Fault("a library is not loaded on import", lazy, "none, if it is meant to load on demand", Severity.NOTE)
-    yield from _unloadable(trial, run, package)
+    yield from grouped(case for each in grades.findings_of("library-not-loaded") for case in _unloadable(each))
+    for each in grades.excused_in("library-not-loaded"):
+        if each.grade.blocks:
+            yield Absent(f"{each.text.subject}: {each.text.message}", Blocks.ALWAYS)
 
 
 def _unjudged_libraries(trial: Trial, package: Package, summary: PackageReport) -> Iterator[Absent]:
@@ -132,41 +141,15 @@ def _unjudged_libraries(trial: Trial, package: Package, summary: PackageReport) 
         yield Absent(reason, Blocks.ALWAYS)
 
 
-def _unloadable(trial: Trial, run: ImportRun, package: Package) -> Iterator[Fault]:
-    """Plain libraries that fail on demand for another reason than a missing library or symbol."""
-    binaries, python = {binary.path: binary for binary in package.libraries}, PythonLoads(package)
-    behind_modules = {failed.diagnosis.library for failed in trial.failures}
-    failures: dict[Severity, dict[str, Failure]] = {}
-    for library, load in zip(trial.libraries, run.libraries, strict=True):
-        binary, diagnosis = binaries[library.path], library.diagnosis
-        if (
-            not diagnosis
-            or not load.failure
-            or diagnosis.is_of_linking
-            or load.failure.cause in (Cause.NEEDS_A_GPU, *CAUSED_BY_THE_AUDIT)
-        ):
-            continue
-        if library.requested or library.path in behind_modules or binary.is_extension:
-            continue
-        is_surely_loaded = python.surely_loads(binary.name) and not library.has_working_build
-        # What loads in a process of its own clashes with another library, as a second build of one does.
-        if is_surely_loaded or not (diagnosis.loads_alone or is_for_preloading(binary, package)):
-            failures.setdefault(Severity.ERROR if is_surely_loaded else Severity.WARNING, {})[library.path] = (
-                load.failure
-            )
-    for severity, by_path in failures.items():
-        evidence = []
-        for path, failure in by_path.items():
-            evidence += [
-                Evidence(path, failure.message, failure.evidence[0].cause),
-                *(e for e in failure.evidence if e.path == "standard error"),
-            ]
-        fix = next(iter(by_path.values())).fix
-        yield Fault("a library that the import leaves out fails to load", evidence, fix, severity)
+def _unloadable(graded: Graded) -> Iterator[tuple[tuple[str, str, Severity], Evidence]]:
+    failure, grade, text = graded
+    fault = ("a library that the import leaves out fails to load", text.fix, grade.severity or Severity.WARNING)
+    yield fault, Evidence(failure.subject, text.message, text.evidence[0].cause)
+    yield from ((fault, item) for item in text.evidence if item.path == "standard error")
 
 
 @rule("smoke-failed", Severity.ERROR, asked_by=("smoke", "test-command"))
-def smoke_failed(trial: Trial, run: ImportRun, fixes: PackageFixes, options: Options) -> Iterator[Outcome]:
+def smoke_failed(trial: Trial, grades: Grades, options: Options) -> Iterator[Outcome]:
     """A `--smoke` script or a `--test-command` failed, crashed or hung, or the profile's operation did on a real GPU.
 
     A script can import the modules that lie beside it. If a test command imports the package from anywhere but
@@ -182,16 +165,12 @@ def smoke_failed(trial: Trial, run: ImportRun, fixes: PackageFixes, options: Opt
         return
     yield Checked("smoke")
     yield Checked("test-command")
-    for command, place in trial.misdirected_commands:
-        reason = f"`{command}` did not test the wheel: it imported {place}; take that directory off its sys.path"
-        yield Absent(reason, Blocks.ALWAYS)
-    for failed in trial.failures_of(Attempt.SMOKE):
-        if (failure := attempt_failure(failed, fixes, options.timeout)).cause in CAUSED_BY_THE_AUDIT:
-            yield Absent(f"{failure.subject}: {failure.message}", Blocks.ALWAYS)
-    if run.smoke_failures:
+    for each in grades.excused_in("smoke-failed"):
+        yield Absent(f"{each.text.subject}: {each.text.message}; {each.text.fix}", Blocks.ALWAYS)
+    if evidence := list(smoke_evidence(grades)):
         fix = "run it in the environment that --keep-env keeps"
         if options.test_command:
             fix += "; what only the tests need, such as pytest, goes in --with"
-        yield Fault("a smoke test failed", run.smoke_failures, fix)
+        yield Fault("a smoke test failed", evidence, fix)
     elif not options.smoke and not options.test_command:
         yield Absent("no smoke script given (--smoke)", flag="--smoke")

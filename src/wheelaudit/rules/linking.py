@@ -23,8 +23,8 @@ _ByCause = dict[tuple[Severity, str], list[Need]]
 def library_missing(links: Links, fixes: PackageFixes) -> Iterator[Outcome]:
     """A needed library is in neither the package, its requirements nor the platform, or the loader cannot find it.
 
-    It is an error when the library is sure to be missing and the import needs it. It is a warning when only a
-    part that loads on demand needs it, or when a requirement or the user's machine may have it. The import
+    It is an error when the library is sure to be missing and the import needs it. It is a warning when a
+    requirement or the user's machine may have it, and a note when only an optional part needs it. The import
     settles what it can. torch and the GPU libraries count as provided from outside.
 
     Without an import, these are certain too: a library that a repair tool bundled and that is gone, libpython,
@@ -95,7 +95,7 @@ def _missing(needs: list[Need], predicate: str, severity: Severity, fixes: Packa
     message = said_of(names, predicate)
     if needs[0].supply.origin is Origin.OTHER_FRAMEWORK_VARIANT:
         message = predicate
-    if all(need.use is Use.ON_DEMAND for need in needs) and severity is Severity.WARNING:
+    if all(need.use is Use.ON_DEMAND for need in needs) and severity is not Severity.ERROR:
         message += "; only a part that loads on demand needs it"
     elif any(need.supply.origin is Origin.ABSENT and need.supply.status is Status.UNKNOWN for need in needs):
         message += ", as far as the package alone can tell"

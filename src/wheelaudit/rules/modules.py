@@ -1,33 +1,40 @@
 """Does every module import, and do the names that their code uses exist?"""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.failure import Reason
+from wheelaudit.diagnosis.trial import Loaded, MissingName, NameFault, Trial
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import BrokenModules, Excuse, ImportRun
-from wheelaudit.probe.facts import Loaded, MissingName, NameFault, Trial
-from wheelaudit.python.facts import PythonSource
-from wheelaudit.rules.attempts import is_declared_optional
-from wheelaudit.rules.contents import reached_from, unsettled_syntax
+from wheelaudit.model.run import Excuse
+from wheelaudit.python.bad_syntax import find_syntax_errors
+from wheelaudit.python.oldest_python import oldest_python
+from wheelaudit.python.source import PythonSource
+from wheelaudit.rules.contents import reached_from
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.grades import Grades
+from wheelaudit.rules.grading import is_declared_optional
 from wheelaudit.rules.imports import NOT_IMPORTED
-from wheelaudit.rules.wording.failures import broken_modules_fault
+from wheelaudit.rules.wording.modules import module_faults
 from wheelaudit.support.text import count, listing
 
+# In the singular and in the plural.
 _EXCUSES = {
-    Excuse.OPTIONAL: "declared optional",
-    Excuse.EXTRA: "for want of an extra (--extras)",
-    Excuse.PROJECT: "for want of a project that nothing requires",
-    Excuse.GPU: "for want of a GPU",
-    Excuse.NETWORK: "for want of the network",
-    Excuse.SANDBOX: "blocked by the sandbox",
-    Excuse.LIBRARY: "for want of a library",
-    Excuse.OTHER_SYSTEM: "meant for another system",
-    Excuse.OTHER_BUILD: "clashing with a library that the import loads",
+    Excuse.OPTIONAL: ("is declared optional", "are declared optional"),
+    Excuse.EXTRA: ("needs an extra (--extras)", "need an extra (--extras)"),
+    Excuse.PROJECT: ("needs a package that is not a dependency", "need packages that are not dependencies"),
+    Excuse.HOST: ("is a plug-in whose host is missing", "are plug-ins whose host is missing"),
+    Excuse.GPU: ("needs a GPU", "need a GPU"),
+    Excuse.NETWORK: ("needs the network", "need the network"),
+    Excuse.SANDBOX: ("was blocked by the sandbox", "were blocked by the sandbox"),
+    Excuse.LIBRARY: ("needs a library that is missing here", "need libraries that are missing here"),
+    Excuse.OTHER_SYSTEM: ("is for another system", "are for another system"),
+    Excuse.OTHER_BUILD: ("clashes with a library that the import loads", "clash with libraries that the import loads"),
+    Excuse.PROGRAM: ("exits on import, as a program does", "exit on import, as programs do"),
+    Excuse.DATA_FILE: ("seems to be a template or a file for exec", "seem to be templates or files for exec"),
 }
 
 
@@ -37,37 +44,34 @@ def module_broken(
     source: PythonSource,
     options: Options,
     trial: Trial | None = None,
-    run: ImportRun | None = None,
+    grades: Grades | None = None,
     baseline: PackageReport | None = None,
 ) -> Iterator[Outcome]:
     """A shipped module does not import.
 
-    It is an error if the package offers the module, if one cause stops more than half of the modules, or if the
-    module imported in the baseline. Otherwise it is a warning, as it is for a module that refuses on purpose.
-    Most modules may lack an outside project, with a warning, if its extension modules and all that it offers work.
-    A module that lacks only an outside project, a GPU or the network is listed as not checked. Without an
-    import, this finds only a syntax error in a file that was read for another reason.
+    For a public module, a missing third-party package and the package's own `raise` are warnings, and any other
+    failure is an error. For other modules it is a warning at most. It is an error if the module imported in the
+    baseline, or if most of the package fails. A module that needs an extra, a GPU, a system library or the network
+    is listed as not checked. Without an import, this finds only a syntax error in a top-level package, or in a file
+    that another check reads.
 
-    Fix: mend the module, or leave it out. If it need not import, name it in `--optional-modules`.
+    Fix: correct the module, or leave it out. If it need not import, name it in `--optional-modules`.
     """
-    yield from _syntax_errors(source, options, trial)
-    if trial is None or run is None or not trial.imported:
+    if trial is None or grades is None or not trial.imported:
+        yield from _syntax_errors(package, source, options, trial)
         yield _no_import(options)
         return
     yield _extras_outcome(package, options)
-    own = [broken for broken in run.broken_modules if broken.rule == "module-broken"]
-    for broken in own:
-        if broken.severity is Severity.ERROR:
-            yield Fault(*broken_modules_fault(broken, source, trial.all_modules.shipped))
-    if warnings := [broken for broken in own if broken.severity is Severity.WARNING]:
-        yield _as_one_warning(warnings, source, trial)
-    if untried := [name for name in trial.all_modules.untried if not is_declared_optional(name, options)]:
+    yield from module_faults(grades.findings_of("module-broken"), source, trial)
+    if untried := [
+        name for name in trial.all_modules.untried if not is_declared_optional(name, options.optional_modules)
+    ]:
         reason = f"time ran out before {count(len(untried), 'module was', 'modules were')} tried: {listing(untried, 2)}"
         yield Absent(f"{reason}; raise --timeout", Blocks.ALWAYS, option="")
-    for broken in run.broken_modules:
-        if broken.excuse is Excuse.KILLED:
-            yield Absent(f"{broken.failure.subject}: {broken.failure.message}", Blocks.ALWAYS, option="")
-    for reason in _what_was_left(trial, run, options, baseline):
+    for each in grades.excused_in("module-broken"):
+        if each.grade.blocks:
+            yield Absent(f"{each.text.subject}: {each.text.message}", Blocks.ALWAYS, option="")
+    for reason in _not_judged(trial, grades, baseline):
         yield Absent(reason, Blocks.NEVER, option="")
 
 
@@ -85,8 +89,12 @@ def _extras_outcome(package: Package, options: Options) -> Checked | Absent:
     return Checked("extras")
 
 
-def _syntax_errors(source: PythonSource, options: Options, trial: Trial | None) -> Iterator[Fault]:
-    errors = [found for found in unsettled_syntax(source, options, trial) if found.minor is None]
+def _syntax_errors(package: Package, source: PythonSource, options: Options, trial: Trial | None) -> Iterator[Fault]:
+    if trial and any(failure.reason is Reason.BAD_SYNTAX for failure in trial.failures):
+        return
+    oldest = oldest_python(package)
+    suspects = find_syntax_errors(source, oldest.minor if oldest else 0)
+    errors = [found for found in suspects if not is_declared_optional(found.module, options.optional_modules)]
     if errors:
         evidence = [
             Evidence(
@@ -98,44 +106,28 @@ def _syntax_errors(source: PythonSource, options: Options, trial: Trial | None) 
         ]
         severity = Severity.ERROR if any(found.route for found in errors) else Severity.WARNING
         message = f"{listing((found.module for found in errors), 2)} cannot be compiled: SyntaxError"
-        yield Fault(message, evidence, "mend the file, or leave it out", severity)
+        yield Fault(message, evidence, "correct the file, or leave it out", severity)
 
 
-def _as_one_warning(warnings: Sequence[BrokenModules], source: PythonSource, trial: Trial) -> Fault:
-    fix = "if it need not import, name it in --optional-modules"
-    if len(warnings) == 1:
-        message, evidence, own_fix = broken_modules_fault(warnings[0], source, trial.all_modules.shipped)
-        return Fault(message, evidence, f"{own_fix}; {fix}", Severity.WARNING)
-    evidence = []
-    warnings = sorted(warnings, key=lambda broken: -len(broken.modules))
-    for broken in warnings:
-        failure, others = broken.failure, len(broken.modules) - 1
-        more = f" (and {count(others, 'other module')})" if others else ""
-        evidence.append(
-            Evidence(failure.evidence[0].path, f"{failure.subject}{more}: {failure.message}", failure.evidence[0].cause)
-        )
-        evidence += [item for item in failure.evidence if item.path == "standard error"][-1:]
-    total = sum(len(broken.modules) for broken in warnings)
-    message = f"{total:,} modules do not import, for {len(warnings):,} causes"
-    fix = "mend each or leave it out; name those that need not import in --optional-modules"
-    return Fault(message, evidence, fix, Severity.WARNING, summary="modules do not import")
-
-
-def _what_was_left(trial: Trial, run: ImportRun, options: Options, baseline: PackageReport | None) -> Iterator[str]:
-    excused: dict[Excuse, list[BrokenModules]] = defaultdict(list)
-    for broken in run.broken_modules:
-        if broken.excuse in _EXCUSES:
-            excused[broken.excuse].append(broken)
-    for excuse, group in excused.items():
-        names = [name for broken in group for name in broken.modules]
-        lacking = [broken.absent for broken in group if broken.absent and excuse in (Excuse.EXTRA, Excuse.PROJECT)]
-        which = listing(dict.fromkeys(lacking), 4) if lacking else listing(names, 2)
-        yield f"{count(len(names), 'does', 'do')} not import, {_EXCUSES[excuse]}: {which}"
-    if withheld := trial.all_modules.withheld:
-        yield f"skipped {count(len(withheld), 'module')}, since there is no sandbox here: {listing(withheld, 2)}"
-    if left_out := trial.all_modules.left_out:
-        yield f"{len(left_out):,} of tests, examples, programs or other projects were not imported"
-    is_in_doubt = any(each.severity is Severity.WARNING or each.excuse is Excuse.PROJECT for each in run.broken_modules)
+def _not_judged(trial: Trial, grades: Grades, baseline: PackageReport | None) -> Iterator[str]:
+    excused, modules = grades.excused_in("module-broken"), trial.all_modules
+    for excuse, (singular, plural) in _EXCUSES.items():
+        failures = [each.failure for each in excused if each.grade.excuse is excuse]
+        if names := [name for failure in failures for name in failure.modules]:
+            lacking = dict.fromkeys(failure.name for failure in failures if failure.lacks_a_project)
+            which = listing(lacking, 4) if lacking and excuse is not Excuse.OPTIONAL else listing(names, 2)
+            yield f"{count(len(names), f'module {singular}', f'modules {plural}')}: {which}"
+    for skipped, what in (
+        (modules.withheld, "skipped {}, since there is no sandbox here"),
+        (modules.not_tried_first, "imported {} only after others, and not in a new process (raise --timeout)"),
+    ):
+        if skipped:
+            yield f"{what.format(count(len(skipped), 'module'))}: {listing(skipped, 2)}"
+    if left_out := modules.left_out:
+        yield f"skipped {count(len(left_out), 'test, example, program or vendored module')}: {listing(left_out, 1)}"
+    is_in_doubt = any(
+        each.grade.severity is Severity.WARNING or each.grade.excuse is Excuse.PROJECT for each in grades.all
+    )
     if is_in_doubt and baseline and (baseline.run is None or baseline.run.imported_modules is None):
         yield "the baseline does not say which imported; save the JSON report of a full audit as the next one"
 
@@ -145,7 +137,8 @@ def name_missing(trial: Trial, source: PythonSource, options: Options) -> Iterat
     """The code uses a name that does not exist, or calls an operator with arguments that it does not take.
 
     With the modules imported, the names that their functions take from the package's extension modules, from its
-    torch operators and from the projects that it requires are looked up. So are the names in each `__all__`.
+    torch operators and from the projects that it requires are looked up. So are the names that they import from the
+    package itself, and those in each `__all__`.
     A name is no fault if the package uses it behind a test anywhere, or asks whether it exists.
 
     Fix: rebuild the extension, narrow the requirement, or follow the new name. To accept one name, pass it as the
@@ -158,7 +151,7 @@ def name_missing(trial: Trial, source: PythonSource, options: Options) -> Iterat
         yield Absent("the process that looked names up crashed, hung or ran out of time")
     if trial.names.unread:
         yield Absent(f"names in {listing(trial.names.unread, 2)}, which could not be parsed")
-    missing = missing_names(trial, source, options)
+    missing = _missing_names(trial, options)
     is_operator_in_doubt = any(each.loaded is Loaded.FAILED and not each.has_working_build for each in trial.libraries)
     if is_operator_in_doubt and (operators := {each.name for each in missing if each.fault is NameFault.OPERATOR}):
         yield Absent(f"{listing(sorted(operators), 2)} may come from a library that could not be loaded")
@@ -175,11 +168,14 @@ def name_missing(trial: Trial, source: PythonSource, options: Options) -> Iterat
         )
 
 
-def missing_names(trial: Trial, source: PythonSource, options: Options) -> list[MissingName]:
-    """Without those that are modules which were left out, or that stop a module's import."""
-    reported = {each.module for each in source.missing_imports} | {each.diagnosis.name for each in trial.failures}
-    names = (each for each in trial.names.missing if each.fault is not NameFault.MODULE_IN_ALL)
-    return [each for each in names if each.name not in reported and not is_declared_optional(each.module, options)]
+def missing_name_evidence(trial: Trial, source: PythonSource, options: Options) -> tuple[Evidence, ...]:
+    return tuple(_evidence(each, source) for each in _missing_names(trial, options))
+
+
+def _missing_names(trial: Trial, options: Options) -> list[MissingName]:
+    """Return those that are not modules which were left out."""
+    names = (each for each in trial.names.missing if each.fault not in (NameFault.MODULE, NameFault.MODULE_IN_ALL))
+    return [each for each in names if not is_declared_optional(each.module, options.optional_modules)]
 
 
 def _evidence(missing: MissingName, source: PythonSource) -> Evidence:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from wheelaudit.accelerators.torch import DISPATCH_KEYS, TORCH
 from wheelaudit.accelerators.torch_operators import ANY_DEVICE_KEYS, serves
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import Loaded, Trial
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import ImportRun
-from wheelaudit.probe.facts import Loaded, Trial
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent
 from wheelaudit.rules.imports import NOT_IMPORTED
+from wheelaudit.rules.run_report import missing_operators
 from wheelaudit.support.text import count, listing
 
 Kernels = Mapping[str, tuple[str, ...]]
@@ -23,7 +23,7 @@ _CANNOT_LIST = Absent(f"this {TORCH} cannot list its operators and their kernels
 
 
 @rule("op-missing", Severity.ERROR, asked_by=("op",))
-def op_missing(trial: Trial, run: ImportRun, options: Options) -> Iterator[Outcome]:
+def op_missing(trial: Trial, options: Options) -> Iterator[Outcome]:
     """A torch operator that `--op` or the project's profile requires is not registered after the import.
 
     `NS::NAME@CUDA` also requires a kernel for that dispatch key, and `@target` one for the target's.
@@ -33,7 +33,7 @@ def op_missing(trial: Trial, run: ImportRun, options: Options) -> Iterator[Outco
     if not trial.imported:
         yield NOT_IMPORTED
         return
-    missing = list(run.missing_operators)
+    missing = list(missing_operators(trial))
     if error := trial.operators.lookup_error:
         missing += [Evidence(name, f"cannot be looked up: {error}") for name in options.op]
     if any(operator.key and operator.has_kernel is None for operator in trial.operators.required):

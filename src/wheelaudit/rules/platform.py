@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from wheelaudit.accelerators.ownership import is_bundled
+from wheelaudit.diagnosis.failure import Reason
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.knowledge.platforms import native_binaries
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import ORIGIN, Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package, is_binary_name
-from wheelaudit.model.run import ImportRun
-from wheelaudit.probe.facts import Reason, Trial
-from wheelaudit.python.facts import PythonSource
-from wheelaudit.python.init_functions import AbsentInit
+from wheelaudit.python.init_functions import AbsentInit, find_absent_inits
+from wheelaudit.python.source import PythonSource
 from wheelaudit.rules.engine import Fault, rule
 from wheelaudit.rules.platform_promises import broken_promises, hidden_glibc_floor
 from wheelaudit.rules.suffixes import suffix_faults
@@ -24,7 +24,7 @@ _EXTENSION_NAME = re.compile(r"\.(?:abi3\.so|cpython-[\w-]+\.so|pyd)$")
 
 
 @rule("platform-tag", Severity.ERROR)
-def platform_tag(package: Package, run: ImportRun | None = None) -> Iterator[Fault]:
+def platform_tag(package: Package, trial: Trial | None = None) -> Iterator[Fault]:
     """A binary needs a newer glibc, libstdc++ or macOS, or another machine, libc or page size, than the tag promises.
 
     Installers trust the tag, so the wheel installs and then fails to load. The limits are auditwheel's,
@@ -37,8 +37,8 @@ def platform_tag(package: Package, run: ImportRun | None = None) -> Iterator[Fau
     Fix: build in the manylinux image of the tag, or give the wheel the tag that the finding names.
     """
     yield from broken_promises(package)
-    if run and run.environment.least_glibc:
-        yield from hidden_glibc_floor(package, run.environment.least_glibc)
+    if trial and trial.environment.least_glibc:
+        yield from hidden_glibc_floor(package, trial.environment.least_glibc)
 
 
 @rule("python-abi", Severity.ERROR)
@@ -54,8 +54,12 @@ def python_abi(package: Package, source: PythonSource, trial: Trial | None = Non
     """
     yield from suffix_faults(package)
     failures = trial.failures if trial else ()
-    reported = {failed.diagnosis.name for failed in failures if failed.diagnosis.reason is Reason.NO_INIT_FUNCTION}
-    if absent_inits := [absent for absent in source.absent_inits if absent.wanted not in reported]:
+    reported = {failed.name for failed in failures if failed.reason is Reason.NO_INIT_FUNCTION}
+    if absent_inits := [
+        absent
+        for absent in find_absent_inits(package, source.tree, source.names, source.imports)
+        if absent.wanted not in reported
+    ]:
         yield Fault(
             "a library cannot be imported, since it lacks the init function for its name",
             map(_describe_absent_init, absent_inits),

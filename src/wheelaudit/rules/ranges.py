@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from wheelaudit.accelerators.torch import TORCH
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.linking.needs import Links, Use
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.ranges import Abi, Compatibility, EndFailure, FrameworkAbi, LinkRange, Pinned, Ranges
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import Failure, ImportRun
+from wheelaudit.model.run import Failure
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import count, listing
@@ -18,7 +19,7 @@ _ASK_COMPAT = "`wheelaudit compat` shows which releases link"
 
 @rule("requirement-too-loose", Severity.WARNING, asked_by=("bounds",))
 def requirement_too_loose(
-    summary: PackageReport, ranges: Ranges, links: Links, run: ImportRun | None = None
+    summary: PackageReport, ranges: Ranges, links: Links, trial: Trial | None = None
 ) -> Iterator[Outcome]:
     """A requirement admits versions that the package cannot work with.
 
@@ -43,9 +44,9 @@ def requirement_too_loose(
         if not reported.issuperset(pin.project for pin in failure.failing):
             reported.update(pin.project for pin in failure.failing)
             yield _import_fault(failure)
-    if run and run.older_torch_failure and TORCH not in reported:
+    if trial and trial.older_torch_failure and TORCH not in reported:
         reported.add(TORCH)
-        yield _older_torch_fault(run.older_torch_failure, run)
+        yield _older_torch_fault(trial.older_torch_failure, trial)
     framework = ranges.framework_abi
     if framework and framework.admits_older and framework.project not in reported:
         reported.add(framework.project)
@@ -54,7 +55,7 @@ def requirement_too_loose(
         message = f"links {names}, which came with {project} {oldest}, but admits {listing(framework.declared, 1)}"
         yield Fault(message, framework.newest_functions, f"require {project}>={oldest}", Severity.ERROR)
     if framework and framework.spans_series and framework.project not in reported:
-        yield from _abi_outcomes(framework, ranges, run)
+        yield from _abi_outcomes(framework, ranges, trial)
     for part in ranges.unproved:
         yield Absent(part.reason, Blocks.ALWAYS if part.blocking else Blocks.NEVER, flag=part.flag)
     yield Checked("bounds")
@@ -80,7 +81,7 @@ def torch_abi(ranges: Ranges, options: Options) -> Iterator[Outcome]:
         yield Fault("a library uses the unstable C++ ABI of torch", framework.unstable_uses, fix)
 
 
-def framework_requirement_fix(ranges: Ranges, run: ImportRun | None) -> str:
+def framework_requirement_fix(ranges: Ranges, trial: Trial | None) -> str:
     """What to require of the framework that the package links, with the real line where it is known."""
     framework = ranges.framework_abi
     if framework is None:
@@ -97,18 +98,18 @@ def framework_requirement_fix(ranges: Ranges, run: ImportRun | None) -> str:
         return f"require the oldest {project} that has the functions it calls; {_ASK_COMPAT}"
     if framework.abi is Abi.UNKNOWN:
         return f"require the releases of {project} that it works with"
-    imported_with = run.component(project).runtime if run and _all_linked(run) else None
+    imported_with = trial.component(project).runtime if trial and _all_linked(trial) else None
     if imported_with:
         series = ".".join(imported_with.split(".")[:2])
         return f"require {project}=={series}.*; {_ASK_COMPAT}"
     return f"require the one minor series of {project} that it was built for; {_ASK_COMPAT}"
 
 
-def _all_linked(run: ImportRun) -> bool:
-    return not run.failures and not any(load.failure and load.failure.missing_symbols for load in run.libraries)
+def _all_linked(trial: Trial) -> bool:
+    return trial.imported and not any(each.failure and each.failure.symbols for each in trial.libraries)
 
 
-def _abi_outcomes(framework: FrameworkAbi, ranges: Ranges, run: ImportRun | None) -> Iterator[Outcome]:
+def _abi_outcomes(framework: FrameworkAbi, ranges: Ranges, trial: Trial | None) -> Iterator[Outcome]:
     project = framework.project
     if framework.abi is Abi.UNKNOWN:
         yield Absent(f"which ABI of {project} is used is read only from Linux binaries", Blocks.NEVER)
@@ -118,7 +119,7 @@ def _abi_outcomes(framework: FrameworkAbi, ranges: Ranges, run: ImportRun | None
     yield Fault(
         f"{cause}, but admits several: {listing(framework.declared, 1)}",
         [Evidence(use.path, f"needs {use.detail}", "") for use in framework.unstable_uses],
-        framework_requirement_fix(ranges, run),
+        framework_requirement_fix(ranges, trial),
     )
 
 
@@ -191,9 +192,9 @@ def _import_fault(failure: EndFailure) -> Fault:
     return Fault(message, failure.evidence, fix, Severity.ERROR)
 
 
-def _older_torch_fault(failure: Failure, run: ImportRun) -> Fault:
+def _older_torch_fault(failure: Failure, trial: Trial) -> Fault:
     message = f"the package admits {TORCH} {failure.subject}, which was picked for its variant, but fails with it"
-    fix = f"raise the lower bound of {TORCH}; {run.component(TORCH).runtime} works"
+    fix = f"raise the lower bound of {TORCH}; {trial.component(TORCH).runtime} works"
     return Fault(f"{message}: {failure.message}", failure.evidence, fix)
 
 

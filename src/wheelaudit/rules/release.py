@@ -10,7 +10,8 @@ from wheelaudit.config.values import Ignore
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.sizes import Comparison
-from wheelaudit.python.facts import PythonSource
+from wheelaudit.python.source import PythonSource
+from wheelaudit.python.stated_version import stated_versions
 from wheelaudit.rules.engine import Checked, Fault, Outcome, all_rules, rule
 from wheelaudit.rules.facts import IMPORT_FACTS, Absent, Blocks
 from wheelaudit.rules.policy import matches
@@ -41,7 +42,7 @@ def version_mismatch(summary: PackageReport, options: Options, source: PythonSou
             Severity.ERROR,
             summary=f"is not version {expected}, which is being released",
         )
-    versions = source.versions if source else ()
+    versions = stated_versions(source) if source and summary.run is None else ()
     if summary.run is not None:
         versions = summary.run.versions
     elif not versions:

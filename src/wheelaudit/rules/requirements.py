@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelaudit.accelerators.variants import variant_in_name
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.linking.gpu_libraries import external_needs
 from wheelaudit.linking.needs import Links, Origin
@@ -12,9 +13,11 @@ from wheelaudit.model.gpu import Supplier
 from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Neighbours
 from wheelaudit.model.ranges import Ranges
-from wheelaudit.model.run import ImportRun
+from wheelaudit.model.run import Cause
 from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.grades import Graded, Grades
 from wheelaudit.rules.ranges import framework_requirement_fix
+from wheelaudit.rules.run_report import undeclared_evidence
 from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.support.text import listing
 
@@ -30,14 +33,15 @@ class _Undeclared(NamedTuple):
 def dependency_undeclared(
     links: Links,
     fixes: PackageFixes,
-    run: ImportRun | None = None,
+    trial: Trial | None = None,
+    grades: Grades | None = None,
     neighbours: Neighbours | None = None,
     ranges: Ranges | None = None,
 ) -> Iterator[Fault]:
     """The package links torch or a CUDA library, or imports a project, that no requirement brings.
 
     Installed by itself, it then cannot load. The driver and ROCm come from the system, and what torch brings
-    counts as brought. The imports that count are those of the modules that the package offers.
+    counts as brought. The imports that count are those of public modules, or of most modules.
 
     It also fires for a requirement whose extra does not exist, or is spelt otherwise than it is provided.
 
@@ -45,16 +49,20 @@ def dependency_undeclared(
     package was built against.
     """
     needers = _outside_needs(links, fixes, neighbours)
-    undeclared = list(_frameworks(needers, fixes, ranges or Ranges()))
+    # An import that failed for a missing library already names the cause.
+    for each in grades.findings_of("import-failed") if grades else ():
+        for name in each.text.missing_libraries if each.text.cause is Cause.MISSING_REQUIREMENT else ():
+            needers.pop(name, None)
+    undeclared = list(_frameworks(needers, fixes, ranges or Ranges(), trial))
     libraries = list(_gpu_libraries(needers, fixes))
     if any(_may_require_gpu_libraries(project, fixes.knowledge) for project in links.possible_suppliers):
         yield from _as_one_fault(libraries, Severity.NOTE)
     else:
         undeclared += libraries
-    if run and run.undeclared_modules:
-        undeclared.append(_imported_projects(run, fixes))
+    if grades and (failures := grades.findings_of("dependency-undeclared")):
+        undeclared.append(_imported_projects(failures, fixes))
     yield from _as_one_fault(undeclared, Severity.WARNING)
-    if run and (extras := run.environment.unknown_extras):
+    if trial and (extras := trial.environment.unknown_extras):
         asked = listing(extra.path for extra in extras)
         fix = "spell the extra exactly as its project provides it; pip only warns, and may install nothing for it"
         yield Fault(f"it requires {asked}, and no extra has that name", extras, fix)
@@ -80,14 +88,16 @@ def _outside_needs(links: Links, fixes: PackageFixes, neighbours: Neighbours | N
     return needers
 
 
-def _frameworks(needers: dict[str, list[str]], fixes: PackageFixes, ranges: Ranges) -> Iterator[_Undeclared]:
+def _frameworks(
+    needers: dict[str, list[str]], fixes: PackageFixes, ranges: Ranges, trial: Trial | None
+) -> Iterator[_Undeclared]:
     knowledge = fixes.knowledge
     required = required_projects(fixes.package, extras=True).keys()
     for framework in fixes.summary.frameworks:
         needs = {paths[0]: name for name, paths in needers.items() if knowledge.framework_of(name) == framework}
         if needs and required.isdisjoint(knowledge.framework[framework].projects):
             is_described = ranges.framework_abi is not None and ranges.framework_abi.project == framework
-            fix = framework_requirement_fix(ranges if is_described else Ranges(), fixes.summary.run)
+            fix = framework_requirement_fix(ranges if is_described else Ranges(), trial)
             evidence = [Evidence(path, f"needs {name}", name) for path, name in sorted(needs.items())]
             yield _Undeclared(f"links {framework}", evidence, fix)
 
@@ -107,10 +117,10 @@ def _gpu_libraries(needers: dict[str, list[str]], fixes: PackageFixes) -> Iterat
         yield _Undeclared(f"links {listing(projects)}", evidence, fix)
 
 
-def _imported_projects(run: ImportRun, fixes: PackageFixes) -> _Undeclared:
-    projects = listing(map(fixes.project_for_module, run.undeclared_modules))
-    fix = f"add {projects} to {fixes.requirements}, as an extra if that part is optional"
-    return _Undeclared(f"imports {listing(run.undeclared_modules)}", list(run.optional_imports), fix)
+def _imported_projects(failures: list[Graded], fixes: PackageFixes) -> _Undeclared:
+    modules = dict.fromkeys(each.failure.name for each in failures)
+    fix = f"add {listing(map(fixes.project_for_module, modules))} to {fixes.requirements}, as an extra if that part is optional"
+    return _Undeclared(f"imports {listing(modules)}", list(map(undeclared_evidence, failures)), fix)
 
 
 def _may_require_gpu_libraries(project: str, knowledge: Knowledge) -> bool:

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from packaging.specifiers import SpecifierSet
 
 from wheelaudit.accelerators.projects import project_to_require
-from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.accelerators.torch import TORCH, InstalledTorch
 from wheelaudit.accelerators.vendors import VENDORS
+from wheelaudit.diagnosis.trial import Reached, Trial
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.gpu import Variant
 from wheelaudit.model.metadata import applicable_requirements
 from wheelaudit.model.report import PackageReport
-from wheelaudit.model.run import Cause, Component, ImportRun
-from wheelaudit.probe.facts import InstalledTorch, Reached, Trial
+from wheelaudit.model.run import Cause, Component
 from wheelaudit.rules.engine import Fault, rule
+from wheelaudit.rules.grades import Grades
 from wheelaudit.rules.run_report import collision_evidence, host_evidence
 from wheelaudit.support.text import listing
 from wheelaudit.support.units import major, version_key
@@ -61,19 +62,19 @@ def file_collision(trial: Trial) -> Iterator[Fault]:
 
 
 @rule("runtime-mismatch", Severity.ERROR)
-def runtime_mismatch(trial: Trial, run: ImportRun, summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]:
+def runtime_mismatch(trial: Trial, grades: Grades, summary: PackageReport, knowledge: Knowledge) -> Iterator[Fault]:
     """The torch, CUDA, cuDNN or NCCL found at run time contradicts the target, the build or the requirements.
 
     A CPU package beside a CUDA torch is fine, and so is a newer minor version than the build's.
 
     Fix: install the torch of the package's variant, and pin the libraries that it was built against.
     """
-    is_reported = any(failure.cause is Cause.WRONG_TORCH_VARIANT for failure in run.failures)
+    is_reported = any(each.text.cause is Cause.WRONG_TORCH_VARIANT for each in grades.findings_of("import-failed"))
     if trial.torch and not is_reported:
         yield from _torch_against_target(trial.torch, summary)
     for vendor in VENDORS:
         for name in vendor.notable_libraries:
-            yield from _library_against_build(run.component(name), summary, knowledge)
+            yield from _library_against_build(trial.component(name), summary, knowledge)
 
 
 def _torch_against_target(torch: InstalledTorch, summary: PackageReport) -> Iterator[Fault]:

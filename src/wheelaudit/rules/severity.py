@@ -17,6 +17,9 @@ _BROKEN_FOR_ALL = (Origin.VENDORED_BUT_ABSENT, Lack.OTHER_STRING_ABI, Lack.NOT_I
 
 
 def library_severity(need: Need) -> Severity | None:
+    # An optional plug-in, as for MPI or RDMA, is for those users who have that library.
+    if need.use is Use.ON_DEMAND and need.supply.origin in (Origin.ABSENT, Origin.COMMON):
+        return Severity.NOTE
     use = Use.ON_IMPORT if need.supply.origin in _BROKEN_FOR_ALL else need.use
     return SEVERITY[need.supply.status, use]
 

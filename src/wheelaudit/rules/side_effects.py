@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.vendors import vendor_of
+from wheelaudit.diagnosis.trial import Effect, SideEffect, Trial
 from wheelaudit.model.findings import Evidence, Severity
-from wheelaudit.probe.facts import Effect, SideEffect, Trial
 from wheelaudit.rules.engine import Fault, Outcome, rule
 from wheelaudit.rules.imports import NOT_IMPORTED
 

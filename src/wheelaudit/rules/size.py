@@ -18,6 +18,8 @@ _FILES_SHOWN = 5
 # Start-up objects of some toolchains bring a little debug info with them.
 # Less is a note: as bytes of the download, and as a share of it.
 _WEIGHTY_DEBUG_INFO, _WEIGHTY_DEBUG_SHARE = 20_000_000, 0.1
+# Nobody rebuilds a wheel to save less.
+_NEGLIGIBLE_DEBUG_INFO = 250_000
 
 _INSTALLED = "an installed package has no download size"
 _NOT_STATED = "the index does not give the file's size"
@@ -171,7 +173,7 @@ def _growth_of(file: FileChange) -> str:
 def debug_info(package: Package, summary: PackageReport) -> Iterator[Fault]:
     """A binary carries DWARF debug information, or GPU code that was built for a debugger.
 
-    Under a tenth of the download and 20 MB, it is a note. A symbol table does not count. `nvcc -G` also turns off the
+    Under 250 kB, or under both a tenth of the download and 20 MB, it is a note. A symbol table does not count. `nvcc -G` also turns off the
     optimisation of kernels, which no stripping undoes.
 
     Fix: build without `-g` and `-G`. Host code can instead go through `strip --strip-debug` before
@@ -203,6 +205,7 @@ def _host_debug_info(summary: PackageReport) -> Iterator[Fault]:
         message += f", and an estimated {format_size(download)} of the download"
     share = download / summary.size.download if download else unpacked / summary.size.unpacked
     is_trivial = download < _WEIGHTY_DEBUG_INFO and share < _WEIGHTY_DEBUG_SHARE
+    is_trivial |= (download or unpacked) < _NEGLIGIBLE_DEBUG_INFO
     largest_first = sorted(sizes, key=lambda path: -sizes[path])
     yield Fault(
         message,

@@ -8,6 +8,7 @@ from wheelaudit.knowledge.platforms import Platform, native_binaries, platforms_
 from wheelaudit.model.binary import Binary
 from wheelaudit.model.findings import Evidence, Severity
 from wheelaudit.model.package import Package, Tags
+from wheelaudit.python.loads import loaders_of
 from wheelaudit.python.oldest_python import oldest_python, oldest_tagged
 from wheelaudit.rules.engine import Fault
 
@@ -53,7 +54,11 @@ def suffix_faults(package: Package) -> Iterator[Fault]:
         wrong_abi = _abi_misfits(builds, tags)
         wrong_platform = _platform_misfits(builds, platforms)
         # A library with no init function is loaded by its path, if the package has the code for that.
-        if package.loaders and not any(build.binary.is_extension for build in builds):
+        if (
+            (wrong_abi or wrong_platform)
+            and not any(build.binary.is_extension for build in builds)
+            and loaders_of(package)
+        ):
             loaded_by_path.extend(wrong_abi or wrong_platform)
         elif wrong_abi:
             for_other_pythons.extend(wrong_abi)

@@ -15,6 +15,7 @@ from wheelaudit.accelerators.variants import Basis, Sign, signs, toolkits_of, va
 from wheelaudit.accelerators.vendor import Vendor
 from wheelaudit.accelerators.vendors import vendor_of, vendor_of_target
 from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import Trial
 from wheelaudit.knowledge.file_names import parse_library_name
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
@@ -24,7 +25,6 @@ from wheelaudit.model.metadata import applicable_requirements, conda_name, requi
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
 from wheelaudit.model.wheel_variants import variant_properties
-from wheelaudit.probe.facts import Trial
 from wheelaudit.rules.engine import Checked, Fault, Outcome, rule
 from wheelaudit.rules.facts import Absent, Blocks
 from wheelaudit.support.text import listing

@@ -1,4 +1,4 @@
-"""Importing every module: many in one process, and each new kind of failure again in a fresh one."""
+"""Importing every module: many in one process, then each new kind of failure and each public module in a fresh one."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ import sys
 import time
 import types
 from functools import partial
-from typing import Iterator
 
 from .errors import HERE, Result, attempt, failed
-from .names import NameLookUp, attributes
+from .names import NameLookUp, attributes, is_module, with_parents
 from .steps import Steps
 from .watcher import LoadWatcher, mapped_files
 
@@ -35,36 +34,70 @@ class Sweep:
         self.confirmed_causes: set[str] = set()
         # The libraries that the modules loaded.
         self.mapped: set[str] = set()
-        self.named = {*plan["named_modules"], *modules_in_all()}
+        self.wanted = dict.fromkeys(plan["all_modules"])
+        # Those that the package names for its users. `public` also has those directly inside an empty package.
+        self.named, self.public = set(plan["public_modules"]), set(plan["public_modules"])
+        self.imported_first: set[str] = set()
 
     def run(self) -> None:
+        for name in sorted(self.wanted):
+            self.add_public(public_submodules(self.plan, name))
         while time.monotonic() < self.deadline and (pending := self.pending()):
-            for suspect in self.try_together(pending):
+            for suspect in self.try_together(pending, look_up_names=self.plan["is_full"]):
                 if cause_of(suspect) in self.confirmed_causes:
                     self.settle_as_broken(suspect)
                 elif time.monotonic() < self.deadline and not self.is_stopped(suspect["subject"]):
-                    self.try_together([suspect["subject"]])
+                    self.try_together([suspect["subject"]], look_up_names=self.plan["is_full"])
             if self.pending() == pending:
-                return
+                break
+        left = self.import_each_first() if self.plan["is_full"] else []
+        summary = {"wanted": list(self.wanted), "public": sorted(self.public), "not_tried_first": left}
+        self.steps.run("sweep", "", lambda: summary)
+
+    def import_each_first(self) -> list[str]:
+        """Import each public module as a user would, with no other before it. Return those that got no time.
+
+        A compiled module is left out, since the package's Python may have to load its libraries first.
+        """
+        names = (self.public & self.imported & self.plan["sources"].keys()) - self.imported_first - sys.modules.keys()
+        names = {name for name in names if not any(part.startswith("_") for part in name.split("."))}
+        pending = sorted(names, key=lambda name: (name.count("."), name))
+        deadline = time.monotonic() + self.plan["seconds_for_first_imports"]
+        while pending and time.monotonic() < deadline:
+            if not self.is_stopped(name := pending.pop(0)):
+                self.try_together([name], look_up_names=False)
+        return pending
+
+    def add_public(self, submodules: Result) -> None:
+        """A module that an `__all__` names is imported whatever it is called."""
+        self.wanted.update(dict.fromkeys(submodules.get("in_all", ())))
+        self.named.update(submodules.get("in_all", ()))
+        self.public.update(submodules.get("in_all", ()), submodules.get("inside", ()))
 
     def pending(self) -> list[str]:
-        names = [name for name in self.plan["all_modules"] if name not in self.finished and not self.is_stopped(name)]
+        names = [name for name in self.wanted if name not in self.finished and not self.is_stopped(name)]
+        if not self.plan["is_full"]:
+            names = [name for name in names if name in self.public and name not in sys.modules]
         if self.plan["only_named_modules"]:
             names = [name for name in names if name in self.named or name in sys.modules]
-        # Time may run out, so those that users are told to import come first.
-        return sorted(names, key=lambda name: (name in self.imported or name in sys.modules, name not in self.named))
+        # Time may run out, so the public modules go first. A compiled one waits for the Python that may prepare for it.
+        early = self.public & self.plan["sources"].keys()
+        return sorted(names, key=lambda name: (name in self.imported or name in sys.modules, name not in early))
 
     def is_stopped(self, name: str) -> bool:
-        return not self.broken.isdisjoint(lineage(name))
+        return not self.broken.isdisjoint(with_parents(name))
 
-    def try_together(self, names: list[str]) -> list[Result]:
-        """Gives the failures that an earlier module of the same process may have caused."""
-        job = {"names": names, "deadline": self.deadline}
+    def try_together(self, names: list[str], *, look_up_names: bool) -> list[Result]:
+        """Return the failures that an earlier module of the same process may have caused."""
+        job = {"names": names, "deadline": self.deadline, "look_up_names": look_up_names}
         ends = self.steps.in_a_child(partial(self.work, job))
         modules = [end for end in ends if end["step"] == "module"]
         imported = {end["subject"] for end in modules if not failed(end)}
         self.imported |= imported
-        if ends and ends[-1]["step"] == "names":
+        self.imported_first.update(names[:1])
+        for end in modules:
+            self.add_public(end)
+        if ends and (ends[-1]["step"] == "names" or not look_up_names):
             self.finished |= imported
             self.mapped.update(*(end.get("mapped") or () for end in ends))
         suspects = []
@@ -94,11 +127,19 @@ class Sweep:
         )
 
 
-def modules_in_all() -> Iterator[str]:
-    for package, module in list(sys.modules.items()):
-        listed = attributes(module).get("__all__")
-        if "__path__" in attributes(module) and isinstance(listed, (list, tuple)):
-            yield from (f"{package}.{name}" for name in listed if isinstance(name, str))
+def public_submodules(plan: Result, name: str) -> Result:
+    """Return those that an imported package names in `__all__`, and those inside a top-level one that imports none."""
+    variables = attributes(sys.modules.get(name))
+    if "__path__" not in variables:
+        return {}
+    listed = variables.get("__all__")
+    names = [each for each in listed if isinstance(each, str)] if isinstance(listed, (list, tuple)) else []
+    in_all = [f"{name}.{each}" for each in names if each not in variables or is_module(variables[each])]
+    inside = plan["inside_top_packages"].get(name, [])
+    return {
+        "in_all": [each for each in in_all if each in plan["sources"]],
+        "inside": [] if any(each in sys.modules for each in inside) else inside,
+    }
 
 
 def import_together(plan: Result, steps: Steps, watcher: LoadWatcher) -> None:
@@ -108,27 +149,28 @@ def import_together(plan: Result, steps: Steps, watcher: LoadWatcher) -> None:
     for position, name in enumerate(plan["names"]):
         if position and time.monotonic() > plan["deadline"]:
             break
-        if broken.isdisjoint(lineage(name)):
+        if broken.isdisjoint(with_parents(name)):
             timeout = min(steps.timeout, SECONDS_AMONG_OTHERS) if position else None
-            result = steps.run("module", name, partial(import_one, name), timeout)
+            result = steps.run("module", name, partial(import_one, plan, name), timeout)
             if failed(result):
                 broken.add(name)
             else:
                 imported.append(name)
-    steps.run("modules loaded", "", watcher.look)
-    steps.run("names", "", partial(NameLookUp(plan, watcher).run, imported))
+    if plan["look_up_names"]:
+        steps.run("modules loaded", "", watcher.look)
+        steps.run("names", "", partial(NameLookUp(plan, watcher).run, imported))
 
 
-def import_one(name: str) -> Result:
+def import_one(plan: Result, name: str) -> Result:
     result = attempt(partial(import_module, name))
     if failed(result) and (alias := alias_of(name)):
         result = attempt(partial(import_module, alias))
-    return {**result, "mapped": mapped_files()} if failed(result) else {}
+    return {**result, "mapped": mapped_files()} if failed(result) else public_submodules(plan, name)
 
 
 def alias_of(name: str) -> str | None:
     """An import hook may serve a package under another name, and its code may not bear a second import."""
-    for package in lineage(name):
+    for package in with_parents(name):
         ending = os.path.join("", *package.split("."), "__init__.py")
         for other, module in list(sys.modules.items()):
             file = module.__dict__.get("__file__") if type(module) is types.ModuleType else None
@@ -157,8 +199,3 @@ def cause_of(end: Result) -> str:
     if "status" in end:
         return str(end["subject"])
     return json.dumps([[error["type"], error["message"], error["frames"][-1:]] for error in end["errors"]])
-
-
-def lineage(name: str) -> list[str]:
-    parts = name.split(".")
-    return [".".join(parts[: end + 1]) for end in range(len(parts))]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import importlib
 import importlib.util
 import re
@@ -29,8 +31,7 @@ class NameLookUp:
     def run(self, modules: list[str]) -> Result:
         leads = [{"module": name, **lead} for name in modules for lead in self.leads_in(name)]
         lists = {name: self.listed_in_all(name) for name in modules}
-        existing = [name for name in self.plan["doubted_names"] if self.resolve(name) is not ABSENT]
-        return {"leads": leads, "all": {name: found for name, found in lists.items() if found}, "existing": existing}
+        return {"leads": leads, "all": {name: found for name, found in lists.items() if found}}
 
     def leads_in(self, name: str) -> Iterator[Result]:
         if name not in self.plan["sources"]:
@@ -40,11 +41,12 @@ class NameLookUp:
             spelled = set(DOTTED_NAME.findall(file.read()))
         variables = attributes(sys.modules.get(name))
         roots = [(variable, None, variables[variable]) for variable in variables.keys() & first_parts(spelled)]
-        for variable, target in inner_imports:
-            value = self.resolve(target)
-            if value is ABSENT:
-                yield {"name": target, "target": target}
-            roots.append((variable, target, value))
+        for module, attribute, variable, stands_for in inner_imports:
+            target = f"{module}.{attribute}" if attribute else module
+            value, absent = self.resolve(module, attribute)
+            if absent:
+                yield {"name": absent, "target": target}
+            roots.append((variable, stands_for, value if stands_for == target else sys.modules.get(stands_for)))
         for variable, target, value in roots:
             if is_module(value):
                 for text in spelled:
@@ -62,7 +64,7 @@ class NameLookUp:
                 return None
             is_watched = owner.startswith(self.owners) or owner == OPERATORS
             value = self.attribute(value, part) if is_watched else attributes(value).get(part)
-            if value is ABSENT:
+            if value is ABSENT and not self.is_declared_in_a_stub(owner[:-1], part):
                 return {"name": owner + part, "spelled": ".".join(parts[:position])}
         return None
 
@@ -74,15 +76,29 @@ class NameLookUp:
         lead = {"name": name, "spelled": ".".join(parts[:position])}
         return lead if value is ABSENT else {**lead, "signatures": signatures(value)}
 
-    def resolve(self, name: str) -> Any:
-        """As `from a.b import c` does. An absent project is no absent name."""
-        top, *parts = name.split(".")
-        value = imported(top)
-        for part in parts:
-            value = self.attribute(value, part) if is_module(value) else UNKNOWN
-            if value is ABSENT:
-                return UNKNOWN if name in sys.modules else ABSENT
-        return value
+    def resolve(self, module: str, attribute: str) -> tuple[Any, str | None]:
+        """Return what `from module import attribute` gives, and the name that is missing, if one is.
+
+        A missing project is no missing name. One of the package's modules that did not import is not tried again.
+        """
+        for name in with_parents(module):
+            if name not in sys.modules:
+                if "." in name and exists(name) is False:
+                    return UNKNOWN, name
+                if name in self.plan["sources"] or imported(name) is UNKNOWN:
+                    return UNKNOWN, None
+        value, target = sys.modules.get(module), f"{module}.{attribute}"
+        if not attribute or not is_module(value):
+            return value, None
+        if target in self.plan["sources"] or target in sys.modules:
+            return sys.modules.get(target), None
+        value = self.attribute(value, attribute)
+        return value, target if value is ABSENT and not self.is_declared_in_a_stub(module, attribute) else None
+
+    def is_declared_in_a_stub(self, module: str, name: str) -> bool:
+        """A kernel language declares its built-ins only in a .pyi file. The stub of a stale extension proves nothing."""
+        file = attributes(sys.modules.get(module)).get("__file__")
+        return isinstance(file, str) and file.endswith(".py") and name in declared_in(f"{file}i")
 
     def attribute(self, owner: Any, name: str) -> Any:
         key = (id(owner), name)
@@ -96,7 +112,7 @@ class NameLookUp:
         return self.values[key]
 
     def listed_in_all(self, name: str) -> Result | None:
-        """The submodules that `__all__` names, what it names that is absent, and whether it names anything else."""
+        """Return what `__all__` names that is missing, and whether all else that it names are submodules."""
         module = sys.modules.get(name)
         listed = attributes(module).get("__all__")
         if not isinstance(listed, (list, tuple)):
@@ -105,18 +121,42 @@ class NameLookUp:
         modules = [each for each in names if f"{name}.{each}" in self.plan["sources"]]
         others = set(names).difference(modules)
         absent = sorted(each for each in others if each.isidentifier() and self.attribute(module, each) is ABSENT)
-        if not modules and not absent:
+        if not absent:
             return None
-        return {"modules": modules, "absent": absent, "only_modules": bool(modules) and len(absent) == len(others)}
+        return {"absent": absent, "only_modules": bool(modules) and len(absent) == len(others)}
 
 
 def submodule(package: Any, name: str) -> Any:
     full_name = f"{attributes(package).get('__name__')}.{name}"
+    found = full_name in sys.modules or exists(full_name)
+    return imported(full_name) if found else ABSENT if found is False else UNKNOWN
+
+
+def exists(name: str) -> bool | None:
+    """Return whether an imported module has this submodule, or None if looking for it fails."""
     try:
-        exists = full_name in sys.modules or ("__path__" in attributes(package) and importlib.util.find_spec(full_name))
+        return "__path__" in attributes(sys.modules[name.rpartition(".")[0]]) and bool(importlib.util.find_spec(name))
     except BaseException:
-        return UNKNOWN
-    return imported(full_name) if exists else ABSENT
+        return None
+
+
+@functools.lru_cache(maxsize=None)
+def declared_in(stub: str) -> set[str]:
+    try:
+        with open(stub, "rb") as file:
+            statements = ast.parse(file.read()).body
+    except (OSError, SyntaxError, ValueError):
+        return set()
+    nodes = [
+        node for each in statements for node in (each, getattr(each, "target", None), *getattr(each, "targets", ()))
+    ]
+    nodes += [alias for each in statements if isinstance(each, ast.ImportFrom) for alias in each.names if alias.asname]
+    return {getattr(node, "asname", None) or getattr(node, "name", None) or getattr(node, "id", "") for node in nodes}
+
+
+def with_parents(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[: end + 1]) for end in range(len(parts))]
 
 
 def imported(name: str) -> Any:

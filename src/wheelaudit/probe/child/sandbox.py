@@ -51,7 +51,7 @@ class Sandbox:
         self.handlers: dict[str, Callable[[str, Any], None]] = {
             **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), self.on_connect),
             **dict.fromkeys(LOOKS_UP_A_HOST, self.on_look_up),
-            **dict.fromkeys(STARTS_A_PROGRAM, lambda *_: self.emit("note", kind="program")),
+            **dict.fromkeys(STARTS_A_PROGRAM, self.on_program),
             **dict.fromkeys(("os.kill", "os.killpg"), self.on_kill),
         }
         if self.version:
@@ -121,6 +121,13 @@ class Sandbox:
     def on_look_up(self, _event: str, arguments: tuple[Any, ...]) -> None:
         if not self.has_network and arguments[0] not in (None, "localhost", "127.0.0.1", "::1"):
             raise NoNetwork(errno.ENETUNREACH, "modules are imported with no network")
+
+    def on_program(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Record the program's name. For a shell, that is the first word of its command."""
+        words = arguments[1] if event == "subprocess.Popen" else arguments[event == "os.spawn" :][:1]
+        words = [os.fsdecode(word) for word in (words if isinstance(words, (list, tuple)) else [words])]
+        command = words[2:] if words[1:2] == ["-c"] else words
+        self.emit("note", kind="program", program="".join(" ".join(command).split()[:1]))
 
     def on_kill(self, _event: str, arguments: tuple[Any, ...]) -> None:
         target, number = arguments

@@ -19,7 +19,7 @@ from .modules import Sweep, import_module
 from .operators import check_operators
 from .steps import Steps
 from .versions import declared_versions, library_version, package_facts, torch_facts
-from .watcher import LoadWatcher, mapped_files, process_modes
+from .watcher import LoadWatcher, MissedImports, mapped_files, process_modes
 
 
 class Validation:
@@ -30,10 +30,11 @@ class Validation:
     def run(self) -> None:
         self.watcher.install()
         watch_logging(self.steps)
+        sys.meta_path.append(MissedImports(self.steps))
         self.steps.run("start", "", lambda: {"pid": os.getpid(), **process_modes()})
         imported = import_all(self.steps, self.plan["modules"])
         state = self.steps.run("state", "", self.state)
-        if imported and self.plan["try_the_rest"]:
+        if imported:
             self.try_the_rest(state)
         if not self.plan["simulation"]:
             self.steps.run_apart("packages", "", package_facts)
@@ -58,9 +59,9 @@ class Validation:
 
     def try_the_rest(self, state: Result) -> None:
         plan, steps = self.plan, self.steps
-        if plan["operators"] or plan["links_torch"]:
+        if plan["is_full"] and (plan["operators"] or plan["links_torch"]):
             steps.run("required operators", "", partial(check_operators, plan["operators"]))
-        if "torch" in sys.modules:
+        if plan["is_full"] and "torch" in sys.modules:
             steps.run("operators", "", self.watcher.own_operators)
         if plan["simulation"]:
             steps.run("prepare", "", lambda: plan["simulation"].allow_forks() or {})
@@ -68,6 +69,8 @@ class Validation:
             plan, steps, self.watcher, can_share=not state.get("initialised") and threading.active_count() == 1
         )
         sweep.run()
+        if not plan["is_full"]:
+            return
         for library in plan["libraries"] if state.get("mapped") is not None else ():
             path = library["path"]
             # Users import an extension module by itself, without the libraries that other modules had loaded.
@@ -82,11 +85,13 @@ class Validation:
         return {**attempt(partial(open_library, library["path"])), **self.watcher.look()}
 
     def load_as_the_package_would(self, library: Result) -> Result:
-        """After its loader function, the libraries that its Python loads first, and the modules that lead to it."""
+        """Load it after its loader function, the dependencies and libraries that it needs, and the modules that use it."""
         for name in self.plan["modules"]:
             loader = vars(sys.modules[name]).get("load_library")
             if callable(loader):
                 attempt(loader)
+        for module in library["dependencies"]:
+            attempt(partial(import_module, module))
         open_those_before(library)
         for module in library["through"]:
             attempt(partial(import_module, module))

@@ -75,6 +75,17 @@ class LoadWatcher:
         self.steps.emit("loaded", path=path, operators=sorted(added), **callers(), **process_modes())
 
 
+class MissedImports:
+    """The last finder on sys.meta_path. It records each top-level module that was sought and not found."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.steps = steps
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if path is None:
+            self.steps.emit("note", kind="missed", module=name)
+
+
 def callers() -> Result:
     """The nearest Python file that is not the probe's, ctypes or the import system, and a mark of all such calls."""
     helpers = (HERE, "<", os.path.dirname(ctypes.__file__), os.path.dirname(importlib.__file__), contextlib.__file__)

@@ -3,19 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from packaging.utils import canonicalize_name
-
 from wheelaudit.accelerators.projects import project_to_require
-from wheelaudit.accelerators.torch import TORCH
-from wheelaudit.knowledge.module_projects import project_providing, projects_of
+from wheelaudit.accelerators.torch import TORCH, InstalledTorch
+from wheelaudit.knowledge.module_projects import projects_of
 from wheelaudit.knowledge.profiles import paired_torch
 from wheelaudit.knowledge.tables import Knowledge
 from wheelaudit.model.binary import Binary
-from wheelaudit.model.metadata import required_projects
 from wheelaudit.model.package import Package
 from wheelaudit.model.report import PackageReport
-from wheelaudit.probe.facts import Diagnosis, InstalledTorch
-from wheelaudit.python.tree import lineage
 
 
 @dataclass(frozen=True)
@@ -28,6 +23,10 @@ class PackageFixes:
     @cached_property
     def programs(self) -> dict[str, Binary]:
         return {binary.path: binary for binary in self.package.binaries if binary.kind == "executable"}
+
+    @cached_property
+    def own_paths(self) -> set[str]:
+        return {member.path for member in self.package.members}
 
     @property
     def repair_command(self) -> str:
@@ -70,15 +69,3 @@ class PackageFixes:
 
     def project_for_module(self, module: str) -> str:
         return projects_of(module)[0]
-
-    @cached_property
-    def optional_projects(self) -> list[str]:
-        """Those that only an extra requires."""
-        optional = required_projects(self.package, extras=True).keys() - required_projects(self.package).keys()
-        return sorted(optional - {canonicalize_name(self.package.name)}, key=lambda project: (len(project), project))
-
-    def extra_project_for(self, diagnosis: Diagnosis) -> str | None:
-        """The requirement of an extra that is the project of the absent module."""
-        asked_for = (name for dotted in diagnosis.imports for name in lineage(dotted))
-        names = [diagnosis.name, *(name for name in asked_for if name.startswith(diagnosis.name))]
-        return project_providing(names, self.optional_projects)

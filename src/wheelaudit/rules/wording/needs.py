@@ -9,6 +9,7 @@ from wheelaudit.binary.mangling import demangle
 from wheelaudit.linking.needs import Lack, Need, Origin, SymbolNeed
 from wheelaudit.model.findings import Evidence
 from wheelaudit.model.gpu import BACKEND_TITLES
+from wheelaudit.model.package import is_library_name
 from wheelaudit.model.run import Cause
 from wheelaudit.rules.wording.fixes import PackageFixes
 from wheelaudit.support.text import count
@@ -23,7 +24,11 @@ class Account(NamedTuple):
 def library_account(need: Need, fixes: PackageFixes) -> Account:
     """The message follows the names of the libraries, and fits all that have this source."""
     supply, broken, missing = need.supply, Cause.BROKEN_WHEEL, Cause.MISSING_REQUIREMENT
+    is_foreign = need.needer not in fixes.own_paths and is_library_name(need.needer)
     match supply.origin:
+        case Origin.ABSENT | Origin.COMMON | Origin.OUT_OF_REACH if is_foreign:
+            fix = "install it, require a version of that dependency which can find it, or report it to its maintainers"
+            return Account(missing, "is needed by a dependency, which cannot find it", fix)
         case Origin.OUT_OF_REACH:
             entry = supply.search_entry
             fix = (

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.ownership import is_bundled
+from wheelaudit.diagnosis.trial import HostLibrary, Reached
 from wheelaudit.linking.loader import search_entry
 from wheelaudit.linking.providers import Platform, is_libpython
 from wheelaudit.model.binary import Binary
-from wheelaudit.probe.facts import HostLibrary, Reached
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from wheelaudit.diagnosis.failure import Attempt, Visibility
+from wheelaudit.diagnosis.trial import LibraryOutcome, Loaded, Trial
 from wheelaudit.linking.needs import Links, Need, Origin, Status, SymbolNeed, Use
-from wheelaudit.probe.facts import Attempt, LibraryOutcome, Loaded, Standing, Trial
 
 # That such a library was found on this machine says nothing of a user's.
 _NOT_PROVED_BY_LOADING = (Origin.LIBPYTHON, Origin.VENDORED_BUT_ABSENT, Origin.NO_CONDA_DEPENDENCY)
@@ -21,27 +22,25 @@ class _ObservedLinks:
     def __init__(self, links: Links, trial: Trial) -> None:
         self._links = links
         self._outcomes = {outcome.path: outcome for outcome in trial.libraries}
-        self._failures = [outcome for outcome in trial.libraries if outcome.diagnosis]
+        self._failures = [outcome for outcome in trial.libraries if outcome.failure]
         # What a failed import names is no longer in doubt, and that failure says it better.
         self._named_by_import: set[str] = set()
         for failure in trial.failures_of(Attempt.IMPORT):
-            self._named_by_import.update(need.name for need in failure.diagnosis.needs)
-            self._named_by_import.update(symbol.name for symbol in failure.diagnosis.symbols)
-        modules = trial.failures_of(Attempt.MODULE, Attempt.EXTENSION)
-        self._behind_offered = {
-            each.diagnosis.library for each in modules if each.standing in (Standing.OFFERED, Standing.PUBLIC)
-        }
-        self._nothing_loads = len(self._failures) == len(trial.libraries)
+            self._named_by_import.update(need.name for need in failure.needs)
+            self._named_by_import.update(symbol.name for symbol in failure.symbols)
+        modules = trial.failures_of(Attempt.MODULE)
+        self._behind_public = {each.library for each in modules if each.visibility is Visibility.PUBLIC}
+        self._nothing_loads = trial.nothing_loads
         if self._nothing_loads:  # then a load that the import swallowed is a failed import too
             for failure in trial.failures_of(Attempt.SWALLOWED_LOAD):
-                self._named_by_import.update(need.name for need in failure.diagnosis.needs)
+                self._named_by_import.update(need.name for need in failure.needs)
             self._failures = [each for each in self._failures if not each.swallowed]
 
     def needs(self) -> Iterator[Need]:
         static = {(need.needer, need.name): need for need in self._links.needs}
         observed: dict[tuple[str, str], Need] = {}
         for outcome in self._failures:
-            for need in outcome.diagnosis.needs if outcome.diagnosis else ():
+            for need in outcome.failure.needs if outcome.failure else ():
                 key = (need.needer, need.name)
                 if key not in observed or outcome.swallowed:
                     observed[key] = self._observed(need, static.get(key), outcome)
@@ -70,7 +69,7 @@ class _ObservedLinks:
         # Nothing that the package names can have brought it, so what loaded was this machine's.
         if need.supply.origin is Origin.ABSENT and need.supply.status is Status.UNMET and need.use is Use.ON_IMPORT:
             return False
-        return outcome.diagnosis is None or bool(outcome.diagnosis.needs or outcome.diagnosis.symbols)
+        return outcome.failure is None or bool(outcome.failure.needs or outcome.failure.symbols)
 
     def symbols(self) -> Iterator[SymbolNeed]:
         judged_statically = set()
@@ -83,10 +82,10 @@ class _ObservedLinks:
                 yield replace(symbol, use=self._use_of(outcome, symbol.use)) if outcome else symbol
         for outcome in self._failures:
             # Where the import asked for the library, its failure is the import's. Of several builds, one is enough.
-            if outcome.diagnosis and not outcome.swallowed and not outcome.has_working_build:
-                for symbol in outcome.diagnosis.symbols:
+            if outcome.failure and not outcome.swallowed and not outcome.has_working_build:
+                for symbol in outcome.failure.symbols:
                     if symbol.needer not in judged_statically:
                         yield replace(symbol, use=self._use_of(outcome, self._links.use_of(outcome.path)))
 
     def _use_of(self, outcome: LibraryOutcome, otherwise: Use) -> Use:
-        return Use.ON_IMPORT if outcome.swallowed or outcome.path in self._behind_offered else otherwise
+        return Use.ON_IMPORT if outcome.swallowed or outcome.path in self._behind_public else otherwise

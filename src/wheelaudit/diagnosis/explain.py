@@ -2,26 +2,26 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
 from wheelaudit.accelerators.torch import TORCH, suits
+from wheelaudit.diagnosis.excuses import with_excuse
+from wheelaudit.diagnosis.failure import ImportFailure, Reason
 from wheelaudit.linking.installed import Installed, explain_symbols, undefined_imports
 from wheelaudit.linking.loader import Closure, Link
-from wheelaudit.linking.needs import Need, Origin, Use
+from wheelaudit.linking.needs import Need, Use
 from wheelaudit.linking.providers import Common, supply_of
 from wheelaudit.model.binary import Binary
+from wheelaudit.model.run import Excuse
 from wheelaudit.probe.child.errors import is_source_file
-from wheelaudit.probe.facts import Diagnosis, Reason
 from wheelaudit.probe.plan import Plan
-from wheelaudit.probe.sandbox import blocked_write_behind, refusal_in_output
-from wheelaudit.probe.transcript import Raised, Step
+from wheelaudit.probe.transcript import UNOPENED, Raised, Step, Transcript
 from wheelaudit.support.text import last_lines
 
 # What the loader, Python and NumPy say.
-UNOPENED = re.compile(r"([^\s:'\"]*/)?([\w.+-]+): cannot open shared object file")
 _LOADER_ERROR = re.compile(r"cannot open shared object|undefined symbol|version `.*' not found")
 _NO_INIT_FUNCTION = re.compile(r"does not define module export function \((.+)\)")
 _LACKING_NAME = re.compile(
@@ -44,65 +44,65 @@ _STACK_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
 # A traceback that some handler printed: its heading, and each frame with its code.
 _PRINTED_STACK = re.compile(r'Traceback \(most recent call last\):|^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 _OUTPUT_LINES = 6
-_KILLED = -9
-# A missing GPU can show as any of these. The others have a cause that no device would mend.
-_UNTRACED = (Reason.EXCEPTION, Reason.GPU_LIBRARY_ABSENT, Reason.SYSTEM_EXIT, Reason.CRASH)
-# The code that compiles kernels on import.
-_BUILDERS = ("/torch/utils/cpp_extension.py", "/triton/runtime/build.py")
+_UNEXPLAINED = (Reason.EXCEPTION, Reason.GPU_LIBRARY_ABSENT, Reason.ALREADY_REGISTERED)
 
 
-class Diagnoser:
-    def __init__(self, plan: Plan, mapped: Iterable[str]) -> None:
-        """`mapped` are the files that the process held."""
-        self._plan, self._mapped = plan, dict.fromkeys(mapped)
+class Explainer:
+    def __init__(self, plan: Plan, transcript: Transcript, mapped: Iterable[str] = ()) -> None:
+        """`mapped` are the files that the process held, where they are not those of the main import."""
+        self._plan, self._transcript, self._mapped = plan, transcript, dict.fromkeys(mapped or transcript.mapped)
 
-    def explain(self, step: Step, suspects: Sequence[str] = (), *, whole_package: bool = False) -> Diagnosis:
+    def explain(self, step: Step, suspects: Sequence[str] = (), *, whole_package: bool = False) -> ImportFailure:
         """`suspects` are libraries that were asked for and are not mapped, the likeliest first.
 
         With `whole_package`, missing symbols are listed for every library, not only for the first to fail.
         """
-        if step.ending:
-            diagnosis = self._of_ending(step)
-        else:
-            error = root_error(step.errors)
-            if self._is_foreign(error.absent_module):
-                suspects = ()
-            diagnosis = self._first_unloadable(suspects, whole_package) or self._of_exception(error, step)
-        if caused_by_us := self._caused_by_the_audit(step, diagnosis):
-            return caused_by_us
-        if step.beyond_the_simulation and (a_gpu_might_mend(diagnosis) or diagnosis.reason is Reason.HANG):
-            return for_want_of_a_device(diagnosis, step.beyond_the_simulation)
-        if a_gpu_might_mend(diagnosis) and step.notes_of("call") and _wants_the_rest_of_a_gpu_machine(step):
-            return for_want_of_a_device(diagnosis, "comes without the files and programs of a machine that has one")
-        if a_gpu_might_mend(diagnosis) and self._found_no_device(step):
-            return for_want_of_a_device(diagnosis)
-        if a_gpu_might_mend(diagnosis) and step.name == "module" and (library := self._sought_gpu_library(step)):
-            return self._unopened(library, "")
-        return diagnosis
+        return with_excuse(self._trace(step, suspects, whole_package), step, self._transcript, self._plan)
 
-    def _caused_by_the_audit(self, step: Step, diagnosis: Diagnosis) -> Diagnosis | None:
-        if step.ending and step.ending.status == _KILLED and not step.notes_of("kill"):
-            return replace(diagnosis, reason=Reason.KILLED)
-        if diagnosis.reason not in (*_UNTRACED, Reason.OWN_FILE_ABSENT) or diagnosis.error_type == "NameError":
-            return None
-        if path := blocked_write_behind(step):
-            return replace(diagnosis, reason=Reason.BLOCKED, name=self._plan.site.shown(path))
-        if line := refusal_in_output(step):
-            return replace(diagnosis, reason=Reason.BLOCKED, name="", error_text=self._plan.site.shortened(line))
+    def explain_module(self, step: Step, imported: Container[str]) -> ImportFailure:
+        """`imported` are the modules that did import in some order."""
+        plan, path = self._plan, self._library_at_fault(step)
+        failure = self._trace(step, [path] if path and path not in step.mapped else [], False)
+        is_compiled = step.subject in plan.source.modules.extensions
+        if binary := plan.shipped.get(path or ""):
+            is_compiled |= binary.is_extension and plan.module_of(binary) not in imported
+            failure = replace(failure, library=binary.path)
+        failure = with_excuse(replace(failure, is_compiled=is_compiled), step, self._transcript, plan)
+        # Loaders reword the error of a GPU library that they did not find.
+        if failure.is_untraced and not failure.excuse and step.loads and step.loads[-1].errors:
+            if plan.knowledge.entry_of(library := os.path.basename(step.loads[-1].subject)):
+                return replace(self._unopened(library, ""), subject=step.subject, excuse=Excuse.LIBRARY)
+        return failure
+
+    def _trace(self, step: Step, suspects: Sequence[str], whole_package: bool) -> ImportFailure:
+        if step.ending:
+            return replace(self._of_ending(step), subject=step.subject)
+        error = root_error(step.errors)
+        suspects = () if self._is_foreign(error.absent_module) else suspects
+        failure = self._first_unloadable(suspects, whole_package) or self._of_exception(error, step)
+        return replace(failure, subject=step.subject)
+
+    def _library_at_fault(self, step: Step) -> str | None:
+        """Return the package's library whose load raised the error, or never returned."""
+        raised = {error.message for error in step.errors}
+        for load in step.loads:
+            is_at_fault = load.ending or any(error.message in raised for error in load.errors)
+            if is_at_fault and load.real_path in self._plan.shipped:
+                return load.real_path
         return None
 
     # --- What the loader would do
 
-    def _first_unloadable(self, suspects: Sequence[str], whole_package: bool) -> Diagnosis | None:
+    def _first_unloadable(self, suspects: Sequence[str], whole_package: bool) -> ImportFailure | None:
         for path in suspects:
             closure = self._closure(path)
             if closure is None:
                 continue
             if missing := [link for link in closure.missing if link.needer not in self._mapped]:
                 needs = tuple(self._need(link, closure.loaded[link.needer]) for link in missing)
-                return Diagnosis(Reason.LIBRARIES_MISSING, needs=needs)
-            if diagnosis := self._undefined_symbols(closure, whole_package):
-                return diagnosis
+                return ImportFailure(Reason.LIBRARIES_MISSING, needs=needs)
+            if failure := self._undefined_symbols(closure, whole_package):
+                return failure
         return None
 
     def _closure(self, path: str) -> Closure | None:
@@ -130,7 +130,7 @@ class Diagnoser:
         library = knowledge.entry_of(name)
         return unsuited and library is not None and library.with_torch and library.origin != "driver"
 
-    def _undefined_symbols(self, failed: Closure, whole_package: bool) -> Diagnosis | None:
+    def _undefined_symbols(self, failed: Closure, whole_package: bool) -> ImportFailure | None:
         pulled_in = dict.fromkeys(failed.loaded)
         for path in self._plan.shipped if whole_package else ():
             other = self._closure(path) if path not in pulled_in else None
@@ -142,11 +142,11 @@ class Diagnoser:
             return None
         symbols = explain_symbols(undefined, providers, self._plan.knowledge)
         shown = tuple(replace(symbol, needer=self._plan.shown(symbol.needer)) for symbol in symbols)
-        return Diagnosis(Reason.SYMBOLS_MISSING, symbols=shown)
+        return ImportFailure(Reason.SYMBOLS_MISSING, symbols=shown)
 
     # --- What Python said
 
-    def _of_exception(self, error: Raised, step: Step) -> Diagnosis:
+    def _of_exception(self, error: Raised, step: Step) -> ImportFailure:
         file, line = self._telling_frame(error)
         unopened = UNOPENED.search(error.message)
         if unopened and (not unopened[1] or self._was_sought_on_the_system(unopened[1], unopened[2], step)):
@@ -154,26 +154,23 @@ class Diagnoser:
         reason, name = self._classify(error, step)
         place = f"{self._plan.site.shown(file)}:{line}" if file else None
         text = self._plan.site.shortened(error.message)
-        is_refusal = bool(error.raised_in) and error.type != "AssertionError" and self._is_in_own_file(error)
-        return Diagnosis(
+        return ImportFailure(
             reason,
             name,
             error_type=error.type,
             error_text=text,
             place=place,
             output=self._output(step),
-            imports=tuple(error.imports),
-            is_refusal=is_refusal,
-            on_purpose=(is_refusal and error.raised_in == "<module>") or reason is Reason.SYSTEM_EXIT,
+            is_refusal=reason in _UNEXPLAINED and bool(error.raised_in) and self._is_in_own_file(error),
         )
 
     def _was_sought_on_the_system(self, folder: str, library: str, step: Step) -> bool:
         """In a folder that is not the package's, and then by its bare name."""
         return not self._plan.is_own_path(folder + library) and any(load.subject == library for load in step.loads)
 
-    def _unopened(self, library: str, file: str) -> Diagnosis:
+    def _unopened(self, library: str, file: str) -> ImportFailure:
         needer = Binary(file or str(self._plan.site.root), 0, "elf")
-        return Diagnosis(Reason.LIBRARIES_MISSING, needs=(self._need(Link(needer.path, library), needer),))
+        return ImportFailure(Reason.LIBRARIES_MISSING, needs=(self._need(Link(needer.path, library), needer),))
 
     def _is_in_own_file(self, error: Raised) -> bool:
         return bool(error.frames) and self._plan.member_at(error.frames[-1][0]) is not None
@@ -187,8 +184,6 @@ class Diagnoser:
     def _classify(self, error: Raised, step: Step) -> tuple[Reason, str]:
         plan = self._plan
         said = " ".join((*(each.message for each in step.errors), step.output))
-        if any("NoNetwork" in each.kinds for each in step.errors):
-            return Reason.NEEDS_NETWORK, ""
         if _BUILT_FOR_NUMPY_1.search(said):
             return Reason.BUILT_FOR_NUMPY_1, ""
         if _NUMPY_ABSENT.search(said) and all(each.name != "numpy" for each in plan.distributions):
@@ -230,9 +225,9 @@ class Diagnoser:
     def _left_out_submodule(self, error: Raised) -> str | None:
         """For `from . import gone`, Python names no module, and even blames a circular import."""
         if lacking := _LACKING_NAME.match(error.message):
-            module = f"{lacking['parent']}.{lacking['name']}"
-            if any(missing.module == module for missing in self._plan.source.missing_imports):
-                return module
+            parent, name, source = lacking["parent"], lacking["name"], self._plan.source
+            if name and source.tree.owns_directory(parent) and not source.names.may_define(parent, name):
+                return f"{parent}.{name}"
         return None
 
     def _absent_gpu_library(self, error: Raised) -> str | None:
@@ -251,7 +246,7 @@ class Diagnoser:
     def _is_in_torch(self, module: str) -> bool:
         return self._plan.torch is not None and module.partition(".")[0] == TORCH
 
-    def _of_ending(self, step: Step) -> Diagnosis:
+    def _of_ending(self, step: Step) -> ImportFailure:
         assert step.ending is not None
         output, _, stack = step.output.partition("Fatal Python error: ")
         place = None
@@ -265,56 +260,12 @@ class Diagnoser:
         elif _ALREADY_REGISTERED.search(output):
             reason = Reason.ALREADY_REGISTERED
         written = self._output(replace(step, output=output))
-        return Diagnosis(reason, place=place, status=step.ending.status, output=written)
-
-    def _found_no_device(self, step: Step) -> bool:
-        """The vendors' runtimes say so only in words: in an exception, or else in what a dying process wrote."""
-        plan = self._plan
-        if not plan.vendors and not plan.options.simulate and (plan.summary.variant.claimed or plan.torch is None):
-            return False
-        if step.name == "module" and any(self._origin_of(load) == "driver" for load in step.loads if load.errors):
-            return True
-        text = step.output if step.ending else " ".join(error.message for error in step.errors)
-        # A stub has only the symbols that binaries link, and ctypes may ask it for others.
-        if f"{plan.site.stand_ins}/" in text or f"{plan.site.scratch}/simulated-" in text:
-            return True
-        return any(re.search(pattern, text) for pattern in plan.knowledge.names.no_device_messages)
-
-    def _sought_gpu_library(self, step: Step) -> str | None:
-        """The last library that the step asked for, if that is a GPU's and it was not found."""
-        last = step.loads[-1] if step.loads else None
-        return os.path.basename(last.subject) if last and last.errors and self._origin_of(last) else None
-
-    def _origin_of(self, load: Step) -> str | None:
-        library = self._plan.knowledge.entry_of(os.path.basename(load.subject))
-        return library.origin if library else None
+        hang = f"the process hung for {self._plan.options.timeout:g} s" if reason is Reason.HANG else ""
+        return ImportFailure(reason, place=place, status=step.ending.status, output=written, error_text=hang)
 
     def _output(self, step: Step) -> tuple[str, ...]:
         written = _PRINTED_STACK.sub("", self._plan.site.shortened(step.output))
         return tuple(line.strip() for line in last_lines(written, _OUTPUT_LINES).splitlines())
-
-
-def a_gpu_might_mend(diagnosis: Diagnosis) -> bool:
-    return diagnosis.reason in _UNTRACED and diagnosis.error_type != "NameError"
-
-
-def for_want_of_a_device(diagnosis: Diagnosis, limit: str = "") -> Diagnosis:
-    """`limit` says what a simulated GPU lacks."""
-    return replace(diagnosis, reason=Reason.NEEDS_DEVICE, name=limit)
-
-
-def lacks_a_driver(diagnosis: Diagnosis) -> bool:
-    return any(need.supply.origin is Origin.DRIVER_ABSENT for need in diagnosis.needs)
-
-
-def _wants_the_rest_of_a_gpu_machine(step: Step) -> bool:
-    """As /proc/driver/nvidia, nvidia-smi or a compiler."""
-    for error in step.errors:
-        if {"FileNotFoundError", "CalledProcessError"}.intersection(error.kinds):
-            return True
-        if any(file.endswith(_BUILDERS) for file, _ in error.frames):
-            return True
-    return False
 
 
 def _is_standard_library(path: str) -> bool:

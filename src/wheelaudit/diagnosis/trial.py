@@ -1,137 +1,26 @@
 """What installing and importing a package showed. There are no words and no judgement here: rules add both."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from wheelaudit.linking.needs import Need, SymbolNeed
-from wheelaudit.model.gpu import Backend, Variant
-from wheelaudit.model.run import Component, Device, Environment, Sandbox, Simulated, Stub, Timing
-
-
-class Reason(Enum):
-    """The root of a failure. Where it concerns one module, file or name, that is the diagnosis's `name`."""
-
-    LIBRARIES_MISSING = auto()
-    SYMBOLS_MISSING = auto()
-    OWN_MODULE_ABSENT = auto()
-    OWN_FILE_ABSENT = auto()
-    OTHER_MODULE_ABSENT = auto()
-    # It asks for the metadata of a distribution that is not installed.
-    DISTRIBUTION_ABSENT = auto()
-    # Another project's module is there, and lacks what the package takes from it.
-    OTHER_MODULE_DIFFERS = auto()
-    TORCH_DIFFERS = auto()
-    # Python code looked for a GPU library itself, and says that it found none.
-    GPU_LIBRARY_ABSENT = auto()
-    BUILT_FOR_NUMPY_1 = auto()
-    # It registers types or operators that the process already has, as a second build of one library does.
-    ALREADY_REGISTERED = auto()
-    NO_INIT_FUNCTION = auto()
-    BAD_SYNTAX = auto()
-    CIRCULAR_IMPORT = auto()
-    EXCEPTION = auto()
-    SYSTEM_EXIT = auto()
-    CRASH = auto()
-    HANG = auto()
-    NEEDS_DEVICE = auto()
-    NEEDS_NETWORK = auto()
-    # The sandbox refused a write to the path in `name`. With no name, only the process's output tells of a refusal.
-    BLOCKED = auto()
-    # By SIGKILL from outside, as when memory runs out.
-    KILLED = auto()
-    LOGGED = auto()
-    # A test command failed, and the error's text says how it ended.
-    COMMAND = auto()
-    # A script's module has no main guard, and ran its program.
-    RAN_ITS_PROGRAM = auto()
-    # Its function is defined only under a guard.
-    TARGET_CONDITIONAL = auto()
-    SHADOWED = auto()
-    EMPTY_FOLDER = auto()
-    TARGET_ABSENT = auto()
-    TARGET_NOT_CALLABLE = auto()
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    reason: Reason
-    name: str = ""
-    needs: tuple[Need, ...] = ()
-    symbols: tuple[SymbolNeed, ...] = ()
-    # The exception at the root, and the file and line of the package at which things went wrong.
-    error_type: str = ""
-    error_text: str = ""
-    place: str | None = None
-    # The exit status of a process that ended, or its negative signal.
-    status: int | None = None
-    # The last lines that it wrote to standard error.
-    output: tuple[str, ...] = ()
-    # For an absent module: the dotted names that the statement asked for.
-    imports: tuple[str, ...] = ()
-    # A `raise` of the package's gave the error. It is on purpose at a module's top level, and so is exiting.
-    is_refusal: bool = False
-    on_purpose: bool = False
-    # The package's library whose load failed, and whether that loads in a process without the package's others.
-    library: str | None = None
-    loads_alone: bool = False
-
-    @property
-    def is_of_linking(self) -> bool:
-        return bool(self.needs or self.symbols)
-
-
-class Attempt(Enum):
-    """What the probe was trying."""
-
-    IMPORT = auto()
-    EXIT = auto()
-    # A load of the package's own that failed during the import, which went on without it.
-    SWALLOWED_LOAD = auto()
-    # An error that the import logged on a GPU, and not without one.
-    LOGGED = auto()
-    # A line of a .pth file.
-    START_UP = auto()
-    # Any module but the main ones: of Python, or one that fails in an extension module.
-    MODULE = auto()
-    EXTENSION = auto()
-    IMPORT_AFTER_REQUIREMENTS = auto()
-    SCRIPT = auto()
-    SMOKE = auto()
-
-
-class Standing(Enum):
-    """What a module is to the package's users."""
-
-    OFFERED = auto()
-    # Users have to import it themselves, since the top-level package above it imports nothing.
-    PUBLIC = auto()
-    OTHER = auto()
-    # The package's own tests of the platform or the Python keep it from this one.
-    FOR_ANOTHER_SYSTEM = auto()
-
-
-@dataclass(frozen=True)
-class FailedAttempt:
-    attempt: Attempt
-    # The module, library or script.
-    subject: str
-    diagnosis: Diagnosis
-    standing: Standing = Standing.OFFERED
-    # For a module: itself, and those below it.
-    stopped: tuple[str, ...] = ()
-    # The simulated GPUs on which it fails, with "" for no GPU. Empty if they make no difference.
-    gpus: tuple[str, ...] = ()
+from wheelaudit.accelerators.torch import InstalledTorch
+from wheelaudit.diagnosis.failure import Attempt, ImportFailure
+from wheelaudit.model.gpu import Backend
+from wheelaudit.model.run import Component, Device, Environment, Failure, Sandbox, Simulated, Stub, Timing
 
 
 @dataclass(frozen=True)
 class ModuleResults:
-    shipped: int = 0
+    # The bytes of each module that was to be imported.
+    sizes: Mapping[str, int] = field(default_factory=dict)
     imported: tuple[str, ...] = ()
     # The time ran out first.
     untried: tuple[str, ...] = ()
     # They are not imported in a user's environment that has no sandbox.
     withheld: tuple[str, ...] = ()
+    # Public modules that imported after others, and got no time in a process of their own.
+    not_tried_first: tuple[str, ...] = ()
     # Tests, examples and the like, which do not count as shipped.
     left_out: tuple[str, ...] = ()
 
@@ -141,6 +30,8 @@ class NameFault(Enum):
     OPERATOR = auto()
     ARGUMENTS = auto()
     IN_ALL = auto()
+    # A module of the package that a function imports.
+    MODULE = auto()
     # In an `__all__` whose other names are all modules, of a package that users meet.
     MODULE_IN_ALL = auto()
 
@@ -158,8 +49,6 @@ class MissingName:
 @dataclass(frozen=True)
 class NameResults:
     missing: tuple[MissingName, ...] = ()
-    # Of the modules that the source seems to lack, those that exist after all.
-    existing: frozenset[str] = frozenset()
     is_complete: bool = True
     # Files with a lead that could not be parsed.
     unread: tuple[str, ...] = ()
@@ -189,13 +78,15 @@ class LibraryOutcome:
     has_loader: bool = False
     # The operators that it adds and the package's Python calls.
     calls: tuple[OperatorCall, ...] = ()
-    diagnosis: Diagnosis | None = None
+    failure: ImportFailure | None = None
     # The import's try failed, and no later one for the same library or for another build of it succeeded.
     swallowed: bool = False
     # It failed, and another build of it loads.
     has_working_build: bool = False
     # The import loads it only on a simulated GPU.
     only_on_a_gpu: bool = False
+    # It shows the package to work for its target: it has that GPU's code, or no library has.
+    is_for_the_target: bool = True
 
 
 class Reached(Enum):
@@ -265,23 +156,15 @@ class Operators:
 
 
 @dataclass(frozen=True)
-class InstalledTorch:
-    version: str
-    variant: Variant
-
-
-@dataclass(frozen=True)
 class Trial:
     environment: Environment
     # The main modules, and whether they imported.
     modules: tuple[str, ...]
     imported: bool
     torch: InstalledTorch | None = None
-    failures: tuple[FailedAttempt, ...] = ()
+    failures: tuple[ImportFailure, ...] = ()
     all_modules: ModuleResults = ModuleResults()
     names: NameResults = NameResults()
-    # The scripts whose target was found, by name.
-    loaded_scripts: frozenset[str] = frozenset()
     libraries: tuple[LibraryOutcome, ...] = ()
     # False on a system that does not tell which libraries a process holds.
     sees_libraries: bool = True
@@ -304,8 +187,20 @@ class Trial:
     called_backends: frozenset[Backend] = frozenset()
     timings: tuple[Timing, ...] = ()
     sandbox: Sandbox | None = None
-    # Test commands that imported the package from somewhere else, each with that place.
-    misdirected_commands: tuple[tuple[str, str], ...] = ()
+    # The error beside an older torch, which was picked for its variant and then given up.
+    older_torch_failure: Failure | None = None
 
-    def failures_of(self, *attempts: Attempt) -> list[FailedAttempt]:
+    def failures_of(self, *attempts: Attempt) -> list[ImportFailure]:
         return [failure for failure in self.failures if failure.attempt in attempts]
+
+    @property
+    def nothing_loads(self) -> bool:
+        return nothing_loads(self.libraries)
+
+    def component(self, name: str) -> Component:
+        return next((known for known in self.components if known.name == name), Component(name))
+
+
+def nothing_loads(libraries: Iterable[LibraryOutcome]) -> bool:
+    """Return whether the package has libraries for its target, and none of them loads."""
+    return {each.loaded for each in libraries if each.is_for_the_target} == {Loaded.FAILED}

@@ -2,15 +2,23 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator
+from dataclasses import replace
+from functools import cached_property
 
 from wheelaudit.accelerators.torch_operators import without_overload
+from wheelaudit.accelerators.variants import signs
+from wheelaudit.diagnosis.explain import Explainer
+from wheelaudit.diagnosis.failure import Attempt, ImportFailure, Reason, Visibility
+from wheelaudit.diagnosis.gpus import by_cause
+from wheelaudit.diagnosis.trial import LibraryOutcome, Loaded, OperatorCall, nothing_loads
 from wheelaudit.linking.builds import unnumbered
 from wheelaudit.linking.python_loads import StringIndex, bare_name
+from wheelaudit.linking.uses import is_for_preloading
 from wheelaudit.model.binary import Binary
-from wheelaudit.probe.diagnosis import Diagnoser
-from wheelaudit.probe.facts import Attempt, Diagnosis, FailedAttempt, LibraryOutcome, Loaded, OperatorCall, Reason
+from wheelaudit.model.run import Excuse
 from wheelaudit.probe.plan import Plan
+from wheelaudit.probe.recording import Recording
 from wheelaudit.probe.transcript import Step, Transcript
 from wheelaudit.python.loads import library_strings
 from wheelaudit.python.reader import Code
@@ -18,12 +26,14 @@ from wheelaudit.python.uses import called_operators
 
 
 class Loads:
-    def __init__(self, plan: Plan, transcript: Transcript, imports: Sequence[Transcript]) -> None:
-        """`transcript` tried the libraries. `imports` are all in which the package imported."""
-        self._plan, self._transcript = plan, transcript
-        self._on_import = {path for each in imports for path in each.mapped}
-        self._requested = {path for each in imports for path in each.requested_files}
-        self._swallowed = {path: found for each in imports for path, found in _swallowed(plan, each).items()}
+    def __init__(self, plan: Plan, recording: Recording) -> None:
+        transcript = recording.fullest.transcript
+        self._plan, self._recording, self._transcript = plan, recording, transcript
+        self._working = [each for each in recording.imports if not each.failed_step]
+        self._on_import = {path for each in self._working for path in each.transcript.mapped}
+        self._requested = {path for each in self._working for path in each.transcript.requested_files}
+        self._swallowed = {each: _swallowed(plan, each.transcript) for each in self._working}
+        self.records_that_swallowed = [record for record, failures in self._swallowed.items() if failures]
         self._first_tries = {step.subject: step for step in transcript.all("load")}
         self._second_tries = {step.subject: step for step in transcript.all("second load")}
         # A helper library may load only through the RPATH of the one that needs it.
@@ -33,15 +43,64 @@ class Loads:
         for load in transcript.loads:
             self._added_operators[load.real_path].update(map(without_overload, load.data.get("operators", ())))
 
-    def outcomes(self) -> Iterator[LibraryOutcome]:
+    @cached_property
+    def outcomes(self) -> tuple[LibraryOutcome, ...]:
+        plan, outcomes = self._plan, list(self._each_outcome())
+        sound = {plan.builds.family_of(each.path) for each in outcomes if each.loaded is not Loaded.FAILED}
+        with_no_gpu = set(map(plan.shown, self._recording.imports[0].transcript.mapped))
+        backends = plan.summary.variant.backends
+        for_target = {
+            each.path for each in plan.shipped.values() if not backends.isdisjoint(signs(each, plan.knowledge))
+        }
+        has_any = any(each.path in for_target for each in outcomes)
+        return tuple(
+            replace(
+                each,
+                has_working_build=plan.builds.family_of(each.path) in sound,
+                only_on_a_gpu=each.path not in with_no_gpu,
+                is_for_the_target=each.path in for_target or not has_any,
+            )
+            for each in outcomes
+        )
+
+    def swallowed_failures(self) -> Iterator[ImportFailure]:
+        """Where no library for the target loads, the one that the import went on without was not optional."""
+        visibility = Visibility.MAIN if nothing_loads(self.outcomes) else Visibility.PUBLIC
+        failed = [(record, each) for record, failures in self._swallowed.items() for each in failures.values()]
+        for failure in by_cause(failed, len(self._working)):
+            yield replace(failure, attempt=Attempt.SWALLOWED_LOAD, visibility=visibility)
+
+    def failures_on_demand(self, behind_modules: Container[str | None]) -> Iterator[ImportFailure]:
+        """Yield those of plain libraries that nothing asked for. Missing libraries and symbols are linking's to judge."""
+        plan = self._plan
+        binaries = {binary.path: binary for binary in plan.shipped.values()}
+        for outcome in self.outcomes:
+            binary, failure = binaries[outcome.path], outcome.failure
+            if (
+                not failure
+                or failure.is_of_linking
+                or outcome.requested
+                or binary.is_extension
+                or binary.path in behind_modules
+            ):
+                continue
+            if plan.python_loads.surely_loads(binary.name) and not outcome.has_working_build:
+                yield replace(failure, visibility=Visibility.PUBLIC)
+            elif binary.path in self._recording.load_alone or is_for_preloading(binary, plan.package):
+                yield replace(failure, excuse=Excuse.OTHER_BUILD)
+            else:
+                yield failure
+
+    def _each_outcome(self) -> Iterator[LibraryOutcome]:
+        swallowed = {path: failure for failures in self._swallowed.values() for path, failure in failures.items()}
         for path, binary in self._plan.shipped.items():
             requested = path in self._requested
-            if path in self._swallowed:
-                yield LibraryOutcome(binary.path, Loaded.FAILED, True, diagnosis=self._swallowed[path], swallowed=True)
+            if path in swallowed:
+                yield LibraryOutcome(binary.path, Loaded.FAILED, True, failure=swallowed[path], swallowed=True)
             elif path in self._on_import:
                 yield LibraryOutcome(binary.path, Loaded.ON_IMPORT)
             elif path in self._first_tries and path not in self._carried:
-                yield LibraryOutcome(binary.path, Loaded.FAILED, requested, diagnosis=self._explain(path))
+                yield LibraryOutcome(binary.path, Loaded.FAILED, requested, failure=self._explain(path))
             elif path in self._transcript.ever_mapped:
                 calls = tuple(self._calls_of(self._added_operators[path]))
                 has_loader = bool(calls) and self._has_loader(path, binary)
@@ -59,7 +118,7 @@ class Loads:
             return True
         if any(load.real_path == path and load.data.get("caller") for load in self._transcript.loads):
             return True
-        if module and any(self._plan.source.graph.importing(module)):
+        if module and any(self._plan.source.imports.statements_importing(module)):
             return True
         holders = self._sources_holding({bare_name(binary.name)})
         strings = StringIndex((file, text) for file, code in holders for text in library_strings(code))
@@ -72,19 +131,15 @@ class Loads:
             if any(word.encode() in data for word in words) and (code := source.reader.code(path)):
                 yield path, code
 
-    def _explain(self, path: str) -> Diagnosis:
+    def _explain(self, path: str) -> ImportFailure:
         second = self._second_tries.get(path)
         # A second try that crashed may have done so in the modules that it imported first.
         step = second if second and second.errors else self._first_tries[path]
-        return Diagnoser(self._plan, step.mapped or self._transcript.mapped).explain(step, [path])
+        failure = Explainer(self._plan, self._transcript, step.mapped).explain(step, [path])
+        return replace(failure, attempt=Attempt.LIBRARY, subject=self._plan.shown(path), visibility=Visibility.OTHER)
 
 
-def swallowed_loads(plan: Plan, transcript: Transcript) -> Iterator[FailedAttempt]:
-    for path, diagnosis in _swallowed(plan, transcript).items():
-        yield FailedAttempt(Attempt.SWALLOWED_LOAD, plan.shown(path), diagnosis)
-
-
-def _swallowed(plan: Plan, transcript: Transcript) -> dict[str, Diagnosis]:
+def _swallowed(plan: Plan, transcript: Transcript) -> dict[str, ImportFailure]:
     """The package's own loads that failed during the import, where no later try for the same thing succeeded."""
     failed: dict[str, Step] = {}
     for load in transcript.loads_on_import:
@@ -92,15 +147,15 @@ def _swallowed(plan: Plan, transcript: Transcript) -> dict[str, Diagnosis]:
             failed = {path: earlier for path, earlier in failed.items() if not _stands_in(plan, load, earlier)}
         elif os.path.isabs(load.subject) and _is_own(plan, load.real_path):
             failed[load.real_path] = load
-    swallowed: dict[str, Diagnosis] = {}
+    swallowed: dict[str, ImportFailure] = {}
     # A package may look in several places for one library. The place that has it is the one that tells.
     for path, load in sorted(failed.items(), key=lambda item: item[0] not in plan.shipped):
         if path in plan.shipped or not any(_stands_in(plan, failed[other], load) for other in swallowed):
             is_mapped = path in transcript.mapped
-            diagnosis = Diagnoser(plan, transcript.mapped).explain(load, [] if is_mapped else [path])
+            failure = Explainer(plan, transcript).explain(load, [] if is_mapped else [path])
             # Otherwise another library pulled it in afterwards.
-            if not is_mapped or diagnosis.reason is not Reason.LIBRARIES_MISSING:
-                swallowed[path] = diagnosis
+            if not is_mapped or failure.reason is not Reason.LIBRARIES_MISSING:
+                swallowed[path] = replace(failure, attempt=Attempt.LIBRARY, subject=plan.shown(path))
     return swallowed
 
 

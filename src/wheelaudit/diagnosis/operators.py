@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelaudit.accelerators.torch_operators import without_overload
-from wheelaudit.probe.facts import Operators, RequiredOperator
+from wheelaudit.diagnosis.trial import Operators, RequiredOperator
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 

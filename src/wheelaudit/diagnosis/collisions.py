@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
+from wheelaudit.diagnosis.trial import Collision
 from wheelaudit.environments.distributions import disputed_paths
 from wheelaudit.knowledge.roles import is_product
-from wheelaudit.probe.facts import Collision
 from wheelaudit.probe.plan import Plan
 from wheelaudit.probe.transcript import Transcript
 

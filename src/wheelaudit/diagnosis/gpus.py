@@ -1,0 +1,47 @@
+"""Comparing the runs with no GPU and on the simulated ones."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from wheelaudit.diagnosis.failure import ImportFailure
+from wheelaudit.model.run import Excuse
+from wheelaudit.probe.recording import ImportRecord
+
+_NO_GPU = ""
+
+Failed = tuple[ImportRecord, ImportFailure]
+
+
+def across_gpus(failures: Sequence[Failed], records: Sequence[ImportRecord]) -> Iterator[ImportFailure]:
+    """Merge the failures of one subject in `records`, the runs that tried it.
+
+    It may demand a GPU. So its failure with none counts only if no GPU could prevent that, or none does.
+    """
+    simulated = [(record, _on_a_guess(record, failure)) for record, failure in failures if record.gpu]
+    counted = []
+    for record, failure in failures:
+        may_need_gpu = failure.is_untraced or failure.excuse is Excuse.GPU or failure.lacks_only_a_driver
+        fails_alike = sum(other.key == failure.key for _, other in simulated) == len(records) - 1
+        if not record.gpu and (fails_alike or not may_need_gpu):
+            counted.append((record, failure))
+    return by_cause([*counted, *simulated], len(records))
+
+
+def by_cause(failures: Iterable[Failed], runs: int) -> Iterator[ImportFailure]:
+    """Yield one for each subject and cause, which names its GPUs unless every one of the runs met it."""
+    groups: dict[Hashable, dict[str, ImportFailure]] = {}
+    for record, failure in failures:
+        group = groups.setdefault((failure.subject, failure.key, failure.excuse is Excuse.GPU), {})
+        group[record.gpu.product if record.gpu else _NO_GPU] = failure
+    for group in groups.values():
+        is_everywhere = len(group) == runs and _NO_GPU in group
+        yield replace(next(iter(group.values())), gpus=() if is_everywhere else tuple(group))
+
+
+def _on_a_guess(record: ImportRecord, failure: ImportFailure) -> ImportFailure:
+    """The package may turn down a GPU that it asked about, and that nothing says it is for."""
+    asked = any(step.notes_of("call") for step in record.transcript.steps)
+    is_a_refusal = failure.is_refusal and failure.is_untraced and not failure.excuse
+    if record.gpu and record.gpu.is_a_guess and asked and is_a_refusal:
+        return replace(failure, excuse=Excuse.GPU, excuse_detail="was a guess; name one in --simulate")
+    return failure

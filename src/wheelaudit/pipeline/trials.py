@@ -1,0 +1,121 @@
+"""Installing a package and importing it: once, and again where another environment may show what is to blame."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wheelaudit.accelerators.torch import TORCH
+from wheelaudit.config.options import Options
+from wheelaudit.diagnosis.trial import Trial
+from wheelaudit.model.findings import Level, Severity
+from wheelaudit.model.package import Neighbours
+from wheelaudit.model.run import Cause, Failure, Installation
+from wheelaudit.pipeline.inspection import Inspection
+from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.grades import grade_trial
+from wheelaudit.rules.run_report import missing_operators
+from wheelaudit.rules.wording.failures import describe_failure
+from wheelaudit.rules.wording.fixes import PackageFixes
+from wheelaudit.support.errors import Unavailable
+
+# Environments and the probe are imported only when used: a static audit of a small wheel is mostly start-up.
+if TYPE_CHECKING:
+    from wheelaudit.environments.site import Site
+
+SiteOpener = Callable[[Inspection, Options], AbstractContextManager["Site"]]
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    installation: Installation | Absent
+    trial: Trial | Absent
+    # The libraries around an installed conda package.
+    neighbours: Neighbours | None = None
+
+
+def not_tried(why: Absent) -> TrialResult:
+    return TrialResult(why, why)
+
+
+def new_site_opener(siblings: Sequence[Path]) -> SiteOpener:
+    """Each package gets an environment of its own. It may require one of its `siblings`."""
+
+    def open_site(inspection: Inspection, options: Options) -> AbstractContextManager["Site"]:
+        from wheelaudit.environments.conda_site import conda_site
+        from wheelaudit.environments.wheel_site import wheel_site
+
+        if inspection.package.ecosystem == "conda":
+            return conda_site(inspection.package, inspection.summary, options)
+        return wheel_site(inspection.package, inspection.summary, options, inspection.knowledge, siblings)
+
+    return open_site
+
+
+def run_trials(inspection: Inspection, open_site: SiteOpener) -> TrialResult:
+    """An older torch may have been picked for its variant. If it alone causes an error, the later one counts."""
+    options = inspection.options
+    first = run_trial(inspection, open_site, options)
+    if not isinstance(first.trial, Trial) or not (later := first.trial.environment.torch_passed_over):
+        return first
+    if not (errors := errors_of(first.trial, inspection)):
+        return first
+    second = run_trial(inspection, open_site, replace(options, with_=(*options.with_, f"{TORCH}=={later}")))
+    if not isinstance(second.trial, Trial):
+        return first
+    remaining = errors_of(second.trial, inspection).keys()
+    if not remaining < errors.keys():
+        return first
+    fixed = next(error for key, error in errors.items() if key not in remaining)
+    older = dict(first.trial.environment.packages)[TORCH]
+    reason = f"since it fails beside {older}, the build of its variant"
+    environment = replace(second.trial.environment, torch_reason=reason, torch_not_tried=None)
+    failure = Failure(older, Cause.WRONG_TORCH_VERSION, f"{fixed.subject} failed: {fixed.message}", "", fixed.evidence)
+    return replace(second, trial=replace(second.trial, environment=environment, older_torch_failure=failure))
+
+
+def run_trial(inspection: Inspection, open_site: SiteOpener, options: Options) -> TrialResult:
+    from wheelaudit.archive.installed import conda_records, neighbours_of
+    from wheelaudit.diagnosis.diagnose import diagnose
+    from wheelaudit.environments.installers import Refused
+    from wheelaudit.probe.plan import Plan
+    from wheelaudit.probe.run import run_probe
+
+    package = inspection.package
+    blocks = Blocks.IF_ASKED if options.required_level is Level.STATIC else Blocks.ALWAYS
+    try:
+        with open_site(inspection, options) as site:
+            plan = Plan(package, inspection.summary, inspection.source, site, options, inspection.knowledge)
+            neighbours = neighbours_of(package, conda_records(site.prefix)) if package.ecosystem == "conda" else None
+            return TrialResult(Installation(), diagnose(plan, run_probe(plan)), neighbours)
+    except Refused as refusal:
+        return TrialResult(Installation(str(refusal), refusal.conflict), Absent("the package did not install"))
+    except Unavailable as error:
+        return not_tried(Absent(str(error), blocks))
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        return not_tried(Absent(f"the test environment cannot be set up: {error.strerror or error}{place}", blocks))
+
+
+def errors_of(trial: Trial, inspection: Inspection) -> dict[Hashable, Failure]:
+    """Return the failures that fail the package, by their keys, so that two trials can be compared."""
+    options, fixes = inspection.options, fixes_for(inspection, trial)
+    graded = grade_trial(trial, fixes, options).all
+    errors = {
+        each.failure.key: each.text
+        for each in graded
+        if each.grade.severity is Severity.ERROR and not options.ignores(each.rule)
+    }
+    for library in trial.libraries:
+        if library.failure and library.failure.symbols and not library.has_working_build:
+            errors.setdefault(library.failure.key, describe_failure(library.failure, fixes))
+    for operator in missing_operators(trial):
+        errors[operator.path] = Failure(
+            f"finding {operator.path}", Cause.BROKEN_WHEEL, f"it {operator.detail}", "", (operator,)
+        )
+    return errors
+
+
+def fixes_for(inspection: Inspection, trial: Trial) -> PackageFixes:
+    return PackageFixes(inspection.package, inspection.summary, inspection.knowledge, trial.torch)
