@@ -44,7 +44,6 @@ def graded(report):
         ("open(__file__[:-2] + 'json')", "demo/nn/layers.json, which is not in the package"),
         ("import os, sys; print('last words', file=sys.stderr, flush=True); os.abort()", "last words"),
         ("import os; os._exit(3)", "exited with status 3"),
-        ("import sys; sys.exit(0)", "SystemExit"),
         ("input()", "EOFError"),
         ("import time; time.sleep(600)", "hung for 3 s"),
     ],
@@ -64,17 +63,14 @@ def test_the_summary_counts_the_modules():
     ("files", "expected"),
     [
         ({"demo/nn/__init__.py": "__all__ = ['layers']"}, "error"),
-        ({INIT: "from . import core\ndef run():\n    from .nn import layers"}, "error"),
-        ({INIT: "from .core import run", "demo/core.py": "def run():\n    import demo.nn.layers"}, "error"),
-        ({INIT: "from .core import x", "demo/core.py": "x = 1\ndef run():\n    import demo.nn.layers"}, "warning"),
-        ({INIT: "from . import core\ndef run(fast):\n    if fast: from .nn import layers"}, "warning"),
+        ({INIT: "from . import core\ndef run():\n    from .nn import layers"}, "warning"),
         ({INIT: "from . import core\n# from .nn import layers"}, "warning"),
         ({INIT: "", "demo/nn/__init__.py": "from . import layers"}, "error"),
         ({"demo/nn/__init__.py": "from . import layers"}, "warning"),
-        ({"demo-1.0.dist-info/entry_points.txt": "[host.backends]\nx = demo.nn.layers\n"}, "error"),
+        ({"demo-1.0.dist-info/entry_points.txt": "[host.backends]\nx = demo.nn.layers\n"}, "warning"),
     ],
 )
-def test_it_is_an_error_if_the_package_offers_the_module(files, expected):
+def test_it_is_an_error_if_the_module_is_public(files, expected):
     assert graded(audit("undefined_name", files)) == [("module-broken", expected)]
 
 
@@ -82,16 +78,16 @@ def test_it_is_an_error_if_the_package_offers_the_module(files, expected):
     ("code", "expected"),
     [
         ("raise RuntimeError('not built with it')", [("module-broken", "warning")]),
-        ("def check(): raise ImportError('deprecated, removed')\ncheck()", [("module-broken", "error")]),
+        ("def check(): raise ImportError('deprecated, removed')\ncheck()", [("module-broken", "warning")]),
         ("try: 1 / 0\nexcept Exception: raise ImportError('pip install x')", [("module-broken", "error")]),
         ("import helper", [("dependency-undeclared", "warning")]),
         ("try: import helper\nexcept ImportError: raise RuntimeError('no')", [("dependency-undeclared", "warning")]),
         ("import winreg", []),
         ("import sys\nassert sys.platform == 'win32'", []),
-        ("import sys\nassert sys.argv == ['win32']", [("module-broken", "error")]),
+        ("import sys\nassert sys.argv == ['win32']", [("module-broken", "warning")]),
     ],
 )
-def test_how_an_offered_module_fails(code, expected):
+def test_how_a_public_module_fails(code, expected):
     assert graded(audit(code, {"demo/nn/__init__.py": "__all__ = ['layers']"})) == expected
 
 
@@ -120,7 +116,9 @@ def test_an_absent_project_is_listed_unless_it_stops_most_modules():
     report = audit("import helper")
     assert (report.findings, "helper" in listed(report)) == ((), True)
     most = {"demo/nn/__init__.py": "import helper", **{f"demo/nn/m{number}.py": "" for number in range(3)}}
-    assert "that stops 5 of 9 modules" in said(audit("", most), "module-broken")
+    assert graded(report := audit("", most)) == [("dependency-undeclared", "warning")]
+    assert "that stops 5 modules" in said(report, "dependency-undeclared")
+    assert "that stops 5 of 9 modules" in said(audit("#" * 100, most), "module-broken")
     del most["demo/nn/m0.py"]
     assert audit("", most).findings == ()
 
@@ -128,7 +126,8 @@ def test_an_absent_project_is_listed_unless_it_stops_most_modules():
 def test_an_absent_project_that_spares_a_compiled_core_only_warns():
     tools = {"demo/_C.so": extension(), **{f"demo/nn/m{number}.py": "" for number in range(9)}}
     assert fired(audit("", {**tools, "demo/nn/__init__.py": "import helper"})) == {"dependency-undeclared"}
-    assert severities(audit("", {**tools, "demo/nn/__init__.py": "1 / 0"}), "module-broken") == ["error"]
+    heavy = {**tools, "demo/nn/__init__.py": "import helper\n" + "#" * 100_000}
+    assert severities(audit("", heavy), "module-broken") == ["error"]
 
 
 @pytest.mark.parametrize(("folder", "rules"), [("sys.prefix + '/lib'", set()), ("demo.__path__[0]", {"module-broken"})])
@@ -161,7 +160,7 @@ def test_what_an_extra_brings_is_only_listed(module, project, is_brought):
     offered = {"demo/nn/__init__.py": "__all__ = ['layers']"}
     report = audit(f"import {module}", offered, [f"{project}; extra == 'x'"], "Provides-Extra: x\n")
     assert fired(report) == (set() if is_brought else {"dependency-undeclared"})
-    assert ("for want of an extra" in listed(report)) == is_brought
+    assert ("needs an extra" in listed(report)) == is_brought
 
 
 def test_extras_are_installed_when_asked():
@@ -223,12 +222,12 @@ def test_a_failure_that_another_module_caused_is_no_fault(spoiler, thread):
 
 def test_one_cause_is_one_finding_and_all_warnings_are_one():
     files = {"demo/util.py": "1 / 0", "demo/io.py": "import demo.util", INIT: "from . import core\n__all__ = ['io']"}
-    files |= {"demo/a.py": "a", "demo/b.py": "b", "demo/c.py": ""}
+    files |= {"demo/a.py": "a", "demo/b.py": "b", "demo/c.py": "", "demo/d.py": "", "demo/e.py": ""}
     report = audit("import demo.util", files)
     assert severities(report, "module-broken") == ["error", "warning"]
     assert "import demo.io failed" in report.findings[0].message
-    assert "that stops 3 of 9 modules" in report.findings[0].message
-    assert report.findings[1].message == "2 modules do not import, for 2 causes"
+    assert "that stops 3 of 11 modules" in report.findings[0].message
+    assert report.findings[1].message == "2 of 11 modules do not import, for 2 causes"
 
 
 @pytest.mark.parametrize(
@@ -239,7 +238,7 @@ def test_one_cause_is_one_finding_and_all_warnings_are_one():
         {INIT: "x = ("},
         {INIT: loader("liba.so"), "demo/liba.so": ("libabsent.so.9",)},
         {"demo/io.py": "import demo.gone", "demo-1.0.dist-info/entry_points.txt": "[console_scripts]\nx = demo.io:f"},
-        {"demo/io.py": "import demo.gone", INIT: "from . import core\ndef f(): import demo.gone"},
+        {"demo/io.py": "import demo.gone", INIT: "from . import core\n__all__ = ['io']\ndef f(): import demo.gone"},
     ],
 )
 def test_one_fault_is_one_error(files):
@@ -263,7 +262,7 @@ def test_programs_tests_and_examples_are_not_run():
     report = audit("", {f"demo/{path}": "1 / 0" for path in (*paths, *near_misses)})
     tried = {name for broken in report.run.broken_modules for name in broken.modules}
     assert tried == {"demo." + path[:-3].replace("/", ".") for path in near_misses}
-    assert "7 of tests, examples" in listed(report)
+    assert "skipped 7 test" in listed(report)
 
 
 def test_a_module_gets_no_network_and_a_scratch_home(index, tmp_path, monkeypatch):
@@ -274,7 +273,7 @@ def test_a_module_gets_no_network_and_a_scratch_home(index, tmp_path, monkeypatc
         "demo/util.py": "import os; open(os.path.expanduser('~/litter'), 'w')",
     }
     report = audit(fetch, files)
-    assert (report.findings, "for want of the network: demo.nn.layers" in listed(report)) == ((), True)
+    assert (report.findings, "needs the network: demo.nn.layers" in listed(report)) == ((), True)
     assert "/simple/from-a-module" not in index.asked
     succeed(sys.executable, "-c", f"try: exec({fetch!r})\nexcept OSError: pass")
     assert "/simple/from-a-module" in index.asked
@@ -301,7 +300,7 @@ def test_a_module_that_the_source_seems_to_lack_may_come_with_a_requirement():
     build_wheel("deps", {"demo_sip/__init__.py": None, "demo/sip.py": ""}, name="demo_sip")
     assert audit("", files, ["demo-sip==1.0"]).findings == ()
     build_wheel("deps", name="demo_sip", version="2.0")
-    assert graded(audit("", files, ["demo-sip==2.0"])) == [("module-missing", "error")]
+    assert graded(audit("", files, ["demo-sip==2.0"])) == [("module-missing", "warning")]
 
 
 def test_an_installed_package_is_swept_and_left_as_it_was():

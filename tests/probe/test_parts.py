@@ -34,8 +34,9 @@ def script(code, requires=(), target="demo.cli:main"):
 
 def test_a_function_that_is_defined_only_with_an_extra():
     extra = ["click; extra == 'cli'"]
-    assert not fired(script("HAS_CLICK = False\nif HAS_CLICK:\n    def main(): pass", extra))
-    assert fired(script("HAS_CLICK = False\nif HAS_CLICK:\n    def main(): pass")) == {"entry-point-broken"}
+    guarded = "import importlib.util\nif importlib.util.find_spec('click'):\n    def main(): pass"
+    assert not fired(script(guarded, extra))
+    assert fired(script(guarded)) == {"entry-point-broken"}
     assert fired(script("if __name__ == '__main__':\n    def main(): pass", extra)) == {"entry-point-broken"}
 
 
@@ -49,7 +50,7 @@ def test_a_script_is_loaded_and_not_called():
     assert script("def main(): raise SystemExit(9)").findings == ()
     assert "helper" in said(script("import helper\ndef main(): pass"), "entry-point-broken")
     assert "cannot be called" in said(script("main = 1"), "entry-point-broken")
-    assert "lacks the function" in said(script("main = 1\ndel main"), "entry-point-broken")
+    assert "does not exist" in said(script("main = 1\ndel main"), "entry-point-broken")
 
 
 def test_a_script_that_loads_is_sound_though_no_file_has_its_module():
@@ -66,7 +67,7 @@ def test_an_extension_that_fails_after_the_driver_was_sought_wants_a_gpu(sought,
     files = {"demo/_C.so": library(declared + INIT % start), "demo/core.so": extension(name="core")}
     report = audit({**files, "demo/__init__.py": "from . import core"}, simulate="none")
     assert fired(report) == rules
-    assert any("for want of a GPU" in skip.reason for skip in report.skipped) is not bool(rules)
+    assert any("needs a GPU" in skip.reason for skip in report.skipped) is not bool(rules)
 
 
 @pytest.mark.parametrize(("init", "rules"), [("load('_C')", set()), ("pass", {"dependency-undeclared"})])
@@ -90,7 +91,7 @@ def test_a_swallowed_load_of_the_only_library_is_one_finding():
 def test_a_script_that_needs_an_extra_is_listed_as_not_checked():
     report = script("import yaml\ndef main(): pass", ["PyYAML; extra == 'cli'"])
     assert report.findings == ()
-    assert any("for want of an extra or a GPU: demo" in skip.reason for skip in report.skipped)
+    assert any("the script demo was not loaded" in skip.reason for skip in report.skipped)
 
 
 def test_a_lazy_extension_is_really_imported():
@@ -125,7 +126,7 @@ def test_a_part_that_looked_for_a_gpu_library_is_not_checked_and_one_that_only_s
     looks = "import ctypes\n" + swallowing("ctypes.CDLL('libcublasLt.so.77')") + says_so
     report = audit({"demo/part.py": looks})
     assert (report.verdict, report.findings) == ("pass", ())
-    assert any("for want of a library: demo.part" in skip.reason for skip in report.skipped)
+    assert any("missing here: demo.part" in skip.reason for skip in report.skipped)
     assert fired(audit({"demo/part.py": says_so})) == {"module-broken"}
     assert "add nvidia-cublas-cu12" in said(audit({"demo/__init__.py": says_so.replace("77", "12")}), "import-failed")
 
@@ -149,10 +150,10 @@ def test_an_extension_that_clashes_with_another_and_imports_alone_is_a_second_bu
     files = {"demo/_C.so": build("_C", "claim()"), "demo/_D.so": build("_D", statement)}
     report = audit({"demo/__init__.py": f"from . import _C\n{offered}", "demo/libregistry.so": registry, **files})
     assert [str(finding.severity) for finding in report.findings if finding.severity != "note"] == expected
-    assert expected or any("clashing with a library that the import loads: demo._D" in s.reason for s in report.skipped)
+    assert expected or any("clashes with a library that the import loads: demo._D" in s.reason for s in report.skipped)
 
 
-def test_a_cycle_of_imports_is_an_error_in_an_offered_module_and_a_warning_in_an_inner_extension():
+def test_a_cycle_of_imports_is_an_error_in_a_public_or_a_compiled_module():
     files = {"demo/_a.py": "from ._b import y\nx = 1", "demo/_b.py": "from ._a import x\ny = 1"}
     files |= {f"demo/{name}.py": "" for name in "cde"}
     assert "break the cycle" in said(
@@ -160,7 +161,7 @@ def test_a_cycle_of_imports_is_an_error_in_an_offered_module_and_a_warning_in_an
     )
     assert report.verdict == "fail"
     inner = library(INIT % 'if (!PyImport_ImportModule("demo._a")) return 0')
-    assert audit({**files, "demo/_C.so": inner}).verdict == "pass"
+    assert audit({**files, "demo/_C.so": inner}).verdict == "fail"
 
 
 def test_a_submodule_that_was_left_out_is_not_taken_for_a_cycle():
@@ -202,14 +203,14 @@ def test_of_several_numbered_builds_one_is_enough():
         "demo/libcore4.so": library(),
     }
     report = audit(files)
-    assert (report.verdict, fired(report)) == ("pass", {"library-missing"})
+    assert (report.verdict, fired(report)) == ("pass", set())
 
 
-def test_a_lazy_library_that_lacks_an_outside_one_is_one_warning():
+def test_a_lazy_library_that_lacks_an_outside_one_is_one_note():
     files = {"demo/__init__.py": "from . import _C", "demo/_C.so": extension()}
     files["demo/heic.so"] = extension(name="heic", links=("libheif.so.77",))
     report = audit(files)
-    assert [(f.rule, f.severity) for f in report.findings] == [("library-missing", "warning")]
+    assert [(f.rule, f.severity) for f in report.findings] == [("library-missing", "note")]
     del files["demo/_C.so"], files["demo/__init__.py"]
     assert fired(audit(files), "error") == {"library-missing"}
 

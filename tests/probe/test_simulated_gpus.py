@@ -90,7 +90,7 @@ def test_the_level_is_never_gpu_and_smoke_scripts_see_none(audit):
 
 
 def test_other_modules_are_tried_on_a_gpu(audit):
-    report = audit("", {"demo/ops.py": "import demo\nassert demo.capability() == 90"})
+    report = audit("", {"demo/ops.py": "import demo\nassert demo.capability() in (80, 90)"})
     assert "demo.ops" in report.run.imported_modules
 
 

@@ -128,9 +128,9 @@ def test_an_import_that_needs_a_device_is_incomplete():
     assert "needs a real GPU" in blocked(
         audit(library(links=("libcuda.so.1",)), "ctypes.CDLL('libcuda.so.1').cuInit", simulate="none")
     )
-    assert "needs a real GPU" in blocked(
-        audit(library(links=("libcuda.so.1",)), "raise RuntimeError('Found no NVIDIA driver')")
-    )
+    refuses = "raise RuntimeError('Found no NVIDIA driver')"
+    assert "needs a real GPU" in blocked(audit(library(links=("libcuda.so.1",)), refuses, simulate="none"))
+    assert fired(audit(library(links=("libcuda.so.1",)), refuses), "error") == {"import-failed"}
 
 
 @pytest.fixture

@@ -93,8 +93,8 @@ def test_a_configuration_behind_a_dangling_link_is_refused():
     ("files", "reason"),
     [
         ({"a/wheelaudit.toml": "max-size = '1GB'", "a/pyproject.toml": TABLE + LIMIT}, "pyproject.toml sets max-size"),
-        ({"a/wheelaudit.toml": "", "a/pyproject.toml": "["}, "pyproject.toml is not valid TOML"),
-        ({"a/wheelaudit.toml": ""}, "wheelaudit.toml sets nothing"),
+        ({"a/wheelaudit.toml": LIMIT, "a/pyproject.toml": "["}, "pyproject.toml is not valid TOML"),
+        ({"a/wheelaudit.toml": TABLE}, "wheelaudit.toml sets nothing"),
         ({"a/.wheelaudit.toml": LIMIT}, ".wheelaudit.toml is not read"),
         ({"a/wheelaudit.toml.txt": LIMIT}, "wheelaudit.toml.txt is not read"),
         ({"a/x": "", ".git/HEAD": "", "pyproject.toml": TABLE + LIMIT}, "../pyproject.toml is not read"),

@@ -12,9 +12,9 @@ def test_the_table_is_whole():
     ("source", "status", "on_import", "on_demand"),
     [
         (Origin.PLATFORM, Status.MET, None, None),
-        (Origin.COMMON, Status.UNKNOWN, "warning", "warning"),
-        (Origin.ABSENT, Status.UNKNOWN, "warning", "warning"),
-        (Origin.ABSENT, Status.UNMET, "error", "warning"),
+        (Origin.COMMON, Status.UNKNOWN, "warning", "note"),
+        (Origin.ABSENT, Status.UNKNOWN, "warning", "note"),
+        (Origin.ABSENT, Status.UNMET, "error", "note"),
         (Origin.OUT_OF_REACH, Status.UNMET, "error", "warning"),
         (Origin.LIBPYTHON, Status.UNMET, "error", "warning"),
         (Origin.VENDORED_BUT_ABSENT, Status.UNMET, "error", "error"),

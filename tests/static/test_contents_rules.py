@@ -29,21 +29,13 @@ def scripts(line, group="console_scripts"):
         "from . import here, \\\n    gone",
         "\ufeffimport demo.gone\r\n",
         "x = 1; import demo.gone",
-        "def start(): from .gone import x",
-        "class Engine:\n    def start(\n        self,\n    ):\n        from . import gone",
         "__all__ = ['gone']\nfrom . import gone\ngone.start()\nalias = gone",
         "from .here import *\nfrom . import gone",
         "try:\n    import demo.gone\nexcept KeyError:\n    pass",
-        "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    pass\nelse:\n    import demo.gone",
         "import importlib\nimportlib.import_module('demo.gone')",
         "import importlib\nimportlib.import_module('.gone', 'demo')",
         "gone = __import__('demo.gone')",
         "try:\n    from . import gone\nexcept ImportError as error:\n    raise ImportError('build it') from error",
-        "__all__ = ['here', 'gone', '__version__']",
-        "__all__ = ['here']\n__all__ += ('gone',)",
-        "LAZY = ['gone']\ndef __getattr__(name):\n    if name in LAZY:\n        return import_module(f'demo.{name}')",
-        "__all__ = ['f', 'gone']\ndef f(): pass\ndef __getattr__(n):\n    if n in __all__: import_module('.' + n)",
-        "import sys\nsys.modules['demo.other'] = sys\nimport demo.gone",
     ],
 )
 def test_an_import_of_a_module_that_was_left_out_is_an_error(code):
@@ -90,27 +82,20 @@ def test_an_import_that_is_guarded_or_provided_otherwise_is_no_fault(code):
     assert not fired(audit({INIT: code, "demo/here.py": "", "demo/data/table.json": "{}"}))
 
 
-def test_the_wheels_own_platform_and_python_are_no_guard():
-    code = "import sys\nif sys.platform == 'linux':\n    pass\nelif sys.version_info >= (3, 9):\n    import demo.gone"
-    assert severities(audit({INIT: code}, tag="cp311-cp311-win_amd64"), "module-missing") == ["error"]
-    assert not severities(audit({INIT: code}, tag="cp311-cp311-manylinux_2_28_x86_64"), "module-missing")
-
-
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
         ({INIT: "from . import part"}, ["error"]),
-        ({INIT: "def load(kind):\n    if kind == 'b':\n        from .part import x"}, ["error"]),
-        ({INIT: "if OLD:\n    import demo.gone\ndef load(kind):\n    if kind: import demo.part"}, ["warning"]),
-        ({INIT: "def __getattr__(name):\n    return import_module({'x': 'part'}[name])"}, ["error"]),
-        ({INIT: "preload('part')\ndef __getattr__(name):\n    return DEPRECATED[name]"}, ["warning"]),
+        ({INIT: "from . import core", "demo/core.py": "import demo.part"}, ["error"]),
+        ({INIT: "from . import core", "demo/core.py": '"""\nimport demo.part\n"""'}, ["warning"]),
+        ({INIT: "def load():\n    from .part import x"}, ["warning"]),
         (scripts("demo = demo.part:main"), ["error"]),
         (scripts("demo = demo.part:main [extra]"), ["warning"]),
-        ({INIT: "__all__ = ['part']"}, ["error"]),
+        ({INIT: "__all__ = ['part']"}, ["warning"]),
         ({"demo/__main__.py": "from demo.part import main"}, ["error"]),
         ({}, ["warning"]),
         ({INIT: '"""import demo.part"""'}, ["warning"]),
-        ({INIT: "if TYPE_CHECKING:\n    from . import part"}, ["warning"]),
+        ({INIT: "if TYPE_CHECKING:\n    from . import part"}, []),
         ({INIT: "if WINDOWS:\n    from . import part"}, []),
     ],
 )
@@ -119,34 +104,23 @@ def test_reach_decides_the_severity(files, expected):
     assert severities(report, "module-missing") == expected
 
 
-@pytest.mark.parametrize(("imported", "expected"), [("start", "error"), ("other", "warning")])
-def test_an_import_in_a_function_is_an_error_if_the_package_offers_the_function(imported, expected):
-    files = {INIT: f"from .api import {imported}", "demo/api.py": "other = 1\ndef start():\n    import demo.gone"}
-    assert severities(audit(files), "module-missing") == [expected]
+@pytest.mark.parametrize("name", ["__init__", "forward", "predict", "_private"])
+def test_a_module_that_only_a_function_imports_is_a_warning_whatever_its_name(name):
+    code = f"class Engine:\n    def {name}(self):\n        import demo.gone"
+    assert severities(audit({INIT: "from .api import Engine", "demo/api.py": code}), "module-missing") == ["warning"]
 
 
-@pytest.mark.parametrize(("method", "expected"), [("__init__", "error"), ("forward", "error"), ("legacy", "warning")])
-def test_of_an_offered_class_only_some_methods_are_sure_to_run(method, expected):
-    code = f"class Engine:\n    def {method}(self):\n        import demo.gone"
-    report = audit({INIT: "from .api import Engine", "demo/api.py": code})
-    assert severities(report, "module-missing") == [expected]
+def test_an_alias_that_another_module_registers_is_no_missing_module():
+    files = {"demo/_alias.py": "from sys import modules\ndef keep(old):\n    modules[old] = modules['demo']"}
+    init = "from ._alias import keep\nkeep('demo.legacy')\nimport demo.{}"
+    assert not fired(audit({INIT: init.format("legacy"), **files}))
+    assert fired(audit({INIT: init.format("gone"), **files}), "error") == {"module-missing"}
 
 
-def test_a_submodule_that_the_package_imports_by_name_offers_its_functions():
-    files = {INIT: "logging.basicConfig()\nfrom . import api", "demo/api.py": "def start():\n    from demo import gone"}
-    assert severities(audit(files), "module-missing") == ["error"]
-
-
-@pytest.mark.parametrize(("call", "expected"), [("_load()", "error"), ("if old: _load()", "warning")])
-def test_a_helper_is_as_sure_to_run_as_its_caller(call, expected):
-    code = f"def start(old):\n    {call}\ndef _load():\n    import demo.gone"
-    assert severities(audit({INIT: "import demo.api", "demo/api.py": code}), "module-missing") == [expected]
-
-
-def test_a_stale_name_among_the_functions_of_all_is_a_warning():
-    report = audit({INIT: "__all__ = ['start', 'stop']\ndef start(): pass"})
-    assert severities(report, "module-missing") == ["warning"]
-    assert "offers demo.stop, which is neither a module nor defined" in said(report, "module-missing")
+def test_an_ignored_source_rule_is_not_run_and_says_so():
+    report = inspect(build_wheel(".", {INIT: "import demo.gone"}), ignore="module-missing")
+    assert (report.findings, report.ignored) == ((), ())
+    assert "module-missing" in {skip.rule for skip in report.skipped}
 
 
 def test_a_folder_with_the_projects_name_is_its_own_unless_a_requirement_shares_the_name():

@@ -81,7 +81,8 @@ def test_the_tag_counts_and_a_wheel_that_names_no_python_is_not_judged():
 
 def test_reach_decides_the_severity():
     new = {"demo/new.py": "type Number = int"}
-    assert fired(audit({INIT: "def f():\n    from . import new", **new}, 10), "error") == {"python-floor"}
+    assert fired(audit({INIT: "from . import new", **new}, 10), "error") == {"python-floor"}
+    assert fired(audit({INIT: "def f():\n    from . import new", **new}, 10), "warning") == {"python-floor"}
     assert fired(audit(new, 10), "warning") == {"python-floor"}
     assert not fired(audit({INIT: "import sys\nif sys.version_info >= (3, 12):\n    from . import new", **new}, 10))
 

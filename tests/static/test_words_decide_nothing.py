@@ -61,7 +61,7 @@ def test_a_requirement_of_a_like_name_excuses_nothing():
 
 @pytest.mark.parametrize(
     ("code", "expected"),
-    [("# libx.so is optional", "warning"), ('"""Loads "libx.so"."""', "warning"), (loader("libx.so"), "error")],
+    [("# libx.so is optional", "note"), ('"""Loads "libx.so"."""', "note"), (loader("libx.so"), "error")],
 )
 def test_only_code_loads_a_library(code, expected):
     files = {INIT: loader("liby.so") + code, "demo/libx.so": library(links=("libq.so.9",)), "demo/liby.so": library()}
@@ -76,7 +76,7 @@ def test_a_file_that_does_not_parse_is_a_finding_or_is_listed():
 
 def test_no_cap_drops_a_check():
     names = [f"module_{number}" for number in range(800)]
-    files = {INIT: f"__all__ = {names}", **{f"demo/{name}.py": "" for name in names[:-1]}}
+    files = {INIT: f"from . import {', '.join(names)}", **{f"demo/{name}.py": "" for name in names[:-1]}}
     assert "demo.module_799" in said(audit(files), "module-missing")
     imports = "".join(f"import os as name_{number}\n" for number in range(6000))
     assert "demo.gone" in said(audit({"demo/part.py": imports + "import demo.gone"}), "module-missing")

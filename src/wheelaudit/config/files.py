@@ -36,13 +36,16 @@ class Configuration:
 
 def find_configuration(folder: Path, config: Path | None = None, *, may_be_empty: bool = False) -> Configuration:
     """That of `config`, else that of the folder's wheelaudit.toml and pyproject.toml. Raises UsageError."""
+    configuration = _named_configuration(config) if config else _configuration_in(folder)
     file = Path(os.path.expanduser(config)) if config else folder / OWN_FILE
     # A failed `init > wheelaudit.toml` leaves one, and the gate would be off. /dev/null asks for no configuration.
-    if not may_be_empty and file.is_file() and not read_toml(file):
-        fix = f"fill it with `wheelaudit init --force --output {file}`, or delete it to use {SHARED_FILE}"
-        raise UsageError(f"{file} is empty; {fix}")
-    if config:
-        return _named_configuration(config)
+    if not (may_be_empty or any(source.table for source in configuration.sources)):
+        if file.is_file() and not read_toml(file):
+            raise UsageError(f"{file} is empty; fill it with `wheelaudit init --force --output {file}`, or delete it")
+    return configuration
+
+
+def _configuration_in(folder: Path) -> Configuration:
     sources, unapplied = [], _misnamed_files(folder)
     own, shared = folder / OWN_FILE, folder / SHARED_FILE
     if os.path.lexists(own):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -39,7 +38,7 @@ def with_excuse(failure: ImportFailure, step: Step, transcript: Transcript, plan
         return excused(Excuse.LIBRARY)
     if project := extra_that_it_needs(failure, step, plan):
         return replace(excused(Excuse.EXTRA), extra_project=project)
-    if failure.name in plan.knowledge.names.modules_of_other_systems or failure.status == -signal.SIGILL:
+    if failure.name in plan.knowledge.names.modules_of_other_systems:
         return excused(Excuse.OTHER_SYSTEM)
     return failure
 

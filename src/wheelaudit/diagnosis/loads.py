@@ -71,7 +71,7 @@ class Loads:
             yield replace(failure, attempt=Attempt.SWALLOWED_LOAD, visibility=visibility)
 
     def failures_on_demand(self, behind_modules: Container[str | None]) -> Iterator[ImportFailure]:
-        """Yield those of plain libraries that nothing asked for. Missing libraries and symbols are linking's to judge."""
+        """Yield those of plain libraries that nothing asked for. Linking judges missing libraries and symbols."""
         plan = self._plan
         binaries = {binary.path: binary for binary in plan.shipped.values()}
         for outcome in self.outcomes:

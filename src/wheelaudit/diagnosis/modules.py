@@ -1,5 +1,6 @@
 """What became of each module, on each GPU."""
 
+import signal
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -69,6 +70,9 @@ class ModuleSweep:
             tried = [each for each in working if module in each.transcript.tried_modules]
             visibility = Visibility.OTHER if self.public.isdisjoint(stopped) else Visibility.PUBLIC
             for failure in across_gpus(failed, tried) if stopped else ():
+                # An illegal instruction may be a fault, or a build for another processor that the package never picks.
+                if failure.status == -signal.SIGILL and failure.is_compiled:
+                    visibility = Visibility.OTHER
                 # A run that has nothing to be compared with names its GPU only if the module used it.
                 names_gpus = len(tried) > 1 or any(
                     step.notes_of("call") for step in tried[0].transcript.tried_modules[module]
@@ -87,7 +91,8 @@ class ModuleSweep:
         failure = replace(failure, attempt=Attempt.MODULE, only_when_first=not all(each.failed for each in tries))
         if failure.excuse is None and self._is_for_another_system(failure, step):
             return replace(failure, excuse=Excuse.OTHER_SYSTEM)
-        if failure.excuse is None and failure.library in self._recording.load_alone:
+        is_promised = module in self._summary.get("in_all", ())
+        if failure.excuse is None and failure.library in self._recording.load_alone and not is_promised:
             return replace(failure, excuse=Excuse.OTHER_BUILD)
         if failure.excuse is None and self._is_a_data_file(failure):
             return replace(failure, excuse=Excuse.DATA_FILE)
@@ -114,7 +119,7 @@ class ModuleSweep:
         return False
 
     def _is_a_data_file(self, failure: ImportFailure) -> bool:
-        """Templates, and files for `exec`, lie in a package's directory with no __init__.py, and nothing imports them."""
+        """Templates, and files for `exec`, lie in a directory with no __init__.py, and nothing imports them."""
         tree, module = self._source.tree, failure.subject
         is_loose = tree.is_in_a_package(module) and tree.package_of(module) not in tree.packages
         is_not_a_module = failure.reason is Reason.BAD_SYNTAX or failure.error_type == "NameError"

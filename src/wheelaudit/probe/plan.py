@@ -230,6 +230,7 @@ class Plan:
             "version_modules": modules.standing_for(self.main_modules),
             "all_modules": self.all_modules,
             "public_modules": [*tops, *modules.extensions, *(entry.module for entry in scripts if not entry.extras)],
+            "extensions": dict.fromkeys(filter(None, map(self.module_of, self.shipped.values()))),
             "inside_top_packages": {top: inside[top] for top in tops},
             "only_named_modules": self.imports_only_named_modules,
             "seconds_for_modules": self.options.timeout * _TIMEOUTS_FOR_MODULES,

@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from wheelaudit.python.flow import expressions, last_name
 from wheelaudit.python.reader import Code, Reader
 from wheelaudit.python.tree import Tree, with_parents
 
 # It starts with plain text, which is searched for many times faster than the start of a line.
 _IMPORT = re.compile(rb"import(?:[ \t]*\((?:[^()#]+|#[^\n]*)*\)?|[ \t*](?:[^\n#;\\]+|\\\r?\n)*)")
 _FROM = re.compile(rb"from[ \t]*([\w.]+)[ \t]*\Z")
+_IMPORT_CALL = re.compile(rb"""import_(?:module|_)\(\s*["']([\w.]+)["']""")
+_CALLS = ("import_module", "__import__")
 _LONGEST_FROM = 200
 _COMMENT = re.compile(r"#.*")
 _ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
@@ -119,6 +122,8 @@ class ImportIndex:
             origin = absolute_name(source[1].decode(), package) if source else None
             if origin != "":
                 (leads.outer if is_outer else leads.inner).extend(self._parse_lead(origin, match[0]))
+        called = (absolute_name(name.decode(), package) for name in _IMPORT_CALL.findall(data))
+        leads.inner.extend(Import(name, "", "_") for name in called if name)
         return leads
 
     def _parse(self, module: str) -> list[PlacedImport]:
@@ -162,7 +167,7 @@ def imports_in(code: Code, package: str) -> Iterator[PlacedImport]:
     for statement, place in code.statements_with(b"import"):
         is_guarded = place.is_guarded(ModuleNotFoundError)
         runs_on_import = not is_guarded and place.function is None
-        for imported in imports_of(statement, package):
+        for imported in imports_of(statement, package) or imports_by_call(statement, package):
             yield PlacedImport(imported, statement.lineno, is_guarded, place.is_platform_specific, runs_on_import)
 
 
@@ -174,6 +179,19 @@ def imports_of(statement: ast.stmt, package: str) -> list[Import]:
             origin = absolute_name("." * level + (module or ""), package)
             return [Import(origin, alias.name, alias.asname or "") for alias in names if origin]
     return []
+
+
+def imports_by_call(statement: ast.stmt, package: str) -> list[Import]:
+    """Return the modules that it surely imports by a literal name. A relative one must start from its own package."""
+    names = []
+    for node, _, is_sure in expressions(statement):
+        match node:
+            case ast.Call(args=[ast.Constant(value=str(name)), *others]) if is_sure and last_name(node.func) in _CALLS:
+                is_from_here = any(
+                    last_name(each) == "__package__" or getattr(each, "value", "") == package for each in others
+                )
+                names += [absolute_name(name, package)] if is_from_here or not name.startswith(".") else []
+    return [Import(name, "", "_") for name in names if name]
 
 
 def absolute_name(name: str, package: str) -> str:

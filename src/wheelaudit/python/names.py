@@ -87,22 +87,25 @@ class Names:
         return names | {each.binding[0] for each in self._imports.leads(module).outer if _binds(each, module)}
 
     def _read_namespace(self, module: str) -> _Namespace:
-        # Below an extension module, a directory only holds the type stubs of its submodules.
-        is_compiled = not self._tree.compiled.keys().isdisjoint(with_parents(module))
-        if module not in self._tree.sources and not is_compiled and self._tree.is_directory(module):
-            return _Namespace(is_open=False)
-        code = None if module in self._tree.compiled else self._code(module)
-        if code is None or any(map(_computes_names, code.nodes(*map(str.encode, _COMPUTES_NAMES)))):
-            return _Namespace()
+        """Return it with all that the module takes by `import *`."""
         names: set[str] = set()
-        makes_calls = False
-        for statement, place in code.statements:
-            if imports := imports_of(statement, self._tree.package_of(module)):
-                names.update(each.binding[0] for each in imports if _binds(each, module))
-            elif isinstance(statement, ast.Global) or not place.definition:
-                names.update(_bound_by(statement))
-                makes_calls = makes_calls or _is_a_call(statement)
-        return _Namespace(frozenset(names), not names.isdisjoint(("__getattr__", "*")), makes_calls)
+        makes_calls, sources = False, [module]
+        for source in sources:
+            # Below an extension module, a directory only holds the type stubs of its submodules.
+            is_compiled = not self._tree.compiled.keys().isdisjoint(with_parents(source))
+            if source not in self._tree.sources and not is_compiled and self._tree.is_directory(source):
+                continue
+            code = None if source in self._tree.compiled else self._code(source)
+            if code is None or any(map(_computes_names, code.nodes(*map(str.encode, _COMPUTES_NAMES)))):
+                return _Namespace()
+            for statement, place in code.statements:
+                if imports := imports_of(statement, self._tree.package_of(source)):
+                    names.update(each.binding[0] for each in imports if _binds(each, module))
+                    sources += [each.module for each in imports if each.name == "*" and each.module not in sources]
+                elif isinstance(statement, ast.Global) or not place.definition:
+                    names.update(_bound_by(statement))
+                    makes_calls = makes_calls or _is_a_call(statement)
+        return _Namespace(frozenset(names), "__getattr__" in names, makes_calls)
 
     def _read_path_changes(self, package: str) -> bool:
         if not any(re.search(lead, self._data(package)) for lead in _MAY_CHANGE_THE_PATH):

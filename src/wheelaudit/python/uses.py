@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelaudit.python.flow import Place, dotted, expressions, last_name, parameters
-from wheelaudit.python.imports import imports_of
+from wheelaudit.python.imports import imports_by_call, imports_of
 from wheelaudit.python.reader import Code
 
 
@@ -34,7 +34,7 @@ class FunctionUses:
         self._sure: dict[str, set[bool]] = defaultdict(set)
         for statement, place in code.statements:
             variables = self._locals[place.definition.partition(".")[0]] if place.function else defaultdict(set)
-            for imported in imports_of(statement, package):
+            for imported in imports_of(statement, package) or imports_by_call(statement, package):
                 variable, target = imported.binding
                 variables[variable].add(target)
                 self._imports[imported.target].append(_Mention(statement, place))

@@ -17,7 +17,7 @@ from wheelaudit.python.missing_modules import MissingImport
 from wheelaudit.python.oldest_python import OldestPython, oldest_python
 from wheelaudit.python.source import PythonSource
 from wheelaudit.rules.engine import Fault, Outcome, rule
-from wheelaudit.rules.facts import Absent, Blocks
+from wheelaudit.rules.facts import Absent
 from wheelaudit.rules.grading import is_declared_optional
 from wheelaudit.support.text import count, listing
 
@@ -91,17 +91,6 @@ def _found_by_the_probe(trial: Trial) -> tuple[list[MissingImport], list[Missing
 def _named_by(trial: Trial | None) -> set[str]:
     """Return the modules and files that a failed import names. One fault is one finding."""
     return {failure.name for failure in trial.failures} if trial else set()
-
-
-def _unread(source: PythonSource) -> Iterator[Absent]:
-    """List the files that a check had to parse and could not. A syntax error is a finding instead."""
-    too_large = [path for path in source.tree.sources.values() if path not in source.package.sources.readers]
-    for path in set(too_large) - {member.path for member in source.package.members if member.link}:
-        source.reader.code(path)
-    unread = sorted(each for each in source.reader.unread.values() if each.line is None)
-    for reason in dict.fromkeys(each.reason for each in unread):
-        paths = listing((each.path for each in unread if each.reason == reason), 2)
-        yield Absent(f"the source of {paths} was not read: {reason}", Blocks.NEVER)
 
 
 def _stray_path(stray: StrayPath) -> Evidence:
@@ -208,7 +197,6 @@ def python_floor(
         if source.tree.sources[found.module] not in _named_by(trial)
         and not is_declared_optional(found.module, options.optional_modules)
     ]
-    yield from _unread(source)
     reached = [found for found in new_syntax if found.route is not None]
     if oldest is not None and reached:
         others = [found for found in new_syntax if found.route is None]

@@ -59,9 +59,11 @@ def module_broken(
     """
     if trial is None or grades is None or not trial.imported:
         yield from _syntax_errors(package, source, options, trial)
+        yield from _unread(source)
         yield _no_import(options)
         return
     yield _extras_outcome(package, options)
+    yield from _unread(source)
     yield from module_faults(grades.findings_of("module-broken"), source, trial)
     if untried := [
         name for name in trial.all_modules.untried if not is_declared_optional(name, options.optional_modules)
@@ -73,6 +75,17 @@ def module_broken(
             yield Absent(f"{each.text.subject}: {each.text.message}", Blocks.ALWAYS, option="")
     for reason in _not_judged(trial, grades, baseline):
         yield Absent(reason, Blocks.NEVER, option="")
+
+
+def _unread(source: PythonSource) -> Iterator[Absent]:
+    """List the files that a check had to parse and could not. A syntax error is a finding instead."""
+    too_large = [path for path in source.tree.sources.values() if path not in source.package.sources.readers]
+    for path in set(too_large) - {member.path for member in source.package.members if member.link}:
+        source.reader.code(path)
+    unread = sorted(each for each in source.reader.unread.values() if each.line is None)
+    for reason in dict.fromkeys(each.reason for each in unread):
+        paths = listing((each.path for each in unread if each.reason == reason), 2)
+        yield Absent(f"the source of {paths} was not read: {reason}", Blocks.NEVER, option="")
 
 
 def _no_import(options: Options) -> Absent:

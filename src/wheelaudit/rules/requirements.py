@@ -119,7 +119,8 @@ def _gpu_libraries(needers: dict[str, list[str]], fixes: PackageFixes) -> Iterat
 
 def _imported_projects(failures: list[Graded], fixes: PackageFixes) -> _Undeclared:
     modules = dict.fromkeys(each.failure.name for each in failures)
-    fix = f"add {listing(map(fixes.project_for_module, modules))} to {fixes.requirements}, as an extra if that part is optional"
+    projects = listing(map(fixes.project_for_module, modules))
+    fix = f"add {projects} to {fixes.requirements}, as an extra if that part is optional"
     return _Undeclared(f"imports {listing(modules)}", list(map(undeclared_evidence, failures)), fix)
 
 

@@ -106,7 +106,9 @@ def collision_evidence(collision: Collision) -> Evidence:
 
 
 def undeclared_evidence(graded: Graded) -> Evidence:
-    return Evidence(graded.text.subject, graded.text.message, graded.failure.name)
+    failure, _, text = graded
+    stops = f"; that stops {len(failure.modules):,} modules" if len(failure.modules) > 1 else ""
+    return Evidence(text.subject, text.message + stops, failure.name)
 
 
 def missing_operators(trial: Trial) -> Iterator[Evidence]:

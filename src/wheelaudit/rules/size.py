@@ -173,8 +173,8 @@ def _growth_of(file: FileChange) -> str:
 def debug_info(package: Package, summary: PackageReport) -> Iterator[Fault]:
     """A binary carries DWARF debug information, or GPU code that was built for a debugger.
 
-    Under 250 kB, or under both a tenth of the download and 20 MB, it is a note. A symbol table does not count. `nvcc -G` also turns off the
-    optimisation of kernels, which no stripping undoes.
+    Under 250 kB, or under both a tenth of the download and 20 MB, it is a note. A symbol table does not count.
+    `nvcc -G` also turns off the optimisation of kernels, which no stripping undoes.
 
     Fix: build without `-g` and `-G`. Host code can instead go through `strip --strip-debug` before
     `auditwheel repair`.

@@ -35,8 +35,8 @@ class Sweep:
         # The libraries that the modules loaded.
         self.mapped: set[str] = set()
         self.wanted = dict.fromkeys(plan["all_modules"])
-        # Those that the package names for its users. `public` also has those directly inside an empty package.
-        self.named, self.public = set(plan["public_modules"]), set(plan["public_modules"])
+        self.public = set(plan["public_modules"])
+        self.in_all: set[str] = set()
         self.imported_first: set[str] = set()
 
     def run(self) -> None:
@@ -51,8 +51,8 @@ class Sweep:
             if self.pending() == pending:
                 break
         left = self.import_each_first() if self.plan["is_full"] else []
-        summary = {"wanted": list(self.wanted), "public": sorted(self.public), "not_tried_first": left}
-        self.steps.run("sweep", "", lambda: summary)
+        summary = {"wanted": list(self.wanted), "public": sorted(self.public), "in_all": sorted(self.in_all)}
+        self.steps.run("sweep", "", lambda: {**summary, "not_tried_first": left})
 
     def import_each_first(self) -> list[str]:
         """Import each public module as a user would, with no other before it. Return those that got no time.
@@ -71,7 +71,7 @@ class Sweep:
     def add_public(self, submodules: Result) -> None:
         """A module that an `__all__` names is imported whatever it is called."""
         self.wanted.update(dict.fromkeys(submodules.get("in_all", ())))
-        self.named.update(submodules.get("in_all", ()))
+        self.in_all.update(submodules.get("in_all", ()))
         self.public.update(submodules.get("in_all", ()), submodules.get("inside", ()))
 
     def pending(self) -> list[str]:
@@ -79,7 +79,8 @@ class Sweep:
         if not self.plan["is_full"]:
             names = [name for name in names if name in self.public and name not in sys.modules]
         if self.plan["only_named_modules"]:
-            names = [name for name in names if name in self.named or name in sys.modules]
+            named = {*self.plan["public_modules"], *self.in_all, *sys.modules}
+            names = [name for name in names if name in named]
         # Time may run out, so the public modules go first. A compiled one waits for the Python that may prepare for it.
         early = self.public & self.plan["sources"].keys()
         return sorted(names, key=lambda name: (name in self.imported or name in sys.modules, name not in early))
@@ -137,7 +138,7 @@ def public_submodules(plan: Result, name: str) -> Result:
     in_all = [f"{name}.{each}" for each in names if each not in variables or is_module(variables[each])]
     inside = plan["inside_top_packages"].get(name, [])
     return {
-        "in_all": [each for each in in_all if each in plan["sources"]],
+        "in_all": [each for each in in_all if each in plan["sources"] or each in plan["extensions"]],
         "inside": [] if any(each in sys.modules for each in inside) else inside,
     }
 

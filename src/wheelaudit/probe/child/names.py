@@ -96,7 +96,7 @@ class NameLookUp:
         return value, target if value is ABSENT and not self.is_declared_in_a_stub(module, attribute) else None
 
     def is_declared_in_a_stub(self, module: str, name: str) -> bool:
-        """A kernel language declares its built-ins only in a .pyi file. The stub of a stale extension proves nothing."""
+        """A kernel language declares its built-ins only in a .pyi file. A stale extension's stub proves nothing."""
         file = attributes(sys.modules.get(module)).get("__file__")
         return isinstance(file, str) and file.endswith(".py") and name in declared_in(f"{file}i")
 
@@ -128,7 +128,7 @@ class NameLookUp:
 
 def submodule(package: Any, name: str) -> Any:
     full_name = f"{attributes(package).get('__name__')}.{name}"
-    found = full_name in sys.modules or exists(full_name)
+    found = full_name in sys.modules or ("__path__" in attributes(package) and exists(full_name))
     return imported(full_name) if found else ABSENT if found is False else UNKNOWN
 
 

@@ -85,7 +85,7 @@ class Validation:
         return {**attempt(partial(open_library, library["path"])), **self.watcher.look()}
 
     def load_as_the_package_would(self, library: Result) -> Result:
-        """Load it after its loader function, the dependencies and libraries that it needs, and the modules that use it."""
+        """Load it after its loader function, all that it needs, and the modules that use it."""
         for name in self.plan["modules"]:
             loader = vars(sys.modules[name]).get("load_library")
             if callable(loader):

@@ -46,7 +46,7 @@ def describe_failure(failure: ImportFailure, fixes: PackageFixes) -> Failure:
     else:
         text = Failure(subject, *(_excuse(failure) or _account(failure, fixes)), _evidence(failure, fixes))
     if failure.attempt is Attempt.IMPORT_AFTER_REQUIREMENTS:
-        fix = "it works only if it is imported first: hide its own symbols, and do not bundle a library that they load too"
+        fix = "it works only if imported first: hide its own symbols, and do not bundle a library that they load too"
         text = replace(text, fix=fix)
     if failure.attempt is Attempt.LIBRARY:
         return text
