@@ -284,7 +284,7 @@ class Plan:
     def _source_entry(self, module: str) -> tuple[str, list[tuple[str, ...]]]:
         """Return its place, and what imports that may lie in its functions take from the package or a dependency."""
         source, entries = self.source, set()
-        for imported in source.imports.leads(module).inner:
+        for imported in source.imports.leads(module).inner + source.imports.leads(module).guarded:
             is_watched = source.modules.owns(imported.module) or not self._name_owners.isdisjoint(
                 with_parents(imported.target)
             )

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 from wheelaudit.knowledge.headers import is_foreign_header
 from wheelaudit.knowledge.roles import is_product
-from wheelaudit.model.package import Package
-from wheelaudit.python.missing_files import MissingFile, names_files
-from wheelaudit.python.reader import Reader
+from wheelaudit.python.missing_files import MissingFile
+from wheelaudit.python.source import PythonSource
 from wheelaudit.python.tree import Tree
 
 NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".cl", ".metal")
@@ -22,9 +21,9 @@ _QUOTED_INCLUDE = re.compile(rb'include ?"')
 _LONGEST_NAME = 200
 
 
-def find_missing_headers(package: Package, tree: Tree, reader: Reader) -> Iterator[MissingFile]:
+def find_missing_headers(source: PythonSource) -> Iterator[MissingFile]:
     """A header whose name the package's Python spells is one that it generates."""
-    missing = list(_absent_includes(package, tree, reader))
+    tree, reader, missing = source.tree, source.reader, list(_absent_includes(source))
     names = {posixpath.basename(header.name) for header in missing}
     for path in tree.sources.values() if names else ():
         data = reader.data(path)
@@ -33,9 +32,9 @@ def find_missing_headers(package: Package, tree: Tree, reader: Reader) -> Iterat
     return (header for header in missing if posixpath.basename(header.name) in names)
 
 
-def _absent_includes(package: Package, tree: Tree, reader: Reader) -> Iterator[MissingFile]:
+def _absent_includes(source: PythonSource) -> Iterator[MissingFile]:
     """Follows the includes from each source."""
-    pending = _compiled_by_users(package, tree, reader)
+    package, tree, reader, pending = source.package, source.tree, source.reader, _compiled_by_users(source)
     if not pending:
         return
     by_name: dict[str, list[str]] = defaultdict(list)
@@ -54,18 +53,18 @@ def _absent_includes(package: Package, tree: Tree, reader: Reader) -> Iterator[M
                 pending.append(beside)
 
 
-def _compiled_by_users(package: Package, tree: Tree, reader: Reader) -> list[str]:
+def _compiled_by_users(source: PythonSource) -> list[str]:
     """Beside libraries, sources are usually left over from the build. Then only those count that Python names."""
-    files = tree.files.items()
+    package, files = source.package, source.tree.files.items()
     sources = [path for inside, path in files if path.endswith(NATIVE_SOURCES) and is_product(inside, package.name)]
     if not sources or not package.libraries:
         return sources
     named: set[str] = set()
-    for module, path in tree.sources.items():
-        if names_files(data := reader.data(path)) and tree.is_product(module):
-            for suffix in _SOURCE_SUFFIX.finditer(data):
-                before = data[max(0, suffix.start() - _LONGEST_NAME) : suffix.end()]
-                named.add(re.split(rb"[\"'/]", before)[-1].decode(errors="replace"))
+    for module in source.modules_naming_files:
+        data = source.reader.data(source.tree.sources[module])
+        for suffix in _SOURCE_SUFFIX.finditer(data):
+            before = data[max(0, suffix.start() - _LONGEST_NAME) : suffix.end()]
+            named.add(re.split(rb"[\"'/]", before)[-1].decode(errors="replace"))
     return [path for path in sources if {posixpath.basename(path), f"*{posixpath.splitext(path)[1]}"} & named]
 
 

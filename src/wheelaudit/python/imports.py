@@ -19,6 +19,7 @@ from wheelaudit.python.tree import Tree, with_parents
 _IMPORT = re.compile(rb"import(?:[ \t]*\((?:[^()#]+|#[^\n]*)*\)?|[ \t*](?:[^\n#;\\]+|\\\r?\n)*)")
 _FROM = re.compile(rb"from[ \t]*([\w.]+)[ \t]*\Z")
 _IMPORT_CALL = re.compile(rb"""import_(?:module|_)\(\s*["']([\w.]+)["']""")
+_BRANCH = re.compile(rb"\n *(?:(?:el)?if [^\n#]*|else):\n\Z")
 _CALLS = ("import_module", "__import__")
 _LONGEST_FROM = 200
 _COMMENT = re.compile(r"#.*")
@@ -51,6 +52,8 @@ class Leads(NamedTuple):
     # Those that start a line, as an unconditional top-level import does, and the others.
     outer: list[Import]
     inner: list[Import]
+    # Those that start a branch, and so are surely conditional.
+    guarded: list[Import]
 
 
 class PlacedImport(NamedTuple):
@@ -93,8 +96,13 @@ class ImportIndex:
     def is_imported_only(self, module: str, condition: Callable[[PlacedImport], bool]) -> bool:
         """Return whether the package imports the module or one above it, and only under the condition."""
         for name in with_parents(module):
-            statements = self.statements_importing(name) if name not in self.roots else ()
-            met = (condition(placed) for importer, placed in statements if name not in with_parents(importer))
+            outside = [each for each in self.importers(name) if name not in with_parents(each)]
+            # An import that starts its line has no guard, and most modules have one. That spares parsing.
+            if name in self.roots or any(
+                name in with_parents(lead.target) for each in outside for lead in self.leads(each).outer
+            ):
+                continue
+            met = (condition(placed) for importer, placed in self.statements_importing(name) if importer in outside)
             if next(met, False) and all(met):
                 return True
         return False
@@ -114,14 +122,17 @@ class ImportIndex:
     def _search(self, module: str) -> Leads:
         data = self._reader.data(self._tree.sources[module]).removeprefix(BOM_UTF8)
         package = self._tree.package_of(module)
-        leads = Leads([], [])
+        leads = Leads([], [], [])
         for match in _IMPORT.finditer(data):
             before = data[max(0, match.start() - _LONGEST_FROM) : match.start()].rpartition(b"\n")[2]
             source = _FROM.search(before)
             is_outer = not (source.start() if source else before)
             origin = absolute_name(source[1].decode(), package) if source else None
             if origin != "":
-                (leads.outer if is_outer else leads.inner).extend(self._parse_lead(origin, match[0]))
+                line_start = match.start() - len(before)
+                is_in_a_branch = not is_outer and _BRANCH.search(data, max(0, line_start - _LONGEST_FROM), line_start)
+                kind = leads.outer if is_outer else leads.guarded if is_in_a_branch else leads.inner
+                kind.extend(self._parse_lead(origin, match[0]))
         called = (absolute_name(name.decode(), package) for name in _IMPORT_CALL.findall(data))
         leads.inner.extend(Import(name, "", "_") for name in called if name)
         return leads

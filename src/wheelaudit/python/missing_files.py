@@ -12,7 +12,8 @@ from wheelaudit.model.package import Package, is_library_name
 from wheelaudit.python.flow import dotted, expressions, last_name
 from wheelaudit.python.imports import ImportIndex
 from wheelaudit.python.paths import SITE, Paths
-from wheelaudit.python.reader import Code, Reader
+from wheelaudit.python.reader import Code
+from wheelaudit.python.source import PythonSource
 from wheelaudit.python.tree import LONGEST_PATH, Tree
 
 _START_A_PATH = [b"__file__", b"__path__", rb"files\(", rb"get_data\(", b"resource"]
@@ -28,9 +29,6 @@ _READ_A_FOLDER = {"open", "read_text", "read_bytes", "load", "glob", "rglob", "l
 _FOLDERS_FOR_COMPILERS = ("include", "csrc", "cmake")
 _PLAIN_PATH = re.compile(r"[\w./+@ -]+")
 _LIBRARY_SUFFIXES = {"macho": ".dylib", "pe": ".dll"}
-# In Path(), abspath(), dirname() or split(), or by itself.
-_OWN_PATH = re.compile(rb"__file__(?:(?<=(?:[Pp]ath|name|plit)\(__file__)|(?<=[\s=]__file__))")
-_RESOURCE_CALL = re.compile(rb"files\(|get_data\(|resource_[fs]|resources\.(?:read|open|path)")
 
 
 class MissingFile(NamedTuple):
@@ -50,17 +48,10 @@ class _Mention(NamedTuple):
     is_read: bool
 
 
-def names_files(data: bytes) -> bool:
-    """Return whether a module may use `__file__` or package resources."""
-    if (b"__file__" in data and _OWN_PATH.search(data)) or b"(__path__[0]" in data:
-        return True
-    return (b"resources" in data or b"pkgutil" in data) and _RESOURCE_CALL.search(data) is not None
-
-
-def find_missing_files(package: Package, tree: Tree, reader: Reader, imports: ImportIndex) -> Iterator[MissingFile]:
-    for module, path in tree.sources.items():
-        if not names_files(reader.data(path)) or not tree.is_product(module):
-            continue
+def find_missing_files(source: PythonSource) -> Iterator[MissingFile]:
+    package, tree, reader, imports = source.package, source.tree, source.reader, source.imports
+    for module in source.modules_naming_files:
+        path = tree.sources[module]
         if code := reader.code(path):
             absent = list(_absent_mentions(code, module, package, tree, imports))
             optional = {mention.target for mention in absent if mention.is_optional}

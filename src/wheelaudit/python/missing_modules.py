@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from wheelaudit.python.imports import Import, ImportIndex, Route
+from wheelaudit.python.imports import Import, ImportIndex, PlacedImport, Route
 from wheelaudit.python.names import Names
 from wheelaudit.python.tree import Tree
 
@@ -29,20 +29,19 @@ class ModuleFinder:
 
     def missing_imports(self, index: ImportIndex) -> Iterator[MissingImport]:
         for importer in self._tree.sources:
-            if not any(
-                self._missing(lead, lead.module != importer) for leads in index.leads(importer) for lead in leads
-            ):
+            leads = index.leads(importer).outer + index.leads(importer).inner
+            if not any(self._missing(lead, lead.module != importer) for lead in leads):
                 continue
-            route = index.route_to(importer)
-            if not route and (
-                not self._tree.is_product(importer) or index.is_imported_only(importer, lambda each: each.is_guarded)
-            ):
+            if not (self._tree.is_product(importer) or index.route_to(importer)):
                 continue
-            seen = set()
+            found: dict[str, PlacedImport] = {}
             for placed in sorted(index.confirmed(importer), key=lambda each: not each.runs_on_import):
                 module = None if placed.is_guarded else self.missing(placed.imported, importer)
-                if module and module not in seen and not self._names.may_be_made_by_an_extension(module):
-                    seen.add(module)
+                if module and not self._names.may_be_made_by_an_extension(module):
+                    found.setdefault(module, placed)
+            route = index.route_to(importer) if any(placed.runs_on_import for placed in found.values()) else None
+            if route or (found and not index.is_imported_only(importer, lambda each: each.is_guarded)):
+                for module, placed in found.items():
                     yield MissingImport(module, importer, placed.line, route if placed.runs_on_import else None)
 
     def missing(self, imported: Import, importer: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import ast
 import posixpath
+import re
 from collections.abc import Mapping
 
 from wheelaudit.python.flow import last_name
@@ -15,6 +16,21 @@ _PATH_MODULES = {"os", "path", "osp", "op", "pathlib", "posixpath", "resources"}
 # Their arguments are a package, then a path within it.
 _RESOURCE_CALLS = {"files", "get_data", "resource_filename", "resource_string", "resource_stream"}
 _OLD_RESOURCE_CALLS = {"read_text", "read_binary", "open_text", "open_binary", "path"}
+# In Path(), abspath(), dirname() or split(), or by itself.
+_OWN_PATH = re.compile(rb"__file__(?:(?<=(?:[Pp]ath|name|plit)\(__file__)|(?<=[\s=]__file__))")
+_IMPORTS_RESOURCES = re.compile(rb"import[ \w,.]{0,100}(?:resources|pkgutil)|resources import|pkgutil import")
+_RESOURCE_CALL = re.compile(rb"files\(|get_data\(|resource_[fs]|resources\.(?:read|open|path)")
+
+
+def names_files(data: bytes) -> bool:
+    """Return whether a module may use `__file__` or package resources."""
+    if (b"__file__" in data and _OWN_PATH.search(data)) or b"(__path__[0]" in data:
+        return True
+    return (
+        (b"resources" in data or b"pkgutil" in data)
+        and _IMPORTS_RESOURCES.search(data) is not None
+        and _RESOURCE_CALL.search(data) is not None
+    )
 
 
 class Paths:

@@ -11,6 +11,7 @@ from wheelaudit.python.imports import ImportIndex
 from wheelaudit.python.missing_modules import ModuleFinder
 from wheelaudit.python.modules import Modules
 from wheelaudit.python.names import Names
+from wheelaudit.python.paths import names_files
 from wheelaudit.python.reader import Reader
 from wheelaudit.python.targets import TargetFinder
 from wheelaudit.python.tree import Tree
@@ -38,6 +39,11 @@ class PythonSource:
         roots += [f"{root}.__main__" for root in roots]
         roots += [entry.module for entry in self.entry_points.valid if not entry.extras]
         return ImportIndex(self.tree, self.reader, roots)
+
+    @cached_property
+    def modules_naming_files(self) -> list[str]:
+        sources = self.tree.sources.items()
+        return [name for name, path in sources if self.tree.is_product(name) and names_files(self.reader.data(path))]
 
     @cached_property
     def names(self) -> Names:

@@ -154,11 +154,11 @@ def file_missing(
 
     Fix: add the file to the build's package data. For a pointer, run `git lfs pull` before the build.
     """
-    tree, reader = source.tree, source.reader
+    tree = source.tree
     optional = {path for module, path in tree.sources.items() if is_declared_optional(module, options.optional_modules)}
-    found = find_missing_files(package, tree, reader, source.imports)
+    found = find_missing_files(source)
     named = [each for each in found if each.name not in _named_by(trial) and each.path not in optional]
-    headers = list(find_missing_headers(package, tree, reader))
+    headers = list(find_missing_headers(source))
     pointers = [path for path in package.lfs_pointers if not is_binary_name(path)]
     evidence = [Evidence(missing.path, f"line {missing.line} names {missing.name}", missing.name) for missing in named]
     evidence += [Evidence(missing.path, f'includes "{missing.name}"', missing.name) for missing in headers]
