@@ -6,7 +6,7 @@ from helpers.running import cli, said, succeed, validate
 from helpers.wheels import build_wheel
 
 import wheelaudit
-from wheelaudit.environments.folders import signed, size_of
+from wheelaudit.environments.folders import size_of
 
 pytestmark = pytest.mark.usefixtures("no_index", "cache")
 
@@ -122,14 +122,6 @@ def test_the_bound_holds_and_only_our_own_files_are_removed(cache):
     user_of_dep(find_links="deps")
     assert str(cache) in cli("cache", "clear").stdout
     assert files_in(cache) == sorted(foreign)
-
-
-def test_what_an_earlier_release_left_is_cleared(cache):
-    (left := cache / "v2/packages" / signed("dep@1.0") / "data").parent.mkdir(parents=True)
-    left.write_text("x")
-    assert "older layout" in cli("cache").stdout
-    cli("cache", "clear")
-    assert not files_in(cache)
 
 
 def test_kept_environments_share_their_files_and_an_edit_in_one_spoils_nothing(cache):

@@ -27,9 +27,6 @@ def run(arguments: argparse.Namespace) -> int:
         cache.clear()
     counted: set[int] = set()
     sizes = {part: size_of(*cache.contents(part), counted=counted) for part in PARTS}
-    old = size_of(*cache.unused_contents())
-    if old:
-        sizes["older layout"] = old
     sizes["bound"] = cache.bound
     lines = [printable(str(cache.folder))]
     lines += [f"  {name:13}{format_size(size):>10}" for name, size in sizes.items()]

@@ -29,7 +29,6 @@ from wheelaudit.environments.folders import (
 PARTS = ("downloads", "bytecode", "exports", "runs", "kept")
 
 _LAYOUT = "v2"
-_RETIRED_PARTS = ("packages", "environments")
 _RUN_LOCK = "lock"
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
@@ -94,10 +93,6 @@ class Cache:
             found = made_by_us(self.part(part))
         return sorted(found, key=last_used)
 
-    def unused_contents(self) -> list[Path]:
-        """What an earlier release left, which only `clear` removes."""
-        return [path for part in _RETIRED_PARTS for path in self.contents(part)]
-
     @contextlib.contextmanager
     def run_folder(self, part: str = "runs") -> Iterator[Path]:
         """A new folder that no other run removes while the block lasts. The caller removes it."""
@@ -124,7 +119,7 @@ class Cache:
         if not self.folder.is_dir():
             return
         with self._removing() as doomed:
-            doomed += self._idle("runs") + self._idle("kept") + self._removable() + self.unused_contents()
+            doomed += self._idle("runs") + self._idle("kept") + self._removable()
         with self.lock("cache"):
             if not self._is_in_use():
                 for lock in self.contents("locks"):
