@@ -88,6 +88,7 @@ def test_an_import_that_is_guarded_or_provided_otherwise_is_no_fault(code):
         ({INIT: "from . import part"}, ["error"]),
         ({INIT: "from . import core", "demo/core.py": "import demo.part"}, ["error"]),
         ({INIT: "from . import core", "demo/core.py": '"""\nimport demo.part\n"""'}, ["warning"]),
+        ({INIT: "from .lazy_import import part", "demo/lazy_import.py": "from . import part"}, ["error"]),
         ({INIT: "def load():\n    from .part import x"}, ["warning"]),
         (scripts("demo = demo.part:main"), ["error"]),
         (scripts("demo = demo.part:main [extra]"), ["warning"]),

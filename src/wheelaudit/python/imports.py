@@ -16,7 +16,7 @@ from wheelaudit.python.reader import Code, Reader
 from wheelaudit.python.tree import Tree, with_parents
 
 # It starts with plain text, which is searched for many times faster than the start of a line.
-_IMPORT = re.compile(rb"import(?:[ \t]*\((?:[^()#]+|#[^\n]*)*\)?|[ \t*](?:[^\n#;\\]+|\\\r?\n)*)")
+_IMPORT = re.compile(rb"import(?<!\wimport)(?:[ \t]*\((?:[^()#]+|#[^\n]*)*\)?|[ \t*](?:[^\n#;\\]+|\\\r?\n)*)")
 _FROM = re.compile(rb"from[ \t]*([\w.]+)[ \t]*\Z")
 _IMPORT_CALL = re.compile(rb"""import_(?:module|_)\(\s*["']([\w.]+)["']""")
 _BRANCH = re.compile(rb"\n *(?:(?:el)?if [^\n#]*|else):\n\Z")
