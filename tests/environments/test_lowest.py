@@ -9,7 +9,7 @@ from wheelaudit.archive.reader import read_package
 from wheelaudit.archive.summary import summarise
 from wheelaudit.config.options import Options
 from wheelaudit.environments.distributions import installed_distributions
-from wheelaudit.environments.lowest import oldest_interpreter, oldest_python
+from wheelaudit.environments.lowest import oldest_interpreter
 from wheelaudit.environments.wheel_site import wheel_site
 from wheelaudit.knowledge.tables import load_knowledge
 from wheelaudit.support.errors import Unavailable
@@ -54,8 +54,6 @@ def test_a_release_with_no_wheel_is_passed_over():
 def test_the_oldest_python():
     here = f"3.{sys.version_info.minor}"
     package = read_package(build_wheel(".", metadata=f"Requires-Python: >={here}\n"), KNOWLEDGE)
-    assert oldest_python(package).series == here
-    assert oldest_python(package).interpreter == oldest_interpreter(package)
     assert oldest_interpreter(package).version.startswith(here)
     future = read_package(build_wheel(".", metadata="Requires-Python: >=3.23\n"), KNOWLEDGE)
-    assert (oldest_python(future).series, oldest_python(future).interpreter) == ("3.23", None)
+    assert oldest_interpreter(future) is None

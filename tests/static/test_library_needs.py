@@ -65,7 +65,7 @@ def test_a_library_under_the_prefix_is_in_reach():
     assert "add $ORIGIN/../../.. " in said(reaching("$ORIGIN"), "library-missing")
 
 
-@pytest.mark.parametrize(("call", "severity"), [("", "warning"), ("start()", "error")])
+@pytest.mark.parametrize(("call", "severity"), [("", "note"), ("start()", "error")])
 def test_a_library_that_only_a_function_loads_is_optional(call, severity):
     code = f"import ctypes\ndef heic():\n    ctypes.CDLL('libheic.so')\ndef start():\n    heic()\n{call}\n"
     files = {"demo/__init__.py": code, "demo/libheic.so": library(links=("libheif.so.77",)), "demo/libb.so": library()}
@@ -75,7 +75,7 @@ def test_a_library_that_only_a_function_loads_is_optional(call, severity):
 def test_needs_with_one_cause_are_one_finding():
     files = {f"demo/libcore{n}.so": library(links=(f"libavutil.so.{n}",)) for n in (4, 5, 6)}
     assert severities(audit({**files, "demo/libheic.so": library(links=("libheif.so.77",))}), "library-missing") == [
-        "warning"
+        "note"
     ]
 
 

@@ -19,9 +19,9 @@ def test_absent_library_is_certain_only_when_nothing_could_bring_it():
     assert not fired(audit(files, external_libraries="libhelper*"))
 
 
-def test_optional_part_and_common_library_are_warnings():
+def test_an_optional_part_is_a_note_and_a_common_library_a_warning():
     plugin = {"demo/_C.so": extension(), "demo/libplugin.so": library(links=(HELPER,))}
-    assert fired(audit(plugin), "warning") == {"library-missing"}
+    assert fired(audit(plugin), "note") == {"library-missing"}
     assert fired(audit({"demo/_C.so": extension(links=("libgomp.so.1",))}), "warning") == {"library-missing"}
 
 

@@ -132,7 +132,7 @@ def _account(failure: ImportFailure, fixes: PackageFixes) -> Account:
             fix = "give the module the same name in its source as in its file name, and export its init function"
             return Account(broken, f"the module does not define {name}", fix)
         case Reason.BAD_SYNTAX:
-            return Account(broken, raised, f"mend {name}, or raise Requires-Python if its syntax is newer")
+            return Account(broken, raised, f"correct {name}, or raise Requires-Python if its syntax is newer")
         case Reason.CIRCULAR_IMPORT:
             return Account(broken, raised, "break the cycle of imports, as by moving one of them into a function")
         case Reason.SHADOWED:
@@ -150,8 +150,8 @@ def _account(failure: ImportFailure, fixes: PackageFixes) -> Account:
         case Reason.COMMAND:
             return Account(broken, f"it {failure.error_text}", _INSPECT)
         case Reason.LOGGED:
-            return Account(broken, raised, f"mend what it reports, at {failure.place}")
-    place = f"mend {failure.place}; to debug it, " if failure.place else ""
+            return Account(broken, raised, f"correct what it reports, at {failure.place}")
+    place = f"correct {failure.place}; to debug it, " if failure.place else ""
     return Account(broken, raised, place + _INSPECT)
 
 
