@@ -117,7 +117,8 @@ class Reader:
             if isinstance(result, Unread):
                 self.unread[path] = result
             else:
-                self._hold(path, result)
+                self._recent[path] = result
+                self._recent_bytes += len(result.data)
         return self._recent.get(path)
 
     def _parse(self, path: str) -> Code | Unread:
@@ -127,10 +128,6 @@ class Reader:
             return Unread(path, "the package has too much Python")
         data = self.data(path)
         self._bytes_left -= len(data)
-        return parse(path, data)
-
-    def _hold(self, path: str, code: Code) -> None:
-        self._recent[path] = code
-        self._recent_bytes += len(code.data)
-        while self._recent_bytes > _MOST_HELD and len(self._recent) > 1:
+        while self._recent and self._recent_bytes + len(data) > _MOST_HELD:
             self._recent_bytes -= len(self._recent.popitem(last=False)[1].data)
+        return parse(path, data)
