@@ -96,15 +96,12 @@ class ImportIndex:
     def is_imported_only(self, module: str, condition: Callable[[PlacedImport], bool]) -> bool:
         """Return whether the package imports the module or one above it, and only under the condition."""
         for name in with_parents(module):
-            outside = [each for each in self.importers(name) if name not in with_parents(each)]
             # An import that starts its line has no guard, and most modules have one. That spares parsing.
-            if name in self.roots or any(
-                name in with_parents(lead.target) for each in outside for lead in self.leads(each).outer
-            ):
-                continue
-            met = (condition(placed) for importer, placed in self.statements_importing(name) if importer in outside)
-            if next(met, False) and all(met):
-                return True
+            if name not in self._plainly_imported:
+                outside = (placed for each, placed in self.statements_importing(name) if name not in with_parents(each))
+                met = map(condition, outside)
+                if next(met, False) and all(met):
+                    return True
         return False
 
     def route_to(self, module: str) -> Route | None:
@@ -153,6 +150,15 @@ class ImportIndex:
             for name in {name for target in targets for name in with_parents(target)}:
                 importers[name].append(importer)
         return importers
+
+    @cached_property
+    def _plainly_imported(self) -> set[str]:
+        """The roots, and the names that a module outside them seems to import at the start of a line."""
+        names = set(self.roots)
+        for importer in self._tree.sources:
+            targets = {imported.target for imported in self.leads(importer).outer} - names
+            names |= {name for target in targets for name in with_parents(target)} - set(with_parents(importer))
+        return names
 
     @cached_property
     def _seeming_routes(self) -> dict[str, str]:
