@@ -41,6 +41,12 @@ def test_a_name_that_does_not_exist(no_index, code, name):
     assert f"{name} (" in said(report, "name-missing")
 
 
+@pytest.mark.parametrize("text", ["# import demo.__init__ first", "'We import demo.__init__ first'"])
+def test_the_look_up_does_not_run_the_package_again(no_index, text):
+    once = "import os, sys, helper\nif hasattr(sys, 'demo_ran'): os.abort()\nsys.demo_ran = True\n"
+    assert "helper.gone" in said(audit(f"{once}{text}\ndef f(): return helper.gone"), "name-missing")
+
+
 @pytest.mark.parametrize(
     "code",
     [

@@ -125,7 +125,7 @@ class ImportIndex:
             source = _FROM.search(before)
             is_outer = not (source.start() if source else before)
             origin = absolute_name(source[1].decode(), package) if source else None
-            if origin != "":
+            if origin != "" and not before.lstrip().startswith(b"#"):
                 line_start = match.start() - len(before)
                 is_in_a_branch = not is_outer and _BRANCH.search(data, max(0, line_start - _LONGEST_FROM), line_start)
                 kind = leads.outer if is_outer else leads.guarded if is_in_a_branch else leads.inner

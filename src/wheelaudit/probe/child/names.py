@@ -85,7 +85,8 @@ class NameLookUp:
             if name not in sys.modules:
                 if "." in name and exists(name) is False:
                     return UNKNOWN, name
-                if name in self.plan["sources"] or imported(name) is UNKNOWN:
+                # Importing `package.__init__` would run the package again, which native code may not survive.
+                if name in self.plan["sources"] or name.endswith(".__init__") or imported(name) is UNKNOWN:
                     return UNKNOWN, None
         value, target = sys.modules.get(module), f"{module}.{attribute}"
         if not attribute or not is_module(value):
