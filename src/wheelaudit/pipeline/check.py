@@ -75,9 +75,10 @@ def _facts(inspection: Inspection, result: TrialResult, baseline: PackageReport 
     grades: Grades | Absent
     if isinstance(trial, Trial):
         earlier = baseline if isinstance(baseline, PackageReport) else None
-        grades = grade_trial(trial, fixes_for(inspection, trial), inspection.options, earlier)
-        inspection = _with_run(inspection, run_report(trial, grades, fixes_for(inspection, trial)), trial)
-        facts = replace(inspection.facts(), links=as_observed(links, trial), fixes=fixes_for(inspection, trial))
+        fixes = fixes_for(inspection, trial)
+        grades = grade_trial(trial, fixes, inspection.options, earlier)
+        inspection = _with_run(inspection, run_report(trial, grades, fixes), trial)
+        facts = replace(inspection.facts(), links=as_observed(links, trial), fixes=fixes)
     else:
         grades, facts = trial, replace(inspection.facts(), links=links)
     return inspection, replace(

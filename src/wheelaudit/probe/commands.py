@@ -82,6 +82,5 @@ def _observed(plan: Plan, log: Path) -> Iterator[dict[str, str]]:
 def _imports_from_elsewhere(plan: Plan, log: Path) -> Iterator[str]:
     for line in os.fsdecode(log.read_bytes()).splitlines():
         module, _, file = line.partition(" ")
-        member = plan.source.modules.all.get(module)
-        if member and os.path.dirname(file) != os.path.dirname(plan.locate(member)):
+        if plan.is_shadowed(module, file):
             yield f"{module} from {os.path.dirname(file)}"

@@ -111,8 +111,8 @@ def _failed_step(plan: Plan, transcript: Transcript) -> Step | None:
             return step
     # An import can succeed without any of the package's code.
     for step in transcript.all("import"):
-        origin, member = step.data.get("origin"), plan.source.modules.all.get(step.subject)
-        is_shadowed = member and origin and os.path.dirname(origin) != os.path.dirname(plan.locate(member))
+        origin = step.data.get("origin")
+        is_shadowed = origin and plan.is_shadowed(step.subject, origin)
         if is_shadowed or (origin is None and not plan.source.modules.owns(step.subject)):
             return step
     return None

@@ -153,6 +153,11 @@ class Plan:
     def locate(self, member: str) -> str:
         return os.path.realpath(self._place(member))
 
+    def is_shadowed(self, module: str, file: str) -> bool:
+        """Return whether one of the package's modules, imported from this file, is not the installed copy."""
+        member = self.source.modules.all.get(module)
+        return member is not None and os.path.dirname(file) != os.path.dirname(self.locate(member))
+
     def shown(self, path: str) -> str:
         """A file's path in the package, or else in the environment."""
         return self.shipped[path].path if path in self.shipped else self.site.shown(path)

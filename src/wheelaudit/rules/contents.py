@@ -43,7 +43,8 @@ def module_missing(
     if trial and trial.imported:
         breaking, others = _found_by_the_probe(trial)
     else:
-        found = [each for each in source.finder.missing_imports(source.imports) if each.module not in _named_by(trial)]
+        reported = _named_by(trial)
+        found = [each for each in source.finder.missing_imports(source.imports) if each.module not in reported]
         if doubtful := [each for each in found if source.finder.may_come_with_a_dependency(each.module)]:
             yield Absent(f"a dependency may install {listing(_module_names(doubtful), 2)}; only an import can tell")
         found = [each for each in found if each not in doubtful]
@@ -156,8 +157,8 @@ def file_missing(
     """
     tree = source.tree
     optional = {path for module, path in tree.sources.items() if is_declared_optional(module, options.optional_modules)}
-    found = find_missing_files(source)
-    named = [each for each in found if each.name not in _named_by(trial) and each.path not in optional]
+    found, reported = find_missing_files(source), _named_by(trial)
+    named = [each for each in found if each.name not in reported and each.path not in optional]
     headers = list(find_missing_headers(source))
     pointers = [path for path in package.lfs_pointers if not is_binary_name(path)]
     evidence = [Evidence(missing.path, f"line {missing.line} names {missing.name}", missing.name) for missing in named]
@@ -190,11 +191,11 @@ def python_floor(
     is enough.
     """
     failure = ranges.python_failure if ranges is not None else None
-    oldest = oldest_python(source.package)
+    oldest, reported = oldest_python(source.package), _named_by(trial)
     new_syntax = [
         found
         for found in (find_new_syntax(source, oldest.minor) if oldest else ())
-        if source.tree.sources[found.module] not in _named_by(trial)
+        if source.tree.sources[found.module] not in reported
         and not is_declared_optional(found.module, options.optional_modules)
     ]
     reached = [found for found in new_syntax if found.route is not None]

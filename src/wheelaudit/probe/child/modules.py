@@ -12,7 +12,7 @@ import types
 from functools import partial
 
 from .errors import HERE, Result, attempt, failed
-from .names import NameLookUp, attributes, is_module, with_parents
+from .names import NameLookUp, attributes, is_module, names_in_all, with_parents
 from .steps import Steps
 from .watcher import LoadWatcher, mapped_files
 
@@ -133,8 +133,7 @@ def public_submodules(plan: Result, name: str) -> Result:
     variables = attributes(sys.modules.get(name))
     if "__path__" not in variables:
         return {}
-    listed = variables.get("__all__")
-    names = [each for each in listed if isinstance(each, str)] if isinstance(listed, (list, tuple)) else []
+    names = names_in_all(sys.modules[name])
     in_all = [f"{name}.{each}" for each in names if each not in variables or is_module(variables[each])]
     inside = plan["inside_top_packages"].get(name, [])
     return {

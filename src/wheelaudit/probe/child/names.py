@@ -115,10 +115,7 @@ class NameLookUp:
     def listed_in_all(self, name: str) -> Result | None:
         """Return what `__all__` names that is missing, and whether all else that it names are submodules."""
         module = sys.modules.get(name)
-        listed = attributes(module).get("__all__")
-        if not isinstance(listed, (list, tuple)):
-            return None
-        names = [each for each in listed if isinstance(each, str)]
+        names = names_in_all(module)
         modules = [each for each in names if f"{name}.{each}" in self.plan["sources"]]
         others = set(names).difference(modules)
         absent = sorted(each for each in others if each.isidentifier() and self.attribute(module, each) is ABSENT)
@@ -174,6 +171,11 @@ def is_module(value: Any) -> bool:
 
 def attributes(module: Any) -> dict[str, Any]:
     return ModuleType.__getattribute__(module, "__dict__") if is_module(module) else {}
+
+
+def names_in_all(module: Any) -> list[str]:
+    listed = attributes(module).get("__all__")
+    return [each for each in listed if isinstance(each, str)] if isinstance(listed, (list, tuple)) else []
 
 
 def first_parts(names: set[str]) -> set[str]:
